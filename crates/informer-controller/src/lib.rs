@@ -1,0 +1,1 @@
+//! Level-based Kubernetes controllers.

@@ -1,0 +1,9 @@
+//! The Kubernetes shared informer.
+
+mod deadline;
+mod error;
+mod key;
+
+pub use deadline::{outside_deadline, with_deadline};
+pub use error::{Error, ErrorKind};
+pub use key::Key;

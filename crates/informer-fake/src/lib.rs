@@ -1,0 +1,1 @@
+//! Test informers with no socket and no sleep.

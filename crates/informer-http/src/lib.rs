@@ -1,0 +1,1 @@
+//! Shared informers for real Kubernetes clusters.
