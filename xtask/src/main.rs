@@ -1,3 +1,138 @@
-//! Project tasks.
+//! The `cargo xtask` command.
 
-fn main() {}
+mod workspace;
+
+use std::process::{Command, ExitCode};
+use std::thread;
+
+use anyhow::{Context, Result, bail};
+use xtask::{Assets, Cluster, Options, vars};
+
+use crate::workspace::{Workspace, cargo, run};
+
+const USAGE: &str = "\
+Usage: cargo xtask TASK [--kubernetes VERSION]
+
+Tasks:
+  test
+      Check format, lints and docs, then run every test, with real servers.
+  e2e [FILTER]... [--no-programs] [-- TEST-OPTION...]
+      Run only the tests in tests/. --no-programs skips building the workspace's
+      binaries and examples; the tests that run them then fail.
+  cluster [--uncached]
+      Start a server, print its kubeconfig's path and wait for Ctrl-C.
+      --uncached turns its watch cache off, so that it serves streaming lists.
+
+The servers' binaries are those of --kubernetes (1.25 to 1.34), else those in the folder
+$KUBEBUILDER_ASSETS, else pinned ones. They are installed from conda-forge into
+$INFORMER_CACHE_DIR (default: ~/.cache/informer).";
+
+#[derive(Debug, PartialEq)]
+enum Task {
+    Help,
+    Test,
+    E2e { test_args: Vec<String>, programs: bool },
+    Cluster { uncached: bool },
+}
+
+fn main() -> ExitCode {
+    let args = std::env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned());
+    let result = parse(args).and_then(|(task, version)| {
+        let assets = || Assets::obtain(version.as_deref());
+        match task {
+            Task::Help => {
+                println!("{USAGE}");
+                Ok(())
+            }
+            Task::Test => test(&assets()?),
+            Task::E2e { test_args, programs } => e2e(&assets()?, &test_args, programs),
+            Task::Cluster { uncached: true } => cluster(&assets()?, Options::uncached()),
+            Task::Cluster { uncached: false } => cluster(&assets()?, Options::default()),
+        }
+    });
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+/// Returns the task and the Kubernetes version asked for.
+fn parse(mut args: impl Iterator<Item = String>) -> Result<(Task, Option<String>)> {
+    let mut task = match args.next().as_deref() {
+        None | Some("help" | "--help" | "-h") => Task::Help,
+        Some("test") => Task::Test,
+        Some("e2e") => Task::E2e { test_args: Vec::new(), programs: true },
+        Some("cluster") => Task::Cluster { uncached: false },
+        Some(other) => bail!("there is no task {other:?}\n\n{USAGE}"),
+    };
+    let mut version = None;
+    while let Some(arg) = args.next() {
+        match (&mut task, arg.as_str()) {
+            (_, "--help" | "-h") => return Ok((Task::Help, None)),
+            (_, "--kubernetes") => {
+                version = Some(args.next().context("--kubernetes needs a version")?);
+            }
+            (_, _) if arg.starts_with("--kubernetes=") => {
+                version = arg.split_once('=').map(|(_, value)| value.to_owned());
+            }
+            (Task::Cluster { uncached }, "--uncached") => *uncached = true,
+            (Task::E2e { programs, .. }, "--no-programs") => *programs = false,
+            (Task::E2e { test_args, .. }, "--") => test_args.extend(args.by_ref()),
+            (Task::E2e { test_args, .. }, _) if !arg.starts_with('-') => test_args.push(arg),
+            _ => bail!("unexpected argument {arg:?}\n\n{USAGE}"),
+        }
+    }
+    Ok((task, version))
+}
+
+fn test(assets: &Assets) -> Result<()> {
+    let workspace = Workspace::load()?;
+    run(cargo("fmt").args(["--all", "--check"]))?;
+    run(workspace.cargo("clippy").args(["--all-targets", "--", "-D", "warnings"]))?;
+    run(workspace.cargo("doc").arg("--no-deps").env("RUSTDOCFLAGS", "-D warnings"))?;
+    let programs = workspace.build(&["--all-targets"])?;
+    with_servers(
+        assets,
+        workspace.cargo("test").arg("--no-fail-fast").env(vars::PROGRAMS, programs),
+    )
+}
+
+fn e2e(assets: &Assets, test_args: &[String], programs: bool) -> Result<()> {
+    let tests = || {
+        let mut command = cargo("test");
+        command.args(["--package=informer-tests", "--lib"]);
+        command
+    };
+    // Built first, so that no server waits for the compiler.
+    run(tests().arg("--no-run"))?;
+    let mut tests = tests();
+    if programs {
+        tests.env(vars::PROGRAMS, Workspace::load()?.build(&["--bins", "--examples"])?);
+    }
+    with_servers(assets, tests.arg("--").args(test_args))
+}
+
+/// Runs `tests` with the two shared servers.
+fn with_servers(assets: &Assets, tests: &mut Command) -> Result<()> {
+    eprintln!("Starting two servers from {}", assets.dir().display());
+    let (cached, uncached) = thread::scope(|scope| {
+        let uncached = scope.spawn(|| Cluster::start(assets, Options::uncached()));
+        (Cluster::start(assets, Options::default()), uncached.join())
+    });
+    let cached = cached?;
+    let uncached = uncached.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+    run(tests
+        .env(vars::ASSETS, assets.dir())
+        .env(vars::CACHED, cached.access().dir())
+        .env(vars::UNCACHED, uncached.access().dir()))
+}
+
+fn cluster(assets: &Assets, options: Options) -> Result<()> {
+    let cluster = Cluster::start(assets, options)?;
+    let access = cluster.access();
+    println!("{}", access.write_kubeconfig(&access.url(), &access.admin().token)?.display());
+    eprintln!("Serving on {} with the kubeconfig above. Ctrl-C stops it.", access.url());
+    eprintln!("kubectl: {}", assets.program("kubectl").display());
+    loop {
+        thread::park();
+    }
+}

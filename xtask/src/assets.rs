@@ -1,0 +1,147 @@
+//! Finds the Kubernetes binaries, installing them from conda-forge if need be.
+
+use std::env;
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::access::random;
+use crate::vars;
+
+const KUBERNETES: &str = "1.34.3";
+const ETCD: &str = "3.4.16";
+const RATTLER: &str = "0.5.14";
+const CACHE_VAR: &str = "INFORMER_CACHE_DIR";
+const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// A folder that holds `etcd`, `kube-apiserver` and `kubectl`.
+#[derive(Clone, Debug)]
+pub struct Assets(PathBuf);
+
+impl Assets {
+    /// The binaries of Kubernetes `version` if one is given, else those in `KUBEBUILDER_ASSETS`,
+    /// else the pinned ones. What the cache folder lacks is installed there.
+    pub fn obtain(version: Option<&str>) -> Result<Self> {
+        if let (None, Some(dir)) = (version, path_var(vars::ASSETS)) {
+            return Self::at(&dir).with_context(|| format!("{} is not usable", vars::ASSETS));
+        }
+        let version = version.unwrap_or(KUBERNETES);
+        let version = version.strip_prefix('v').unwrap_or(version);
+        ensure!(is_version(version), "{version:?} is not a version such as 1.31 or 1.31.4");
+        let cache = cache_dir()?;
+        let prefix = cache.join(format!("kubernetes-{version}-etcd-{ETCD}"));
+        install_once(&prefix, |staging| {
+            eprintln!("Installing Kubernetes {version} and etcd {ETCD} in {}", prefix.display());
+            run(conda_create(&cache)?.arg("--prefix").arg(staging).args([
+                "--channel=conda-forge".to_owned(),
+                format!("kubernetes-server={version}"),
+                format!("kubernetes-client={version}"),
+                format!("etcd={ETCD}"),
+            ]))?;
+            Self::at(&staging.join("bin")).map(drop)
+        })
+        .with_context(|| {
+            format!("installing Kubernetes {version} (set {} to use your own)", vars::ASSETS)
+        })?;
+        Self::at(&prefix.join("bin"))
+            .with_context(|| format!("the cache is damaged: remove {}", prefix.display()))
+    }
+
+    /// The binaries in `dir`.
+    pub fn at(dir: &Path) -> Result<Self> {
+        for name in ["etcd", "kube-apiserver"] {
+            ensure!(dir.join(name).is_file(), "there is no {name} in {}", dir.display());
+        }
+        Ok(Self(std::path::absolute(dir)?))
+    }
+
+    /// The folder.
+    pub fn dir(&self) -> &Path {
+        &self.0
+    }
+
+    /// The path of one binary.
+    pub fn program(&self, name: &str) -> PathBuf {
+        self.0.join(name)
+    }
+}
+
+fn is_version(text: &str) -> bool {
+    let number = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+    matches!(text.split('.').count(), 2 | 3) && text.split('.').all(number)
+}
+
+fn path_var(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+fn cache_dir() -> Result<PathBuf> {
+    let dir = path_var(CACHE_VAR)
+        .or_else(|| Some(path_var("XDG_CACHE_HOME")?.join("informer")))
+        .or_else(|| Some(env::home_dir()?.join(".cache/informer")))
+        .with_context(|| format!("there is no home folder: set {CACHE_VAR}"))?;
+    Ok(std::path::absolute(dir)?)
+}
+
+/// Has `install` fill a staging folder that is then renamed, so `target` is whole or absent, even
+/// if a run is interrupted or two run at once.
+fn install_once(target: &Path, install: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    if target.exists() {
+        return Ok(());
+    }
+    let partial = target.with_file_name("partial");
+    fs::create_dir_all(&partial).with_context(|| format!("creating {}", partial.display()))?;
+    for entry in fs::read_dir(&partial)?.flatten() {
+        let age = entry.metadata().and_then(|meta| meta.modified()).map(|time| time.elapsed());
+        if matches!(age, Ok(Ok(age)) if age > ABANDONED_AFTER) {
+            let _ = fs::remove_dir_all(entry.path());
+        }
+    }
+    let staging = partial.join(format!("{:016x}", random()?));
+    let result = install(&staging).and_then(|()| match fs::rename(&staging, target) {
+        Err(_) if target.exists() => Ok(()),
+        renamed => Ok(renamed?),
+    });
+    let _ = fs::remove_dir_all(&staging);
+    result
+}
+
+/// The `create` command of a conda client, which cargo builds if the machine has none.
+fn conda_create(cache: &Path) -> Result<Command> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let on_path = |name: &&str| env::split_paths(&path).any(|dir| dir.join(name).is_file());
+    if let Some(client) = ["micromamba", "mamba", "conda"].into_iter().find(on_path) {
+        let mut command = Command::new(client);
+        command.args(["create", "--yes", "--quiet", "--override-channels"]);
+        return Ok(command);
+    }
+    let root = cache.join(format!("rattler-{RATTLER}"));
+    install_once(&root, |staging| {
+        eprintln!("Found no micromamba, mamba or conda. Building rattler, once, takes minutes.");
+        // It runs once, so the quickest build wins.
+        run(Command::new(env::var_os("CARGO").unwrap_or("cargo".into()))
+            .args(["install", "rattler-bin", "--locked", "--debug", "--version", RATTLER])
+            .args(["--no-default-features", "--features=rustls", "--config=profile.dev.debug=0"])
+            .arg("--target-dir")
+            .arg(staging.join("build"))
+            .arg("--root")
+            .arg(staging))?;
+        Ok(fs::remove_dir_all(staging.join("build"))?)
+    })?;
+    let mut command = Command::new(root.join("bin/rattler"));
+    command.arg("create");
+    Ok(command)
+}
+
+/// Output goes to stderr, as stdout is for the path that `cargo xtask cluster` prints.
+fn run(command: &mut Command) -> Result<()> {
+    let name = command.get_program().display().to_string();
+    let status =
+        command.stdout(io::stderr()).status().with_context(|| format!("running {name}"))?;
+    ensure!(status.success(), "{name} failed ({status})");
+    Ok(())
+}

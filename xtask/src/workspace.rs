@@ -1,0 +1,97 @@
+//! Runs cargo on the workspace.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+/// Its C build takes minutes, and it selects a TLS provider without adding code of ours.
+const SLOW_FEATURE: &str = "aws-lc-rs";
+
+/// The whole workspace with its features on. Every step selects the same, so that cargo resolves
+/// the same features and compiles a dependency once for checks and once for tests.
+pub(crate) struct Workspace {
+    features: String,
+}
+
+impl Workspace {
+    pub(crate) fn load() -> Result<Self> {
+        let metadata = capture(cargo("metadata").args(["--no-deps", "--format-version=1"]))?;
+        Ok(Self { features: features(&serde_json::from_str(&metadata)?).join(",") })
+    }
+
+    pub(crate) fn cargo(&self, subcommand: &str) -> Command {
+        let mut command = cargo(subcommand);
+        command.arg("--workspace");
+        if !self.features.is_empty() {
+            command.args(["--features", &self.features]);
+        }
+        command
+    }
+
+    /// Builds `targets` and returns the value for [`xtask::vars::PROGRAMS`].
+    pub(crate) fn build(&self, targets: &[&str]) -> Result<String> {
+        let mut build = self.cargo("build");
+        build.args(targets).arg("--message-format=json-render-diagnostics");
+        announce(&build);
+        Ok(serde_json::to_string(&programs(&capture(&mut build)?))?)
+    }
+}
+
+pub(crate) fn cargo(subcommand: &str) -> Command {
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    command.arg(subcommand).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
+    // `cargo run` describes this package in the environment. Build scripts that watch those
+    // variables (ring's does) would rerun at every switch between xtask and plain cargo.
+    for (name, _) in env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            command.env_remove(&name);
+        }
+    }
+    command
+}
+
+pub(crate) fn run(command: &mut Command) -> Result<()> {
+    announce(command);
+    let status = command.status().context("running cargo")?;
+    ensure!(status.success(), "`{}` failed", describe(command));
+    Ok(())
+}
+
+fn capture(command: &mut Command) -> Result<String> {
+    let output = command.stderr(Stdio::inherit()).output().context("running cargo")?;
+    ensure!(output.status.success(), "`{}` failed", describe(command));
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+fn announce(command: &Command) {
+    eprintln!("$ {}", describe(command));
+}
+
+fn describe(command: &Command) -> String {
+    command.get_args().fold("cargo".into(), |line, arg| format!("{line} {}", arg.display()))
+}
+
+fn features(metadata: &Value) -> Vec<String> {
+    let mut all = Vec::new();
+    for package in metadata["packages"].as_array().into_iter().flatten() {
+        let name = package["name"].as_str().unwrap_or_default();
+        let features = package["features"].as_object().into_iter().flat_map(|map| map.keys());
+        all.extend(features.filter(|f| *f != SLOW_FEATURE).map(|f| format!("{name}/{f}")));
+    }
+    all
+}
+
+fn programs(messages: &str) -> BTreeMap<String, String> {
+    let program = |line| {
+        let message: Value = serde_json::from_str(line).ok()?;
+        let target = &message["target"];
+        let key = format!("{}/{}", target["kind"][0].as_str()?, target["name"].as_str()?);
+        let path = message["executable"].as_str()?;
+        (message["profile"]["test"] == false).then(|| (key, path.to_owned()))
+    };
+    messages.lines().filter_map(program).collect()
+}
