@@ -1,0 +1,146 @@
+//! Finds a resource by any of its names.
+
+use informer_core::{Error, ErrorKind};
+
+use super::catalog::{Catalog, preferred};
+use super::resource::ApiResource;
+
+/// How many names an error offers or lists as unread.
+const LISTED: usize = 3;
+
+impl Catalog {
+    /// The resource that `name` stands for, at its preferred version unless `name` gives one.
+    ///
+    /// `name` is a plural, singular, kind or short name in any case, alone (`deploy`) or with a
+    /// group (`deployments.apps`) or a version and group (`deployments.v1.apps`, `pods.v1.`).
+    /// Full names go before short names, and the core group before the others.
+    ///
+    /// An unknown name is [`ErrorKind::NotFound`], with suggestions, and one that fits several
+    /// resources is [`ErrorKind::Invalid`]. If the answer lies in a group that could not be read,
+    /// the error is that group's.
+    pub fn resolve(&self, name: &str) -> Result<&ApiResource, Error> {
+        let mut found = self.find(name, |group, wanted| group == wanted)?;
+        if found.iter().any(|resource| resource.group().is_empty()) {
+            found.retain(|resource| resource.group().is_empty());
+        }
+        match found.as_slice() {
+            [] => Err(self.unknown(name)),
+            [only] => Ok(only),
+            several => {
+                let names: Vec<_> = several.iter().map(ToString::to_string).collect();
+                let names = names.join(" or ");
+                let message = format!("the resource name {name:?} is ambiguous: use {names}");
+                Err(Error::new(ErrorKind::Invalid, message))
+            }
+        }
+    }
+
+    /// Like [`resolve`](Self::resolve), but guessing as kubectl does, for names typed by a person:
+    /// of several resources the one with the highest priority wins, and the start of a group's
+    /// name is enough (`sc.storage`).
+    pub fn resolve_first(&self, name: &str) -> Result<&ApiResource, Error> {
+        let mut found = self.find(name, |group, wanted| group == wanted)?;
+        if found.is_empty() {
+            found = self.find(name, |group, wanted| group.starts_with(wanted))?;
+        }
+        found.first().copied().ok_or_else(|| self.unknown(name))
+    }
+
+    /// The resource for exactly this `apiVersion` and `kind`, as in a manifest or an owner
+    /// reference. Fails with [`ErrorKind::NotFound`], or with the group version's own error.
+    pub fn resolve_kind(&self, api_version: &str, kind: &str) -> Result<&ApiResource, Error> {
+        let known = self.group_version(api_version).map_or(&[][..], |version| version.resources());
+        if let Some(resource) = known.iter().find(|resource| resource.kind() == kind) {
+            return Ok(resource);
+        }
+        self.resources_in(api_version)?;
+        let message = format!("the server has no kind {kind:?} in {api_version}");
+        Err(Error::new(ErrorKind::NotFound, message))
+    }
+
+    /// All that `name` can mean, by priority.
+    fn find(
+        &self,
+        name: &str,
+        in_group: fn(&str, &str) -> bool,
+    ) -> Result<Vec<&ApiResource>, Error> {
+        let name = name.to_ascii_lowercase();
+        let (word, rest) = name.split_once('.').unwrap_or((&name, ""));
+        // `a.b.c` is tried as version `b` of group `c`, then as group `b.c`.
+        let versioned = rest.split_once('.').map(|(version, group)| (Some(version), group));
+        for (version, group) in versioned.into_iter().chain([(None, rest)]) {
+            let places = self.versions().filter(|place| match version {
+                Some(version) => {
+                    place.version() == version && (group.is_empty() || place.group() == group)
+                }
+                None => group.is_empty() || in_group(place.group(), group),
+            });
+            let (mut full, mut short, mut unread) = (Vec::new(), Vec::new(), None);
+            for place in places {
+                match place.error() {
+                    // Any name may be the core group's: `pods` must not slip to the metrics API.
+                    Some(error) if place.group().is_empty() && place.resources().is_empty() => {
+                        return Err(error.clone());
+                    }
+                    Some(error) if !group.is_empty() => unread = unread.or(Some(error)),
+                    _ => {}
+                }
+                let is_word = |name: &str| name.eq_ignore_ascii_case(word);
+                for resource in place.resources() {
+                    if full_names(resource).into_iter().any(is_word) {
+                        full.push(resource);
+                    } else if resource.short_names().iter().any(|name| is_word(name)) {
+                        short.push(resource);
+                    }
+                }
+            }
+            let found = preferred(if full.is_empty() { short } else { full });
+            if !found.is_empty() {
+                return Ok(found);
+            }
+            if let Some(error) = unread {
+                return Err(error.clone());
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    fn unknown(&self, name: &str) -> Error {
+        let mut message = format!("the server has no resource {name:?}");
+        let failed: Vec<_> = self.failures().into_iter().map(|(version, _)| version).collect();
+        if !failed.is_empty() {
+            let more = if failed.len() > LISTED { ", …" } else { "" };
+            let failed = failed[..failed.len().min(LISTED)].join(", ");
+            message += &format!(" (could not read {failed}{more})");
+        }
+        let similar = self.similar(name);
+        if !similar.is_empty() {
+            message += &format!("; did you mean {}?", similar.join(" or "));
+        }
+        Error::new(ErrorKind::NotFound, message)
+    }
+
+    /// The resources nearest to `name` in spelling, whatever group it gives.
+    fn similar(&self, name: &str) -> Vec<String> {
+        let word = name.split('.').next().unwrap_or(name).to_ascii_lowercase();
+        let allowed = (word.len() / 3).min(3);
+        let distance = |resource: &ApiResource| {
+            let short = resource.short_names().iter().map(String::as_str);
+            (full_names(resource).into_iter().chain(short))
+                .filter(|name| name.len().abs_diff(word.len()) <= allowed)
+                .map(|name| strsim::osa_distance(&name.to_ascii_lowercase(), &word))
+                .min()
+                .filter(|&distance| distance <= allowed)
+        };
+        let near: Vec<_> = (self.preferred_resources().into_iter())
+            .filter_map(|resource| Some((distance(resource)?, resource)))
+            .collect();
+        let best = near.iter().map(|(distance, _)| *distance).min();
+        let nearest = near.iter().filter(|(distance, _)| Some(*distance) == best);
+        nearest.take(LISTED).map(|(_, resource)| resource.to_string()).collect()
+    }
+}
+
+fn full_names(resource: &ApiResource) -> [&str; 3] {
+    [resource.plural(), resource.singular(), resource.kind()]
+}
