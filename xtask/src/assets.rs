@@ -14,7 +14,7 @@ use crate::vars;
 
 const KUBERNETES: &str = "1.34.3";
 const ETCD: &str = "3.4.16";
-const RATTLER: &str = "0.5.14";
+const UNPACK_MANIFEST: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/unpack/Cargo.toml");
 const CACHE_VAR: &str = "INFORMER_CACHE_DIR";
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -36,8 +36,7 @@ impl Assets {
         let prefix = cache.join(format!("kubernetes-{version}-etcd-{ETCD}"));
         install_once(&prefix, |staging| {
             eprintln!("Installing Kubernetes {version} and etcd {ETCD} in {}", prefix.display());
-            run(conda_create(&cache)?.arg("--prefix").arg(staging).args([
-                "--channel=conda-forge".to_owned(),
+            run(installer(&cache).arg(staging).args([
                 format!("kubernetes-server={version}"),
                 format!("kubernetes-client={version}"),
                 format!("etcd={ETCD}"),
@@ -110,31 +109,21 @@ fn install_once(target: &Path, install: impl FnOnce(&Path) -> Result<()>) -> Res
     result
 }
 
-/// The `create` command of a conda client, which cargo builds if the machine has none.
-fn conda_create(cache: &Path) -> Result<Command> {
+/// A command that takes a folder and package specs: a conda client's, or else one that cargo builds.
+fn installer(cache: &Path) -> Command {
     let path = env::var_os("PATH").unwrap_or_default();
     let on_path = |name: &&str| env::split_paths(&path).any(|dir| dir.join(name).is_file());
     if let Some(client) = ["micromamba", "mamba", "conda"].into_iter().find(on_path) {
         let mut command = Command::new(client);
         command.args(["create", "--yes", "--quiet", "--override-channels"]);
-        return Ok(command);
+        command.args(["--channel=conda-forge", "--prefix"]);
+        return command;
     }
-    let root = cache.join(format!("rattler-{RATTLER}"));
-    install_once(&root, |staging| {
-        eprintln!("Found no micromamba, mamba or conda. Building rattler, once, takes minutes.");
-        // It runs once, so the quickest build wins.
-        run(Command::new(env::var_os("CARGO").unwrap_or("cargo".into()))
-            .args(["install", "rattler-bin", "--locked", "--debug", "--version", RATTLER])
-            .args(["--no-default-features", "--features=rustls", "--config=profile.dev.debug=0"])
-            .arg("--target-dir")
-            .arg(staging.join("build"))
-            .arg("--root")
-            .arg(staging))?;
-        Ok(fs::remove_dir_all(staging.join("build"))?)
-    })?;
-    let mut command = Command::new(root.join("bin/rattler"));
-    command.arg("create");
-    Ok(command)
+    eprintln!("Found no micromamba, mamba or conda. Building an installer takes a few minutes.");
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    command.args(["run", "--locked", "--manifest-path", UNPACK_MANIFEST]);
+    command.arg("--target-dir").arg(cache.join("unpack-build")).arg("--");
+    command
 }
 
 /// Output goes to stderr, as stdout is for the path that `cargo xtask cluster` prints.
@@ -144,4 +133,45 @@ fn run(command: &mut Command) -> Result<()> {
         command.stdout(io::stderr()).status().with_context(|| format!("running {name}"))?;
     ensure!(status.success(), "{name} failed ({status})");
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_plain_versions_reach_the_installer() {
+        for version in ["", "1", "1.", "latest", "../1.31", "1.31 etcd", "1.31.4.1"] {
+            let error = Assets::obtain(Some(version)).unwrap_err().to_string();
+            assert_eq!(error, format!("{version:?} is not a version such as 1.31 or 1.31.4"));
+        }
+    }
+
+    #[test]
+    fn an_install_is_whole_or_absent_and_the_first_to_finish_wins() {
+        let cache = env::temp_dir().join(format!("informer-cache-{:016x}", random().unwrap()));
+        let target = cache.join("tool");
+        let fill = |dir: &Path, text: &str| {
+            fs::create_dir(dir)?;
+            Ok(fs::write(dir.join("file"), text)?)
+        };
+
+        let failed = install_once(&target, |dir| {
+            fill(dir, "half")?;
+            assert!(!target.exists());
+            anyhow::bail!("cut off")
+        });
+        assert_eq!(failed.unwrap_err().to_string(), "cut off");
+        assert!(!target.exists());
+
+        install_once(&target, |slow| {
+            install_once(&target, |fast| fill(fast, "fast"))?;
+            fill(slow, "slow")
+        })
+        .unwrap();
+        install_once(&target, |_| panic!("installed twice")).unwrap();
+        assert_eq!(fs::read_to_string(target.join("file")).unwrap(), "fast");
+        assert_eq!(fs::read_dir(cache.join("partial")).unwrap().count(), 0);
+        fs::remove_dir_all(cache).unwrap();
+    }
 }

@@ -109,11 +109,6 @@ impl Cluster {
         format!("http://127.0.0.1:{}", self.etcd_port)
     }
 
-    /// The process ids of the servers that run.
-    pub fn process_ids(&self) -> Vec<u32> {
-        self.etcd.iter().chain(&self.apiserver).map(Process::id).collect()
-    }
-
     /// Sends SIGKILL to kube-apiserver and waits for its end.
     pub fn kill_apiserver(&mut self) {
         self.apiserver = None;

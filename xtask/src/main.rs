@@ -87,6 +87,7 @@ fn parse(mut args: impl Iterator<Item = String>) -> Result<(Task, Option<String>
 fn test(assets: &Assets) -> Result<()> {
     let workspace = Workspace::load()?;
     run(cargo("fmt").args(["--all", "--check"]))?;
+    run(cargo("fmt").args(["--manifest-path=xtask/unpack/Cargo.toml", "--check"]))?;
     run(workspace.cargo("clippy").args(["--all-targets", "--", "-D", "warnings"]))?;
     run(workspace.cargo("doc").arg("--no-deps").env("RUSTDOCFLAGS", "-D warnings"))?;
     let programs = workspace.build(&["--all-targets"])?;
@@ -134,5 +135,34 @@ fn cluster(assets: &Assets, options: Options) -> Result<()> {
     eprintln!("kubectl: {}", assets.program("kubectl").display());
     loop {
         thread::park();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parsed(line: &str) -> Result<(Task, Option<String>)> {
+        parse(line.split(' ').map(String::from))
+    }
+
+    #[test]
+    fn filters_and_test_options_reach_the_tests() {
+        let test_args = vec!["proxy".into(), "--nocapture".into()];
+        assert_eq!(
+            parsed("e2e proxy --kubernetes 1.29 --no-programs -- --nocapture").unwrap(),
+            (Task::E2e { test_args, programs: false }, Some("1.29".into()))
+        );
+    }
+
+    #[test]
+    fn a_wrong_argument_is_named() {
+        for (line, message) in [
+            ("tset", "there is no task \"tset\""),
+            ("test --uncached", "unexpected argument \"--uncached\""),
+            ("cluster --kubernetes", "--kubernetes needs a version"),
+        ] {
+            assert_eq!(parsed(line).unwrap_err().to_string().lines().next(), Some(message));
+        }
     }
 }

@@ -95,3 +95,39 @@ fn programs(messages: &str) -> BTreeMap<String, String> {
     };
     messages.lines().filter_map(program).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn every_feature_but_the_slow_one_is_on() {
+        let metadata = json!({"packages": [
+            {"name": "a", "features": {"aws-lc-rs": [], "default": ["ring"], "ring": []}},
+            {"name": "b", "features": {}},
+            {"name": "c", "features": {"mock": []}},
+        ]});
+        assert_eq!(features(&metadata), ["a/default", "a/ring", "c/mock"]);
+    }
+
+    #[test]
+    fn a_programs_test_harness_is_not_taken_for_the_program() {
+        let artifact = |kind, test, path: Value| {
+            let target = json!({"kind": [kind], "name": "x"});
+            format!(
+                "{}\n",
+                json!({"target": target, "profile": {"test": test}, "executable": path})
+            )
+        };
+        let messages = [
+            artifact("bin", false, json!("/x")),
+            artifact("bin", true, json!("/deps/x-1")),
+            artifact("example", false, json!("/examples/x")),
+            artifact("lib", false, Value::Null),
+        ];
+        let found = json!(programs(&messages.concat()));
+        assert_eq!(found, json!({"bin/x": "/x", "example/x": "/examples/x"}));
+    }
+}

@@ -1,5 +1,7 @@
 //! The rig does to real servers what it says.
 
+mod lifetime;
+
 use std::process::Command;
 
 use serde_json::{Value, json};

@@ -27,10 +27,6 @@ impl Process {
         Ok(Self { child: child.with_context(|| format!("starting {name}"))?, name, log })
     }
 
-    pub(super) fn id(&self) -> u32 {
-        self.child.id()
-    }
-
     pub(super) fn wait_for_log(&mut self, text: &str) -> Result<()> {
         self.wait_until(|process| {
             ensure!(process.read_log().contains(text), "it has not logged {text:?}");
@@ -67,7 +63,7 @@ impl Process {
     }
 
     fn signal(&self, signal: &str) -> Result<()> {
-        let args = ["-c", r#"kill -s "$1" "$2""#, "sh", signal, &self.id().to_string()];
+        let args = ["-c", r#"kill -s "$1" "$2""#, "sh", signal, &self.child.id().to_string()];
         let status = Command::new("/bin/sh").args(args).status()?;
         ensure!(status.success(), "could not send SIG{signal} to {}", self.name);
         Ok(())
