@@ -1,1 +1,5 @@
 //! Level-based Kubernetes controllers.
+
+mod queue;
+
+pub use queue::{Priority, QueueOptions, QueueStatus, Work, WorkQueue};

@@ -1,0 +1,57 @@
+//! What a work queue says about itself.
+
+use std::time::Duration;
+
+/// A [`WorkQueue`](super::WorkQueue) at one moment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct QueueStatus {
+    pub(super) depth: usize,
+    pub(super) oldest_age: Option<Duration>,
+    pub(super) in_work: usize,
+    pub(super) delayed: usize,
+    pub(super) next_due_in: Option<Duration>,
+    pub(super) retries: u64,
+    pub(super) shut_down: bool,
+}
+
+impl QueueStatus {
+    /// How many keys are ready and wait for a worker.
+    pub fn depth(&self) -> usize {
+        self.depth
+    }
+
+    /// How long the oldest of those has been ready.
+    pub fn oldest_age(&self) -> Option<Duration> {
+        self.oldest_age
+    }
+
+    /// How many keys workers hold.
+    pub fn in_work(&self) -> usize {
+        self.in_work
+    }
+
+    /// How many keys wait for a timer, a debounce or a retry.
+    pub fn delayed(&self) -> usize {
+        self.delayed
+    }
+
+    /// How long until the first of those is due.
+    pub fn next_due_in(&self) -> Option<Duration> {
+        self.next_due_in
+    }
+
+    /// How many retries have been asked for in all.
+    pub fn retries(&self) -> u64 {
+        self.retries
+    }
+
+    /// Whether nothing is ready or in work. Delayed keys do not count.
+    pub fn is_idle(&self) -> bool {
+        self.depth == 0 && self.in_work == 0
+    }
+
+    /// Whether the queue has stopped taking keys.
+    pub fn is_shut_down(&self) -> bool {
+        self.shut_down
+    }
+}
