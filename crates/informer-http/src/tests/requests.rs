@@ -1,0 +1,198 @@
+//! What goes on the wire, and what comes back as a body or an error.
+
+use std::io::Write as _;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::future::try_join_all;
+use futures_util::{StreamExt as _, stream};
+use informer_core::ErrorKind;
+use reqwest::{Method, Version};
+
+use super::server::{Server, answer};
+use super::{PATIENCE, fetch, get, until, watch};
+use crate::client::Client;
+use crate::request::Request;
+use crate::{HttpVersion, Impersonation};
+
+#[tokio::test]
+async fn a_request_carries_its_method_body_token_and_user_agent() {
+    let server = Server::https().await;
+    let client = Client::new(server.config().with_token("t0ken\n")).unwrap();
+    let body = Some(("application/apply-patch+yaml", Bytes::from("{}")));
+    let request = Request { body, accept: "a/b", ..Request::new(Method::PATCH, ["api", "v1"]) };
+    assert_eq!(fetch(&client, request).await.unwrap(), "ok");
+
+    let seen = &server.seen()[0];
+    assert_eq!((&seen.head.method, seen.head.version), (&Method::PATCH, Version::HTTP_2));
+    assert_eq!((seen.head.uri.path(), &seen.body[..]), ("/api/v1", &b"{}"[..]));
+    let headers = ["authorization", "accept", "content-type"].map(|name| seen.header(name));
+    assert_eq!(headers, ["Bearer t0ken", "a/b", "application/apply-patch+yaml"]);
+    let agent = seen.header("user-agent");
+    assert!(agent.starts_with("informer_http-") && agent.contains(") informer/"), "{agent}");
+}
+
+#[tokio::test]
+async fn no_name_or_selector_can_change_the_path_or_the_query() {
+    let server = Server::https().await;
+    let client = server.client();
+    let names = ["*", "a?b#c", "%2e%2e", ".\n.", "a\\b", "system:é"];
+    let query = vec![("labelSelector", "a in (b),c!=d&watch=1#+".to_owned())];
+    fetch(&client, Request { query, ..Request::new(Method::GET, names) }).await.unwrap();
+    assert_eq!(
+        server.seen()[0].head.uri.path_and_query().unwrap(),
+        "/*/a%3Fb%23c/%252e%252e/.%0A./a%5Cb/system:%C3%A9\
+         ?labelSelector=a+in+%28b%29%2Cc%21%3Dd%26watch%3D1%23%2B"
+    );
+    for name in ["", ".", "..", "a/status"] {
+        let error = fetch(&client, Request::new(Method::GET, ["api", name])).await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Invalid, "{name}");
+    }
+    assert_eq!(server.seen().len(), 0);
+}
+
+#[tokio::test]
+async fn the_servers_path_comes_once_before_every_path() {
+    let server = Server::https().await;
+    for end in ["/k8s/clusters/c-1", "/k8s/clusters/c-1/", "/k8s/clusters/c-1?a=b#c"] {
+        let config = server.config_at(&format!("{}{end}", server.url));
+        get(&Client::new(config).unwrap()).await.unwrap();
+        assert_eq!(server.seen()[0].head.uri.path_and_query().unwrap(), "/k8s/clusters/c-1/api");
+    }
+}
+
+#[tokio::test]
+async fn impersonation_and_passwords_become_headers() {
+    let server = Server::https().await;
+    let other = Impersonation::new("zoë").with_uid("7").with_group("a").with_group("b");
+    let other = other.with_extra("example.com/scope", "x").with_extra("example.com/scope", "y");
+    let config = server.config().with_basic_auth("me", "p:w").with_impersonation(other);
+    get(&Client::new(config).unwrap()).await.unwrap();
+    let seen = &server.seen()[0];
+    let parts = ["user", "uid", "group", "extra-example.com%2fscope"];
+    assert_eq!(parts.map(|p| seen.header(&format!("impersonate-{p}"))), ["zoë", "7", "a,b", "x,y"]);
+    assert_eq!(seen.header("authorization"), "Basic bWU6cDp3");
+
+    let config = server.config_at(&format!("https://me:p%3Aw@127.0.0.1:{}", server.port));
+    get(&Client::new(config).unwrap()).await.unwrap();
+    assert_eq!(server.logins(), ["Basic bWU6cDp3"]);
+}
+
+#[tokio::test]
+async fn no_credential_goes_over_plain_http() {
+    let server = Server::http().await;
+    server.demand("secret");
+    let in_url = server.config_at(&format!("http://me:secret@127.0.0.1:{}", server.port));
+    let config = || server.config();
+    for config in [config().with_token("secret"), config().with_basic_auth("a", "b"), in_url] {
+        let error = get(&Client::new(config).unwrap()).await.unwrap_err();
+        assert_eq!(server.logins(), [""]);
+        assert_eq!(
+            error.to_string(),
+            "Unauthorized; credentials are never sent over http:// (HTTP 401)"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_redirect_is_an_error_and_its_target_hears_nothing() {
+    let (server, target) = (Server::https().await, Server::http().await);
+    let location = format!("{}/login?state=secret", target.url);
+    server.answer(move |_| answer(307, &[("location", &location)], ""));
+    let error = get(&Client::new(server.config().with_token("t")).unwrap()).await.unwrap_err();
+    let (from, to) = (&server.url, &target.url);
+    assert_eq!(
+        error.to_string(),
+        format!("{from} redirects to {to}/login, and redirects are not followed (HTTP 307)")
+    );
+    assert_eq!(target.seen().len(), 0);
+}
+
+#[tokio::test]
+async fn a_failure_is_one_error_with_the_message_and_retry_after() {
+    let server = Server::https().await;
+    for (header, seconds) in
+        [("7", Some(7)), ("Sun, 06 Nov 1994 08:49:37 GMT", Some(0)), ("x", None)]
+    {
+        server.answer(move |_| answer(429, &[("retry-after", header)], r#"{"message":"slow"}"#));
+        let error = get(&server.client()).await.unwrap_err();
+        assert_eq!((error.kind(), error.message()), (ErrorKind::Throttled, "slow"));
+        assert_eq!(error.retry_after(), seconds.map(Duration::from_secs));
+        assert_eq!(server.seen().len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn an_endless_error_body_is_cut_at_the_limit() {
+    let server = Server::https().await;
+    server.answer(|_| answer(502, &[], "").map(|_| stream::repeat(Bytes::from("abc")).boxed()));
+    let client = Client::new(server.config().with_error_body_limit(7)).unwrap();
+    assert_eq!(get(&client).await.unwrap_err().to_string(), "abcabca (HTTP 502)");
+}
+
+#[tokio::test]
+async fn gzip_is_asked_for_and_undone_unless_turned_off() {
+    let server = Server::https().await;
+    server.answer(|seen| {
+        if seen.header("accept-encoding") != "gzip" {
+            return answer(200, &[], "plain");
+        }
+        let mut packed = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+        packed.write_all(b"packed").unwrap();
+        answer(200, &[("content-encoding", "gzip")], packed.finish().unwrap())
+    });
+    assert_eq!(get(&server.client()).await.unwrap(), "packed");
+    let client = Client::new(server.config().without_compression()).unwrap();
+    assert_eq!(get(&client).await.unwrap(), "plain");
+}
+
+#[tokio::test]
+async fn a_closed_port_names_the_server_and_the_cause() {
+    // Bound but not listening, so that the port stays ours.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let url = format!("https://{}", socket.local_addr().unwrap());
+    let client = Client::new(Server::https().await.config_at(&url)).unwrap();
+    let error = get(&client).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Transport);
+    assert!(error.message().starts_with(&format!("cannot connect to {url}: ")), "{error}");
+    assert!(error.message().contains("refused"), "{error}");
+}
+
+#[tokio::test]
+async fn hundreds_of_watches_share_few_connections_and_leave_room_for_a_list() {
+    let server = Server::https().await;
+    let client = server.client();
+    let mut watches = Vec::new();
+    for _ in 0..350 {
+        watches.push(tokio::time::timeout(PATIENCE, client.send(watch())).await.unwrap().unwrap());
+    }
+    assert_eq!(get(&client).await.unwrap(), "ok");
+    let mut streams = [0; 5];
+    server.seen().iter().for_each(|seen| streams[seen.peer.connection] += 1);
+    assert_eq!(streams, [90, 90, 90, 80, 1]);
+    for watch in &mut watches {
+        assert_eq!(watch.next().await.unwrap().unwrap(), "event");
+    }
+    drop(watches);
+    until("the connections close, with the client alive", || server.open.load(SeqCst) == 0).await;
+    assert_eq!(get(&client).await.unwrap(), "ok");
+}
+
+#[tokio::test]
+async fn watches_that_start_together_share_one_connection() {
+    let server = Server::https().await;
+    let client = server.client();
+    let _watches = try_join_all((0..20).map(|_| client.send(watch()))).await.unwrap();
+    assert_eq!(server.seen().iter().map(|seen| seen.peer.connection).collect::<Vec<_>>(), [0; 20]);
+}
+
+#[tokio::test]
+async fn http1_only_is_obeyed() {
+    let server = Server::https().await;
+    let client = Client::new(server.config().with_http_version(HttpVersion::Http1Only)).unwrap();
+    let mut body = client.send(watch()).await.unwrap();
+    assert_eq!(body.next().await.unwrap().unwrap(), "event");
+    assert_eq!(server.seen()[0].head.version, Version::HTTP_11);
+}
