@@ -17,6 +17,9 @@ pub struct Server {
 
 impl Server {
     /// The shared server with default settings. On etcd 3.4 it refuses streaming lists.
+    ///
+    /// On that etcd a resource's cache also stays at the version of its last change, so a
+    /// `NotOlderThan` list at a later version, or a watch with no version, can get a 504.
     pub fn cached() -> Self {
         Self::shared(vars::CACHED)
     }
