@@ -1,0 +1,141 @@
+//! The task that does what a machine says.
+
+use std::future::{poll_fn, ready};
+use std::panic::AssertUnwindSafe;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures_util::stream::{self, BoxStream};
+use futures_util::{FutureExt, StreamExt};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, Sleep, sleep_until};
+use tracing::Instrument;
+
+use crate::deadline::observe_hold;
+use crate::hub::Feed;
+use crate::machine::{Input, Machine, Request};
+use crate::{Error, ListWatch, Watch};
+
+/// The inputs taken in one turn. They share one commit and one wake-up of each subscriber, and
+/// then other tasks get the thread.
+const TURN: usize = 64;
+
+/// What the hub can ask of a driver. It ends the driver by dropping the channel.
+pub(crate) enum Order {
+    Resync(u64),
+    Period(Duration),
+}
+
+/// One request and its answer, as inputs for the machine.
+type Call<T> = BoxStream<'static, Input<T>>;
+
+struct Driver<T> {
+    machine: Machine<T>,
+    list_watch: Arc<dyn ListWatch<Value = T>>,
+    orders: mpsc::UnboundedReceiver<Order>,
+    call: Option<Call<T>>,
+    /// The call was last left waiting outside its deadline.
+    held: bool,
+    timer: Pin<Box<Sleep>>,
+    // Last, so that the connection is closed by the time the hub hears that the driver has ended.
+    feed: Feed<T>,
+}
+
+pub(crate) async fn run<T: Send + Sync + 'static>(
+    machine: Machine<T>,
+    list_watch: Arc<dyn ListWatch<Value = T>>,
+    orders: mpsc::UnboundedReceiver<Order>,
+    feed: Feed<T>,
+) {
+    let span = tracing::info_span!("informer", source = machine.status().name());
+    let timer = Box::pin(sleep_until(machine.poll_deadline()));
+    let mut driver = Driver { machine, list_watch, orders, call: None, held: false, timer, feed };
+    poll_fn(|cx| driver.turn(cx)).instrument(span).await;
+}
+
+impl<T: Send + Sync + 'static> Driver<T> {
+    fn turn(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let now = Instant::now();
+        while let Poll::Ready(order) = self.orders.poll_recv(cx) {
+            match order {
+                Some(Order::Resync(ticket)) => self.machine.handle_resync(ticket, now),
+                Some(Order::Period(period)) => self.machine.handle_period(period, now),
+                None => return Poll::Ready(()),
+            }
+        }
+        self.obey();
+        // Input goes before time, so that a process that was suspended blames no server for it.
+        let mut again = self.take_inputs(cx);
+        self.machine.handle_time(now);
+        again |= self.obey();
+        self.feed.commit(self.machine.poll_update(), self.machine.status());
+
+        let deadline = self.machine.poll_deadline();
+        if deadline != self.timer.deadline() {
+            self.timer.as_mut().reset(deadline);
+        }
+        if again || self.timer.as_mut().poll(cx).is_ready() {
+            cx.waker().wake_by_ref();
+        }
+        Poll::Pending
+    }
+
+    /// Returns whether more may be ready.
+    fn take_inputs(&mut self, cx: &mut Context<'_>) -> bool {
+        for _ in 0..TURN {
+            let Some(call) = &mut self.call else { return false };
+            let (poll, held) = observe_hold(|| call.poll_next_unpin(cx));
+            if std::mem::replace(&mut self.held, held) || held {
+                self.machine.handle_hold(Instant::now());
+            }
+            let Poll::Ready(input) = poll else { return false };
+            self.machine.handle_input(input.unwrap_or(Input::Ended), Instant::now());
+            if self.obey() {
+                break;
+            }
+        }
+        true
+    }
+
+    /// Drops or replaces the call as the machine wants. Returns whether a new one has begun.
+    fn obey(&mut self) -> bool {
+        let request = self.machine.poll_request();
+        let begins = request.is_some();
+        if begins || self.machine.is_waiting() {
+            self.call = request.map(|request| call(self.list_watch.clone(), request));
+            self.held = false;
+        }
+        begins
+    }
+}
+
+fn call<T: Send + Sync + 'static>(
+    source: Arc<dyn ListWatch<Value = T>>,
+    request: Request,
+) -> Call<T> {
+    let answer = async move {
+        let inputs = match request {
+            Request::List(request) => source
+                .list(request)
+                .await
+                .map(|list| list.map(|part| part.map_or_else(Input::Failed, Input::Part)).boxed()),
+            Request::StreamList(request) => source.stream_list(request).await.map(watch_inputs),
+            Request::Watch(request) => source.watch(request).await.map(watch_inputs),
+            Request::Check(version) => {
+                source.check_version(&version).await.map(|()| stream::empty().boxed())
+            }
+        };
+        inputs.unwrap_or_else(|error| stream::once(ready(Input::Failed(error))).boxed())
+    };
+    let caught = AssertUnwindSafe(answer.flatten_stream()).catch_unwind();
+    let blame = |panic: Box<_>| Input::Failed(Error::from_panic("the ListWatch", &*panic));
+    caught.map(move |input| input.unwrap_or_else(blame)).boxed()
+}
+
+fn watch_inputs<T: Send + Sync + 'static>(watch: Watch<T>) -> Call<T> {
+    let opened = Input::Opened { timed_by_server: watch.is_timed_by_server() };
+    let events = watch.map(|event| event.map_or_else(Input::Failed, Input::Event));
+    stream::once(ready(opened)).chain(events).boxed()
+}

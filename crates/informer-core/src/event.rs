@@ -1,0 +1,160 @@
+//! What subscribers hear.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::{Error, Key, Object};
+
+/// One thing that a subscriber hears.
+///
+/// For each key the changes run `Added`, any number of `Modified`, `Deleted`, and so on again.
+#[non_exhaustive]
+pub enum Event<T> {
+    /// An object appeared, or entered a selector or filter.
+    Added {
+        /// The object.
+        object: Object<T>,
+        /// How we came to know.
+        cause: Cause,
+    },
+    /// An object changed, or is replayed by a resync.
+    Modified {
+        /// The state that this subscriber last saw.
+        old: Object<T>,
+        /// The state now.
+        new: Object<T>,
+        /// How we came to know.
+        cause: Cause,
+    },
+    /// An object went. One that leaves a selector or filter looks exactly the same.
+    Deleted {
+        /// The last known state.
+        last: Object<T>,
+        /// How we came to know.
+        cause: Cause,
+    },
+    /// Every initial object has been delivered. It comes once.
+    Synced,
+    /// A source is up to date as of this version, with no change to report.
+    Bookmark {
+        /// The version of the collection.
+        resource_version: Arc<str>,
+    },
+    /// A request failed and will be retried, or one object could not be read.
+    Error(Error),
+    /// This subscriber's backlog passed its limit. Until it has caught up, the changes to each
+    /// key are merged and only the latest bookmark and error are kept.
+    Merging,
+}
+
+/// How the informer came to know of a change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Cause {
+    /// A source's first list, or the replay to a late subscriber.
+    Initial,
+    /// The server told us as it happened.
+    Watch,
+    /// A later list differed from the store, so a deleted object's `last` may be stale.
+    Relist,
+    /// Nothing changed: the object is replayed.
+    Resync,
+    /// We stopped looking. The object may still exist.
+    Unwatched,
+}
+
+impl Cause {
+    /// The cause as one lower-case word.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Initial => "initial",
+            Self::Watch => "watch",
+            Self::Relist => "relist",
+            Self::Resync => "resync",
+            Self::Unwatched => "unwatched",
+        }
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+impl<T> Event<T> {
+    /// The newest state of the object, if this is a change.
+    pub fn object(&self) -> Option<&Object<T>> {
+        self.change().map(|(object, _)| object)
+    }
+
+    /// The cause, if this is a change.
+    pub fn cause(&self) -> Option<Cause> {
+        self.change().map(|(_, cause)| cause)
+    }
+
+    /// The key of the object that changed, or that an error is about.
+    pub fn key(&self) -> Option<&Key> {
+        match self {
+            Self::Error(error) => error.key(),
+            _ => self.object().map(Object::key),
+        }
+    }
+
+    fn change(&self) -> Option<(&Object<T>, Cause)> {
+        match self {
+            Self::Added { object, cause }
+            | Self::Modified { new: object, cause, .. }
+            | Self::Deleted { last: object, cause } => Some((object, *cause)),
+            Self::Synced | Self::Bookmark { .. } | Self::Error(_) | Self::Merging => None,
+        }
+    }
+
+    pub(crate) fn replay(object: &Object<T>) -> Self {
+        Self::Modified { old: object.clone(), new: object.clone(), cause: Cause::Resync }
+    }
+}
+
+impl<T> Clone for Event<T> {
+    fn clone(&self) -> Self {
+        match self {
+            Self::Added { object, cause } => Self::Added { object: object.clone(), cause: *cause },
+            Self::Modified { old, new, cause } => {
+                Self::Modified { old: old.clone(), new: new.clone(), cause: *cause }
+            }
+            Self::Deleted { last, cause } => Self::Deleted { last: last.clone(), cause: *cause },
+            Self::Synced => Self::Synced,
+            Self::Bookmark { resource_version } => {
+                Self::Bookmark { resource_version: resource_version.clone() }
+            }
+            Self::Error(error) => Self::Error(error.clone()),
+            Self::Merging => Self::Merging,
+        }
+    }
+}
+
+/// One short line, such as `Deleted shop/web (relist)`, for logs and for assertions.
+impl<T> fmt::Display for Event<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut change = |name: &str, object: &Object<T>, cause: &Cause| {
+            write!(f, "{name} {} ({cause})", object.key().as_str().escape_debug())
+        };
+        match self {
+            Self::Added { object, cause } => change("Added", object, cause),
+            Self::Modified { new, cause, .. } => change("Modified", new, cause),
+            Self::Deleted { last, cause } => change("Deleted", last, cause),
+            Self::Synced => f.write_str("Synced"),
+            Self::Bookmark { resource_version } => {
+                write!(f, "Bookmark {}", resource_version.escape_debug())
+            }
+            Self::Error(error) => write!(f, "Error: {error}"),
+            Self::Merging => f.write_str("Merging"),
+        }
+    }
+}
+
+impl<T> fmt::Debug for Event<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

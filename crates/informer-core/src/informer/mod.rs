@@ -1,0 +1,273 @@
+//! The handle that users hold.
+
+mod any;
+mod builder;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::hash::Hash;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+
+pub use self::any::AnyInformer;
+pub use self::builder::{Builder, Sources};
+use crate::hub::Hub;
+use crate::settings::as_period;
+use crate::status::stopped;
+use crate::{
+    Cause, Error, Event, Events, Handler, Index, Object, Resync, Source, Status, Store,
+    Subscription,
+};
+
+/// Staleness grows with no event to mark it, so a wait on the status also looks this often.
+const STATUS_TICK: Duration = Duration::from_secs(1);
+
+/// A cache that follows a collection, and any number of subscribers to its changes.
+///
+/// It runs from the moment that it exists, and retries every failure for as long as it runs. The
+/// handle is a cheap clone. The informer stops when told to, or when nothing needs it any more:
+/// no handle, store, index, stream or registered handler.
+pub struct Informer<T> {
+    store: Store<T>,
+}
+
+impl<T: Send + Sync + 'static> Informer<T> {
+    /// Sets up an informer on a [`ListWatch`](crate::ListWatch) or a [`Source`].
+    pub fn builder(source: impl Into<Source<T>>) -> Builder<T> {
+        Builder::new(source.into())
+    }
+
+    fn hub(&self) -> &Arc<Hub<T>> {
+        self.store.hub()
+    }
+
+    /// What errors, logs and metrics call it.
+    pub fn name(&self) -> &str {
+        &self.hub().name
+    }
+
+    /// The cache.
+    pub fn store(&self) -> Store<T> {
+        self.store.clone()
+    }
+
+    /// Short for [`Store::index`].
+    pub fn index<K, I>(
+        &self,
+        keys_of: impl Fn(&Object<T>) -> I + Send + Sync + 'static,
+    ) -> Index<T, K>
+    where
+        K: Hash + Eq + Send + Sync + 'static,
+        I: IntoIterator<Item = K>,
+    {
+        self.store.index(keys_of)
+    }
+
+    /// The same informer as seen from one cluster, with no new watch. Its store, indexes, events,
+    /// sync and status leave the other clusters out; stopping it stops the whole.
+    #[must_use]
+    pub fn cluster(&self, name: &str) -> Self {
+        Self { store: self.store.cluster(name) }
+    }
+
+    /// Sets up a subscriber with a filter, a projection, a resync period or a name.
+    #[track_caller]
+    pub fn subscribe(&self) -> Subscription<T> {
+        Subscription::new(self.store())
+    }
+
+    /// Subscribes as a stream: the current objects, [`Event::Synced`], then each change.
+    #[track_caller]
+    pub fn events(&self) -> Events<T> {
+        self.subscribe().events()
+    }
+
+    /// Calls `handler` for every event. It must be brief; see [`Subscription`].
+    #[track_caller]
+    pub fn on_event(&self, handler: impl FnMut(Event<T>) + Send + 'static) -> Handler {
+        self.subscribe().on_event(handler)
+    }
+
+    /// Short for [`Subscription::on_event_async`].
+    #[track_caller]
+    pub fn on_event_async<F: Future<Output = ()> + Send + 'static>(
+        &self,
+        handler: impl FnMut(Event<T>) -> F + Send + 'static,
+    ) -> Handler {
+        self.subscribe().on_event_async(handler)
+    }
+
+    /// Short for [`Subscription::on_event_blocking`].
+    #[track_caller]
+    pub fn on_event_blocking(&self, handler: impl FnMut(Event<T>) + Send + 'static) -> Handler {
+        self.subscribe().on_event_blocking(handler)
+    }
+
+    /// Calls `handler` for each object that is added, the current ones first.
+    #[track_caller]
+    pub fn on_added(&self, handler: impl FnMut(&Object<T>) + Send + 'static) -> Handler {
+        self.subscribe().on_added(handler)
+    }
+
+    /// Calls `handler` with the old and the new state at each modification and resync.
+    #[track_caller]
+    pub fn on_modified(
+        &self,
+        handler: impl FnMut(&Object<T>, &Object<T>) + Send + 'static,
+    ) -> Handler {
+        self.subscribe().on_modified(handler)
+    }
+
+    /// Calls `handler` with the last known state of each object that leaves the store.
+    #[track_caller]
+    pub fn on_deleted(&self, handler: impl FnMut(&Object<T>) + Send + 'static) -> Handler {
+        self.subscribe().on_deleted(handler)
+    }
+
+    /// Calls `handler` with the version of each bookmark.
+    #[track_caller]
+    pub fn on_bookmark(&self, handler: impl FnMut(&str) + Send + 'static) -> Handler {
+        self.subscribe().on_bookmark(handler)
+    }
+
+    /// Calls `handler` for each failed request and each object that cannot be read.
+    #[track_caller]
+    pub fn on_error(&self, handler: impl FnMut(&Error) + Send + 'static) -> Handler {
+        self.subscribe().on_error(handler)
+    }
+
+    /// Waits until every source has delivered its first list.
+    ///
+    /// It rides out faults that can pass, however long they take. It fails at once on an invalid
+    /// request or a stop, and after five seconds of being refused or not found. The informer
+    /// keeps trying all the same, so a later call can succeed. It is cancel safe.
+    pub async fn synced(&self) -> Result<(), Error> {
+        self.hub().until(|| self.hub().sync_verdict(&self.store.view)).await
+    }
+
+    /// Like [`synced`](Self::synced), but gives up with [`ErrorKind::TimedOut`] and the last
+    /// error. It is cancel safe.
+    ///
+    /// [`ErrorKind::TimedOut`]: crate::ErrorKind::TimedOut
+    pub async fn synced_within(&self, timeout: Duration) -> Result<(), Error> {
+        self.hub().synced_within(&self.store.view, timeout).await
+    }
+
+    /// Whether every source has delivered its first list.
+    pub fn is_synced(&self) -> bool {
+        self.store.is_synced()
+    }
+
+    /// The last version seen, in a list, a change or a bookmark. With several sources there is no
+    /// common one: see [`Status::sources`].
+    pub fn resource_version(&self) -> Option<String> {
+        self.status().resource_version().map(str::to_owned)
+    }
+
+    /// How it is doing right now.
+    pub fn status(&self) -> Status {
+        self.hub().status(&self.store.view)
+    }
+
+    /// Waits until `condition` holds for the status, and fails if the informer stops first. It
+    /// can miss a status that passes quickly. It is cancel safe.
+    pub async fn wait_for_status(
+        &self,
+        mut condition: impl FnMut(&Status) -> bool,
+    ) -> Result<Status, Error> {
+        loop {
+            let answer = self.hub().until(|| match self.status() {
+                status if condition(&status) => Some(Ok(status)),
+                status => status.stopped.then(|| Err(stopped(self.name()))),
+            });
+            if let Ok(answer) = tokio::time::timeout(STATUS_TICK, answer).await {
+                return answer;
+            }
+        }
+    }
+
+    /// Answers a readiness probe: running, synced, and stale for no longer than `tolerance`.
+    /// The error says which source is not, and why.
+    pub fn ready(&self, tolerance: Duration) -> Result<(), Error> {
+        self.status().ready(tolerance)
+    }
+
+    /// Resyncs now, for every subscriber. Await the result to know that its events are queued.
+    ///
+    /// A resync from the server is served by a list that starts after this call, so afterwards
+    /// the store is at least as new as the server was then. It waits out a backoff, and fails
+    /// like [`synced`](Self::synced).
+    pub fn resync(&self, mode: Resync) -> Resyncing {
+        Resyncing(self.hub().resync(&self.store.view, mode))
+    }
+
+    /// Resyncs periodically from now on. An informer may be shared, so of the periods asked for
+    /// in one mode the shortest counts, and zero changes nothing.
+    pub fn resync_every(&self, period: Duration, mode: Resync) {
+        match (as_period(period), mode) {
+            (Some(period), Resync::FromCache) => self.hub().replay_every(period),
+            (Some(period), Resync::FromServer) => self.hub().relist_every(period),
+            (None, _) => {}
+        }
+    }
+
+    /// Stops for good, for everyone who shares it: streams end, waits fail and connections close.
+    ///
+    /// No further event is handed to any handler; one that has its event already runs to its end.
+    /// This may be done twice, and from inside a handler.
+    pub fn stop(&self) {
+        self.hub().stop();
+    }
+
+    /// Empties the store and stops. Unlike after [`stop`](Self::stop), subscribers still get
+    /// their backlog, and then a deletion with this cause for each object.
+    pub fn stop_and_clear(&self, cause: Cause) {
+        self.hub().stop_and_clear(cause);
+    }
+
+    /// Whether it has been stopped.
+    pub fn is_stopped(&self) -> bool {
+        self.hub().is_stopped()
+    }
+
+    /// Waits until it has been stopped and has dropped its requests. It is cancel safe.
+    pub async fn stopped(&self) {
+        self.hub().ended().await;
+    }
+}
+
+impl<T> Clone for Informer<T> {
+    fn clone(&self) -> Self {
+        Self { store: self.store.clone() }
+    }
+}
+
+impl<T> fmt::Debug for Informer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Informer").field(&self.store.hub().name).finish()
+    }
+}
+
+/// Ends once the events of a resync are queued. Made by [`Informer::resync`].
+///
+/// The resync goes ahead whether this is awaited or dropped.
+pub struct Resyncing(BoxFuture<'static, Result<(), Error>>);
+
+impl Future for Resyncing {
+    type Output = Result<(), Error>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.0.as_mut().poll(cx)
+    }
+}
+
+impl fmt::Debug for Resyncing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Resyncing").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,96 @@
+//! One object as a backend hands it over.
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use crate::{Error, ErrorKind, Header, Object};
+
+/// A header and a value, which may be decoded later or be an error for that key.
+pub struct Item<T> {
+    header: Header,
+    body: Body<T>,
+}
+
+enum Body<T> {
+    Lazy(Box<dyn FnOnce() -> Result<T, Error> + Send>),
+    Missing,
+}
+
+impl<T: Send + 'static> Item<T> {
+    /// An item whose value is at hand.
+    pub fn new(header: Header, value: T) -> Self {
+        Self::lazy(header, || Ok(value))
+    }
+
+    /// An item whose value is decoded only if the informer does not have it already. An error or
+    /// a panic in `decode` is reported for this key alone.
+    pub fn lazy(
+        header: Header,
+        decode: impl FnOnce() -> Result<T, Error> + Send + 'static,
+    ) -> Self {
+        Self { header, body: Body::Lazy(Box::new(decode)) }
+    }
+
+    /// An object that exists but cannot be read.
+    pub fn undecodable(header: Header, error: Error) -> Self {
+        Self::lazy(header, || Err(error))
+    }
+
+    /// For a deletion whose last value the backend does not know: the cached one stands in.
+    pub fn without_value(header: Header) -> Self {
+        Self { header, body: Body::Missing }
+    }
+
+    /// Applies `transform` to the value, if and when it is decoded.
+    pub fn map<U: Send + 'static>(
+        self,
+        transform: impl FnOnce(T) -> U + Send + 'static,
+    ) -> Item<U> {
+        match self.body {
+            Body::Lazy(decode) => Item::lazy(self.header, || decode().map(transform)),
+            Body::Missing => Item::without_value(self.header),
+        }
+    }
+}
+
+impl<T> Item<T> {
+    /// The header, which needs no decoding.
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// Decodes the value. The error names the key.
+    pub fn decode(self) -> Result<Object<T>, Error> {
+        self.try_decode().map_err(|failure| failure.1)
+    }
+
+    pub(crate) fn try_decode(self) -> Result<Object<T>, Box<(Header, Error)>> {
+        let value = match self.body {
+            Body::Lazy(decode) => catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|panic| {
+                Err(Error::from_panic("the decoder or transform", &*panic))
+            }),
+            Body::Missing => Err(Error::new(ErrorKind::Undecodable, "the item has no value")),
+        };
+        match value {
+            Ok(value) => Ok(Object::new(self.header, value)),
+            Err(error) => {
+                let error = error.with_key(self.header.key());
+                Err(Box::new((self.header, error)))
+            }
+        }
+    }
+
+    pub(crate) fn has_value(&self) -> bool {
+        matches!(self.body, Body::Lazy(_))
+    }
+
+    pub(crate) fn header_mut(&mut self) -> &mut Header {
+        &mut self.header
+    }
+}
+
+impl<T> fmt::Debug for Item<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Item").field("header", &self.header).finish_non_exhaustive()
+    }
+}

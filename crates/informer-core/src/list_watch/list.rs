@@ -1,0 +1,125 @@
+//! The request for a list and its answer.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use futures_util::stream::{self, BoxStream, Stream, StreamExt};
+
+use crate::{Error, Item};
+
+/// Asks for a collection, or for one page of it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ListRequest {
+    limit: Option<u32>,
+    page_token: Option<String>,
+    accepts_stale: bool,
+}
+
+impl ListRequest {
+    /// Asks for the whole of the current state.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Asks for at most this many objects; 0 means all.
+    #[must_use]
+    pub fn with_limit(mut self, objects: u32) -> Self {
+        self.limit = (objects > 0).then_some(objects);
+        self
+    }
+
+    /// Asks for the page that an earlier one pointed to.
+    #[must_use]
+    pub fn with_page_token(mut self, token: impl Into<String>) -> Self {
+        self.page_token = Some(token.into());
+        self
+    }
+
+    /// Allows an answer from a cache that may be behind.
+    #[must_use]
+    pub fn accepting_stale(mut self) -> Self {
+        self.accepts_stale = true;
+        self
+    }
+
+    /// The most objects wanted in this page. A source may ignore it and send all.
+    pub fn limit(&self) -> Option<u32> {
+        self.limit
+    }
+
+    /// The token with which the previous page ended.
+    pub fn page_token(&self) -> Option<&str> {
+        self.page_token.as_deref()
+    }
+
+    /// Whether an answer from a cache that may be behind will do.
+    pub fn accepts_stale(&self) -> bool {
+        self.accepts_stale
+    }
+}
+
+/// One piece of a [`List`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum ListPart<T> {
+    /// An object.
+    Item(Item<T>),
+    /// An entry so broken that it has no key. It is reported and the list goes on.
+    Skipped(Error),
+    /// The last piece. A list that stops without it has been cut, and changes nothing.
+    End {
+        /// The version to watch from. If it is empty, no watch can be resumed and each is
+        /// followed by a new list.
+        resource_version: String,
+        /// The token of the next page, if there is one. Empty means none.
+        next_page: Option<String>,
+    },
+}
+
+/// A collection or a page of it: a stream of items that ends with the version.
+///
+/// Dropping it cancels the request.
+pub struct List<T>(BoxStream<'static, Result<ListPart<T>, Error>>);
+
+impl<T: 'static> List<T> {
+    /// A whole collection as of `resource_version`.
+    pub fn new(
+        items: impl IntoIterator<Item = Item<T>>,
+        resource_version: impl Into<String>,
+    ) -> Self {
+        Self::page(items, resource_version, None)
+    }
+
+    /// One page. Every page of a list must show the same version.
+    pub fn page(
+        items: impl IntoIterator<Item = Item<T>>,
+        resource_version: impl Into<String>,
+        next_page: Option<String>,
+    ) -> Self {
+        let end = ListPart::End { resource_version: resource_version.into(), next_page };
+        let parts: Vec<_> = items.into_iter().map(ListPart::Item).chain([end]).map(Ok).collect();
+        Self::from_stream(stream::iter(parts))
+    }
+
+    /// A list whose items arrive one at a time, so that it is never in memory as a whole.
+    pub fn from_stream(
+        parts: impl Stream<Item = Result<ListPart<T>, Error>> + Send + 'static,
+    ) -> Self {
+        Self(parts.boxed())
+    }
+}
+
+impl<T> Stream for List<T> {
+    type Item = Result<ListPart<T>, Error>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.0.poll_next_unpin(cx)
+    }
+}
+
+impl<T> fmt::Debug for List<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("List").finish_non_exhaustive()
+    }
+}

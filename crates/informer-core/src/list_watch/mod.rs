@@ -1,0 +1,59 @@
+//! The trait that a collection implements, and what passes through it.
+
+mod item;
+mod list;
+#[cfg(any(test, feature = "mockall"))]
+mod mock;
+mod watch;
+
+use async_trait::async_trait;
+
+pub use self::item::Item;
+pub use self::list::{List, ListPart, ListRequest};
+#[cfg(any(test, feature = "mockall"))]
+pub use self::mock::MockListWatch;
+pub use self::watch::{Watch, WatchEvent, WatchRequest};
+use crate::{Error, ErrorKind, Key};
+
+/// A collection that can be listed, and watched from the version of a list.
+///
+/// Implement [`list`](Self::list) and [`watch`](Self::watch) with
+/// [`#[async_trait]`](crate::async_trait); the rest is optional. Do not retry or sleep in them:
+/// the informer sets deadlines, backs off, resumes and lists again, led by each error's
+/// [`ErrorKind`]. It cancels a request by dropping its future or stream.
+#[async_trait]
+pub trait ListWatch: Send + Sync + 'static {
+    /// What the store holds for each object.
+    type Value: Send + Sync + 'static;
+
+    /// Returns the objects, or a page of them, and the version of the collection that they show.
+    async fn list(&self, request: ListRequest) -> Result<List<Self::Value>, Error>;
+
+    /// Returns every change after the request's version, in order.
+    ///
+    /// If the history no longer reaches back that far, fail with [`ErrorKind::Expired`], here or
+    /// in the stream.
+    async fn watch(&self, request: WatchRequest) -> Result<Watch<Self::Value>, Error>;
+
+    /// A list and a watch in one stream: each current object as [`WatchEvent::Added`], then
+    /// [`WatchEvent::ListEnd`], then the changes. The request has no version.
+    ///
+    /// The default fails with [`ErrorKind::Unsupported`], and is not asked again.
+    async fn stream_list(&self, _request: WatchRequest) -> Result<Watch<Self::Value>, Error> {
+        Err(Error::new(ErrorKind::Unsupported, "no streaming lists"))
+    }
+
+    /// Fails with [`ErrorKind::VersionTooNew`] if the collection has not reached this version, as
+    /// after a restore from a backup. It is asked before a broken watch is resumed, and should be
+    /// cheap. The default trusts every version.
+    async fn check_version(&self, _resource_version: &str) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Whether the collection holds this key right now. It lets
+    /// [`Store::wait_for_version`](crate::Store::wait_for_version) answer promptly for a write
+    /// that a selector hides. The default fails with [`ErrorKind::Unsupported`].
+    async fn contains(&self, _key: &Key) -> Result<bool, Error> {
+        Err(Error::new(ErrorKind::Unsupported, "no lookup by key"))
+    }
+}

@@ -1,0 +1,272 @@
+//! Reading a whole collection: as one stream, or in pages.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::diff::{Listing, Purpose};
+use super::watching::Watching;
+use super::{Input, Machine, Position, Request, State};
+use crate::deadline::no_answer;
+use crate::{
+    Cause, Error, ErrorKind, ListMode, ListPart, ListRequest, Settings, WatchEvent, WatchRequest,
+};
+
+/// A server sends the initial objects back to back. One that pauses for this long has probably
+/// taken the request for a plain watch, and will never send the end marker.
+const STREAM_SILENCE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Streams {
+    Untried,
+    Work,
+    Lacking,
+}
+
+/// What earlier lists have taught us.
+pub(super) struct Lister {
+    streams: Streams,
+    /// A streaming list failed, so pages are used until a list completes.
+    use_pages: bool,
+    /// Each count is of failures since a list last completed.
+    timeouts: u32,
+    expired_pages: u32,
+}
+
+impl Lister {
+    pub(super) fn new(settings: &Settings) -> Self {
+        let streams = match settings.list_mode {
+            ListMode::Streaming => Streams::Untried,
+            ListMode::Paged | ListMode::Cached => Streams::Lacking,
+        };
+        Self { streams, use_pages: false, timeouts: 0, expired_pages: 0 }
+    }
+}
+
+/// A list in progress and the resync ticket that it serves.
+pub(super) struct Attempt<T> {
+    listing: Listing<T>,
+    ticket: u64,
+    resync: bool,
+}
+
+pub(super) struct Paging<T> {
+    attempt: Attempt<T>,
+    request: ListRequest,
+    /// The first page's version. Watching from a later one could skip changes to that page.
+    version: Option<String>,
+    pub(super) deadline: Instant,
+}
+
+pub(super) struct Streaming<T> {
+    attempt: Attempt<T>,
+    watching: Watching,
+    pub(super) deadline: Instant,
+}
+
+impl<T> Streaming<T> {
+    pub(super) fn hold(&mut self, now: Instant, deadline: Instant) {
+        self.watching.hold(now, deadline);
+        self.deadline = deadline;
+    }
+}
+
+impl<T> Machine<T> {
+    pub(super) fn start_list(&mut self, now: Instant) {
+        let attempt = self.attempt(now);
+        self.status.listed = 0;
+        if !self.recovery.is_absent() {
+            self.status.stale_since.get_or_insert(now);
+        }
+        if self.lister.streams != Streams::Lacking && !self.lister.use_pages {
+            let watching = self.new_watch(now);
+            self.request = Some(Request::StreamList(WatchRequest::new("", watching.timeout())));
+            let deadline = now + self.settings.request_timeout;
+            return self.enter(State::Streaming(Streaming { attempt, watching, deadline }));
+        }
+        let mut request = ListRequest::new();
+        // If tokens keep expiring, paging outlasts the server's history and would never finish.
+        if self.lister.expired_pages < 2 {
+            request = request.with_limit(self.settings.page_size);
+        }
+        if self.settings.list_mode == ListMode::Cached && !self.status.synced && !attempt.resync {
+            request = request.accepting_stale();
+        }
+        self.request_page(attempt, request, None, now);
+    }
+
+    pub(super) fn attempt(&mut self, now: Instant) -> Attempt<T> {
+        let resync = self.wants_resync(now);
+        let cause = if self.status.synced { Cause::Relist } else { Cause::Initial };
+        let restored = self.position == Position::Restored;
+        let listing = self.contents.begin(Purpose { cause, resync, restored });
+        Attempt { listing, ticket: self.resyncs.asked, resync }
+    }
+
+    fn request_page(
+        &mut self,
+        attempt: Attempt<T>,
+        request: ListRequest,
+        version: Option<String>,
+        now: Instant,
+    ) {
+        self.request = Some(Request::List(request.clone()));
+        let deadline = now + self.page_timeout();
+        self.enter(State::Paging(Paging { attempt, request, version, deadline }));
+    }
+
+    fn page_timeout(&self) -> Duration {
+        self.settings.request_timeout * (1 << self.lister.timeouts.min(2))
+    }
+
+    pub(super) fn on_page_input(&mut self, mut paging: Paging<T>, input: Input<T>, now: Instant) {
+        match input {
+            Input::Part(ListPart::Item(item)) => {
+                self.status.listed += 1;
+                if let Some(item) = self.admit(item) {
+                    self.contents.stage(&mut paging.attempt.listing, item);
+                }
+            }
+            Input::Part(ListPart::Skipped(error)) => _ = self.contents.report(error),
+            Input::Part(ListPart::End { resource_version, next_page }) => {
+                return self.on_page_end(paging, resource_version, next_page, now);
+            }
+            Input::Failed(error) => {
+                if error.kind() == ErrorKind::Expired && paging.request.page_token().is_some() {
+                    self.lister.expired_pages += 1;
+                }
+                return self.fail("list", error, now);
+            }
+            Input::Ended | Input::Opened { .. } | Input::Event(_) => {
+                return self.fail("list", cut_short(), now);
+            }
+        }
+        paging.deadline = now + self.page_timeout();
+        self.state = State::Paging(paging);
+    }
+
+    fn on_page_end(
+        &mut self,
+        paging: Paging<T>,
+        version: String,
+        next: Option<String>,
+        now: Instant,
+    ) {
+        let version = paging.version.unwrap_or(version);
+        let Some(token) = next.filter(|token| !token.is_empty()) else {
+            self.complete(paging.attempt, &version, now);
+            return self.proceed(now);
+        };
+        if paging.request.page_token() == Some(&token) {
+            let error = Error::new(ErrorKind::Transport, "a page points to itself as the next");
+            return self.fail("list", error, now);
+        }
+        let request = ListRequest::new().with_limit(self.settings.page_size).with_page_token(token);
+        self.request_page(paging.attempt, request, Some(version), now);
+    }
+
+    pub(super) fn on_page_timeout(&mut self, now: Instant) {
+        let error = no_answer(self.page_timeout());
+        self.lister.timeouts = self.lister.timeouts.saturating_add(1);
+        self.fail("list", error, now);
+    }
+
+    pub(super) fn on_stream_input(
+        &mut self,
+        mut stream: Streaming<T>,
+        input: Input<T>,
+        now: Instant,
+    ) {
+        // Only initial objects count as progress: live changes could go on for ever.
+        if matches!(input, Input::Opened { .. } | Input::Event(WatchEvent::Added(_))) {
+            let silence = self.settings.request_timeout.min(STREAM_SILENCE);
+            stream.deadline = (now + silence).min(stream.watching.ends_at() + silence);
+        }
+        match input {
+            Input::Opened { timed_by_server } => {
+                self.open(&mut stream.watching, timed_by_server, now)
+            }
+            Input::Event(WatchEvent::Added(item) | WatchEvent::Modified(item)) => {
+                self.status.listed += 1;
+                if let Some(item) = self.admit(item) {
+                    self.contents.stage(&mut stream.attempt.listing, item);
+                }
+            }
+            Input::Event(WatchEvent::Deleted(item)) => {
+                if let Some(item) = self.admit(item) {
+                    self.contents.unstage(&mut stream.attempt.listing, item.header().key());
+                }
+            }
+            Input::Event(WatchEvent::Bookmark(_)) => {}
+            Input::Event(WatchEvent::ListEnd(version)) => {
+                self.lister.streams = Streams::Work;
+                self.complete(stream.attempt, &version, now);
+                if self.wants_resync(now) {
+                    return self.proceed(now);
+                }
+                stream.watching.follow_list(now);
+                return self.enter(State::Watching(stream.watching));
+            }
+            Input::Failed(error) => return self.on_stream_failure(error, now),
+            Input::Ended | Input::Part(_) => return self.on_missing_marker(cut_short(), now),
+        }
+        self.state = State::Streaming(stream);
+    }
+
+    fn on_stream_failure(&mut self, error: Error, now: Instant) {
+        self.lister.use_pages = true;
+        if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Invalid) {
+            // No failure yet: if the request itself is wrong, the paged list will say so.
+            self.lister.streams = Streams::Lacking;
+            return self.start_list(now);
+        }
+        self.fail("list", error, now);
+    }
+
+    pub(super) fn on_stream_timeout(&mut self, stream: &Streaming<T>, now: Instant) {
+        if stream.watching.is_open() {
+            let error = Error::new(ErrorKind::TimedOut, "the streaming list never came to its end");
+            return self.on_missing_marker(error, now);
+        }
+        self.on_stream_failure(no_answer(self.settings.request_timeout), now);
+    }
+
+    fn on_missing_marker(&mut self, error: Error, now: Instant) {
+        if self.lister.streams == Streams::Untried {
+            self.lister.streams = Streams::Lacking;
+        }
+        self.on_stream_failure(error, now);
+    }
+
+    fn complete(&mut self, attempt: Attempt<T>, version: &str, now: Instant) {
+        self.status.relists += u64::from(self.status.synced);
+        self.adopt(attempt, now);
+        self.status.resource_version = (!version.is_empty()).then(|| version.into());
+        self.position = Position::Trusted;
+        self.lister = Lister { streams: self.lister.streams, ..Lister::new(&self.settings) };
+        self.recovery.listed();
+    }
+
+    /// Makes what the attempt found the source's contents, which are then up to date.
+    pub(super) fn adopt(&mut self, attempt: Attempt<T>, now: Instant) {
+        if attempt.resync || !self.status.synced {
+            self.resyncs.due = self.resyncs.period.map(|period| now + period);
+        }
+        self.status.resyncs_served = attempt.ticket;
+        self.status.synced = true;
+        self.status.stale_since = None;
+        self.status.refusal = None;
+        self.contents.finish(attempt.listing);
+    }
+
+    /// Drops every object, without counting that as a sync.
+    pub(super) fn clear(&mut self) {
+        let purpose = Purpose { cause: Cause::Relist, resync: false, restored: false };
+        let nothing = self.contents.begin(purpose);
+        self.contents.finish(nothing);
+    }
+}
+
+fn cut_short() -> Error {
+    Error::new(ErrorKind::Transport, "the answer ended before the list did")
+}

@@ -1,0 +1,278 @@
+//! Every decision of one source, with no I/O and no clock.
+//!
+//! Results and the time go in through `handle_*`. The next request, the next deadline and the
+//! changes come out through `poll_*`. This file holds the states and what comes next;
+//! `listing`, `watching` and `recovery` hold what each answer leads to.
+
+mod backoff;
+mod diff;
+mod listing;
+mod recovery;
+#[cfg(test)]
+mod tests;
+mod watching;
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use tokio::time::Instant;
+
+use self::backoff::Backoff;
+use self::diff::Contents;
+pub(crate) use self::diff::Update;
+use self::listing::{Lister, Paging, Streaming};
+use self::recovery::Recovery;
+use self::watching::Watching;
+use crate::deadline::no_answer;
+use crate::source::Profile;
+use crate::{
+    Error, ErrorKind, Item, ListPart, ListRequest, Phase, Settings, SourceStatus, WatchEvent,
+    WatchRequest,
+};
+
+/// A call to make on the `ListWatch`. It replaces the one before.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Request {
+    List(ListRequest),
+    StreamList(WatchRequest),
+    Check(String),
+    Watch(WatchRequest),
+}
+
+/// What the current request yielded.
+pub(crate) enum Input<T> {
+    /// A watch or streaming list was accepted.
+    Opened {
+        timed_by_server: bool,
+    },
+    Part(ListPart<T>),
+    Event(WatchEvent<T>),
+    /// The answer ended without an error.
+    Ended,
+    Failed(Error),
+}
+
+enum State<T> {
+    Waiting { until: Instant },
+    Paging(Paging<T>),
+    Streaming(Streaming<T>),
+    Checking { deadline: Instant },
+    Watching(Watching),
+}
+
+/// How far the last version seen can be relied on, from best to worst.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Position {
+    Trusted,
+    /// The connection broke, and the server may have been restored meanwhile.
+    Unchecked,
+    /// There is nothing to resume from.
+    Lost,
+    /// The server is behind us.
+    Restored,
+}
+
+/// Resyncs from the server. Each demand is a ticket, served by a list that starts after it.
+#[derive(Default)]
+struct Resyncs {
+    asked: u64,
+    period: Option<Duration>,
+    due: Option<Instant>,
+}
+
+pub(crate) struct Machine<T> {
+    settings: Settings,
+    optional: bool,
+    rng: Rng,
+    state: State<T>,
+    position: Position,
+    lister: Lister,
+    recovery: Recovery,
+    resyncs: Resyncs,
+    contents: Contents<T>,
+    request: Option<Request>,
+    status: SourceStatus,
+}
+
+impl<T> Machine<T> {
+    pub(crate) fn new(profile: &Profile, settings: Settings, seed: u64, now: Instant) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let mut machine = Self {
+            optional: profile.optional,
+            state: State::Waiting { until: now },
+            position: Position::Lost,
+            lister: Lister::new(&settings),
+            recovery: Recovery::new(Backoff::new(&settings, rng.fork())),
+            resyncs: Resyncs { period: settings.server_resync, ..Resyncs::default() },
+            contents: Contents::new(profile.name.clone()),
+            request: None,
+            status: SourceStatus::new(profile, now),
+            settings,
+            rng,
+        };
+        machine.proceed(now);
+        machine
+    }
+
+    /// The request to start now, in place of the current one.
+    pub(crate) fn poll_request(&mut self) -> Option<Request> {
+        self.request.take()
+    }
+
+    /// Whether no request is wanted, so that the current one is to be dropped.
+    pub(crate) fn is_waiting(&self) -> bool {
+        matches!(self.state, State::Waiting { .. })
+    }
+
+    /// When `handle_time` next has something to do.
+    pub(crate) fn poll_deadline(&self) -> Instant {
+        match &self.state {
+            State::Waiting { until: deadline } | State::Checking { deadline } => *deadline,
+            State::Paging(paging) => paging.deadline,
+            State::Streaming(streaming) => streaming.deadline,
+            State::Watching(watching) => {
+                let deadline = watching.next_deadline();
+                self.resyncs.due.map_or(deadline, |due| due.min(deadline))
+            }
+        }
+    }
+
+    /// The changes since the last call. A list's come all together or not at all.
+    pub(crate) fn poll_update(&mut self) -> Update<T> {
+        std::mem::take(&mut self.contents.update)
+    }
+
+    pub(crate) fn status(&self) -> &SourceStatus {
+        &self.status
+    }
+
+    pub(crate) fn handle_input(&mut self, input: Input<T>, now: Instant) {
+        if !matches!(input, Input::Failed(_) | Input::Ended) {
+            self.status.heard_at = Some(now);
+        }
+        match (self.take_state(now), input) {
+            (State::Paging(paging), input) => self.on_page_input(paging, input, now),
+            (State::Streaming(streaming), input) => self.on_stream_input(streaming, input, now),
+            (State::Watching(watching), input) => self.on_watch_input(watching, input, now),
+            (State::Checking { .. }, Input::Failed(error)) => self.fail("list", error, now),
+            (State::Checking { .. }, _) => {
+                self.position = Position::Trusted;
+                self.proceed(now);
+            }
+            (waiting @ State::Waiting { .. }, _) => self.state = waiting,
+        }
+    }
+
+    pub(crate) fn handle_time(&mut self, now: Instant) {
+        if now < self.poll_deadline() {
+            return;
+        }
+        match self.take_state(now) {
+            State::Waiting { .. } => self.proceed(now),
+            State::Checking { .. } => {
+                self.fail("list", no_answer(self.settings.request_timeout), now);
+            }
+            State::Paging(_) => self.on_page_timeout(now),
+            State::Streaming(streaming) => self.on_stream_timeout(&streaming, now),
+            State::Watching(watching) => self.on_watch_time(watching, now),
+        }
+    }
+
+    /// The request is held up by something other than the server: its deadline starts afresh.
+    pub(crate) fn handle_hold(&mut self, now: Instant) {
+        let fresh = now + self.settings.request_timeout;
+        match &mut self.state {
+            State::Waiting { .. } => {}
+            State::Checking { deadline } => *deadline = fresh,
+            State::Paging(paging) => paging.deadline = paging.deadline.max(fresh),
+            State::Streaming(streaming) => streaming.hold(now, fresh),
+            State::Watching(watching) => watching.hold(now, fresh),
+        }
+    }
+
+    /// Demands a resync from the server. Tickets grow, and the status tells the last one served.
+    pub(crate) fn handle_resync(&mut self, ticket: u64, now: Instant) {
+        self.resyncs.asked = ticket;
+        match self.state {
+            // A list under way began too early to serve this ticket; another follows it.
+            State::Paging(_) | State::Streaming(_) => {}
+            // Asking is no way around the backoff of a server that is failing.
+            State::Waiting { .. } if self.recovery.is_failing() => {}
+            State::Waiting { .. } | State::Checking { .. } | State::Watching(_) => {
+                self.proceed(now)
+            }
+        }
+    }
+
+    /// Shortens the period of resyncs from the server.
+    pub(crate) fn handle_period(&mut self, period: Duration, now: Instant) {
+        if self.resyncs.period.is_none_or(|current| period < current) {
+            self.resyncs.period = Some(period);
+            if self.status.synced {
+                let due = now + period;
+                self.resyncs.due = Some(self.resyncs.due.map_or(due, |earlier| earlier.min(due)));
+            }
+        }
+    }
+
+    /// Starts whatever comes next.
+    fn proceed(&mut self, now: Instant) {
+        if self.position >= Position::Lost || self.wants_resync(now) {
+            self.start_list(now);
+        } else if self.position == Position::Unchecked {
+            self.request = Some(Request::Check(self.version().to_owned()));
+            self.enter(State::Checking { deadline: now + self.settings.request_timeout });
+        } else {
+            self.start_watch(now);
+        }
+    }
+
+    fn wants_resync(&self, now: Instant) -> bool {
+        self.resyncs.asked > self.status.resyncs_served
+            || self.resyncs.due.is_some_and(|due| due <= now)
+    }
+
+    fn enter(&mut self, state: State<T>) {
+        self.status.retry_at = None;
+        self.status.phase = match &state {
+            _ if self.recovery.is_absent() => Phase::Absent,
+            State::Waiting { .. } => Phase::BackingOff,
+            State::Paging(_) | State::Streaming(_) => Phase::Listing,
+            State::Watching(watching) if watching.is_open() => Phase::Watching,
+            State::Watching(_) | State::Checking { .. } => Phase::Connecting,
+        };
+        if let State::Waiting { until } = state {
+            self.request = None;
+            self.status.retry_at = Some(until);
+        }
+        self.state = state;
+    }
+
+    /// Whoever takes the state must `enter` one.
+    fn take_state(&mut self, now: Instant) -> State<T> {
+        std::mem::replace(&mut self.state, State::Waiting { until: now })
+    }
+
+    fn doubt(&mut self, position: Position) {
+        if position > self.position {
+            self.position = position;
+        }
+    }
+
+    fn version(&self) -> &str {
+        self.status.resource_version.as_deref().unwrap_or("")
+    }
+
+    /// Puts the item's key in the source's scope, or reports that it lies outside.
+    fn admit(&mut self, mut item: Item<T>) -> Option<Item<T>> {
+        let scope = &self.status.scope;
+        let key = scope.qualify(item.header().key().clone());
+        if !scope.contains(&key) {
+            let error = Error::new(ErrorKind::Invalid, "it is outside the source's scope");
+            self.contents.report(error.with_key(key));
+            return None;
+        }
+        item.header_mut().rekey(key);
+        Some(item)
+    }
+}

@@ -1,0 +1,138 @@
+//! What a failure leads to: how long to wait, and whether to resume or list again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::backoff::Backoff;
+use super::{Machine, Position, State};
+use crate::{Error, ErrorKind, Event};
+
+/// How long a refusal must last before waiters hear of it. A server that is starting refuses
+/// authorised users for a moment, and a new resource type answers 404 at first.
+const REFUSAL_PATIENCE: Duration = Duration::from_secs(5);
+/// After this long without a failure, earlier ones no longer lengthen the backoff.
+const HEALTHY_SPELL: Duration = Duration::from_secs(10);
+
+/// The failures since the source last worked.
+pub(super) struct Recovery {
+    backoff: Backoff,
+    failing: bool,
+    absent: bool,
+    refused_since: Option<Instant>,
+    /// When the first watch after the last failure was accepted.
+    working_since: Option<Instant>,
+    /// The version after which a watch last sent something unreadable.
+    unreadable_after: Option<Arc<str>>,
+}
+
+impl Recovery {
+    pub(super) fn new(backoff: Backoff) -> Self {
+        let (failing, absent, refused_since, working_since, unreadable_after) = Default::default();
+        Self { backoff, failing, absent, refused_since, working_since, unreadable_after }
+    }
+
+    pub(super) fn is_failing(&self) -> bool {
+        self.failing
+    }
+
+    pub(super) fn is_absent(&self) -> bool {
+        self.absent
+    }
+
+    /// A list succeeded. The backoff stays, or a server whose every watch fails would be listed
+    /// in a tight loop.
+    pub(super) fn listed(&mut self) {
+        self.absent = false;
+        self.refused_since = None;
+        self.unreadable_after = None;
+    }
+
+    pub(super) fn watching(&mut self) {
+        self.failing = false;
+        self.refused_since = None;
+    }
+
+    /// A watch that was accepted at `opened` is over. A spell can span several short watches.
+    pub(super) fn watched(&mut self, opened: Instant, now: Instant) {
+        if now - *self.working_since.get_or_insert(opened) >= HEALTHY_SPELL {
+            self.backoff.reset();
+        }
+    }
+}
+
+impl<T> Machine<T> {
+    /// The server closed a working watch early, as it does to a slow reader or when it shuts down.
+    pub(super) fn pause(&mut self, now: Instant) {
+        self.status.reconnects += 1;
+        self.status.stale_since.get_or_insert(now);
+        self.doubt(Position::Unchecked);
+        let until = now + self.recovery.backoff.pause();
+        self.enter(State::Waiting { until });
+    }
+
+    pub(super) fn fail(&mut self, verb: &'static str, error: Error, now: Instant) {
+        let error = error.during(verb, &*self.status.name);
+        let position = self.position_after(&error, verb);
+        self.doubt(position);
+        self.status.reconnects += u64::from(verb == "watch");
+        self.recovery.failing = true;
+        self.recovery.working_since = None;
+
+        let mut delay = self.recovery.backoff.after_failure();
+        let absent = error.kind() == ErrorKind::Absent;
+        let was_absent = std::mem::replace(&mut self.recovery.absent, absent);
+        if absent && self.optional {
+            let nothing = self.attempt(now);
+            self.adopt(nothing, now);
+        } else {
+            if absent {
+                self.clear();
+            }
+            if let Some(verdict) = self.weigh_refusal(&error, now) {
+                // One more try just then, so that the verdict is prompt and rests on fresh news.
+                delay = delay.min(verdict - now);
+            }
+            self.status.stale_since.get_or_insert(now);
+            self.status.last_error = Some(error.clone());
+            if !(absent && was_absent) {
+                self.contents.update.events.push(Event::Error(error.clone()));
+            }
+        }
+        if let Some(retry_after) = error.retry_after() {
+            delay = delay.max(self.recovery.backoff.obey(retry_after));
+        }
+        self.enter(State::Waiting { until: now + delay });
+    }
+
+    fn position_after(&mut self, error: &Error, verb: &str) -> Position {
+        match error.kind() {
+            ErrorKind::VersionTooNew => Position::Restored,
+            ErrorKind::Expired | ErrorKind::Absent => Position::Lost,
+            // Once may be a damaged connection. Twice in one place, only a list gets past it.
+            ErrorKind::Undecodable if verb == "watch" => {
+                let here = self.status.resource_version.clone();
+                let before = std::mem::replace(&mut self.recovery.unreadable_after, here.clone());
+                if before == here { Position::Lost } else { Position::Unchecked }
+            }
+            _ => Position::Unchecked,
+        }
+    }
+
+    /// Records whether waiters should give up. Returns when that is due, if it is still open.
+    fn weigh_refusal(&mut self, error: &Error, now: Instant) -> Option<Instant> {
+        let verdict = match error.kind() {
+            ErrorKind::Invalid => Some(now),
+            ErrorKind::Refused | ErrorKind::NotFound | ErrorKind::Absent | ErrorKind::Panicked => {
+                Some(*self.recovery.refused_since.get_or_insert(now) + REFUSAL_PATIENCE)
+            }
+            _ => {
+                self.recovery.refused_since = None;
+                None
+            }
+        };
+        self.status.refusal = verdict.filter(|verdict| *verdict <= now).map(|_| error.clone());
+        verdict.filter(|verdict| *verdict > now)
+    }
+}

@@ -1,0 +1,72 @@
+//! A cached value with its header.
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use crate::{Header, Key};
+
+/// One state of one object: a cheap clone that derefs to `T` and carries a [`Header`].
+///
+/// `T` needs no trait and no metadata field. `Debug` shows the key and version but never the
+/// value, which may be a secret: print `*object` for that.
+pub struct Object<T>(Arc<(Header, T)>);
+
+impl<T> Object<T> {
+    /// Joins a value to its header.
+    pub fn new(header: Header, value: T) -> Self {
+        Self(Arc::new((header, value)))
+    }
+
+    /// The uid, version, generation, labels, owners and deletion mark.
+    pub fn header(&self) -> &Header {
+        &self.0.0
+    }
+
+    /// The object's name in the store.
+    pub fn key(&self) -> &Key {
+        self.header().key()
+    }
+
+    /// Whether both are clones of one allocation, as `old` and `new` are in a resync.
+    pub fn ptr_eq(a: &Self, b: &Self) -> bool {
+        Arc::ptr_eq(&a.0, &b.0)
+    }
+}
+
+impl<T> Deref for Object<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0.1
+    }
+}
+
+impl<T> Clone for Object<T> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<T: PartialEq> PartialEq for Object<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
+
+impl<T: Eq> Eq for Object<T> {}
+
+impl<T> fmt::Debug for Object<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Object")
+            .field("key", self.key())
+            .field("resource_version", &self.header().resource_version())
+            .finish_non_exhaustive()
+    }
+}
+
+impl<T> From<&Object<T>> for Key {
+    fn from(object: &Object<T>) -> Self {
+        object.key().clone()
+    }
+}

@@ -1,0 +1,73 @@
+//! Which keys a source or a view answers for.
+
+use std::sync::Arc;
+
+use crate::Key;
+
+/// A part of the key space: everything, or one cluster, one namespace, or both.
+///
+/// The sources of an informer have scopes that do not overlap. That is how a lookup knows whether
+/// a missing key is absent or merely not watched.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Scope {
+    cluster: Option<Arc<str>>,
+    namespace: Option<Arc<str>>,
+}
+
+impl Scope {
+    /// Every key.
+    pub fn all() -> Self {
+        Self::default()
+    }
+
+    /// Narrows this to one cluster. An empty name means any.
+    #[must_use]
+    pub fn in_cluster(mut self, cluster: &str) -> Self {
+        self.cluster = (!cluster.is_empty()).then(|| cluster.into());
+        self
+    }
+
+    /// Narrows this to one namespace. An empty name means any.
+    #[must_use]
+    pub fn in_namespace(mut self, namespace: &str) -> Self {
+        self.namespace = (!namespace.is_empty()).then(|| namespace.into());
+        self
+    }
+
+    /// The one cluster, if this is narrowed to one.
+    pub fn cluster(&self) -> Option<&str> {
+        self.cluster.as_deref()
+    }
+
+    /// The one namespace, if this is narrowed to one.
+    pub fn namespace(&self) -> Option<&str> {
+        self.namespace.as_deref()
+    }
+
+    /// Whether the key lies in this scope.
+    pub fn contains(&self, key: &Key) -> bool {
+        (self.cluster.is_none() || self.cluster() == key.cluster())
+            && (self.namespace.is_none() || self.namespace() == key.namespace())
+    }
+
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        let meet = |a: Option<&str>, b: Option<&str>| a.is_none() || b.is_none() || a == b;
+        meet(self.cluster(), other.cluster()) && meet(self.namespace(), other.namespace())
+    }
+
+    /// Every scope that contains `key`.
+    pub(crate) fn around(key: &Key) -> [Self; 4] {
+        let cluster = Self::all().in_cluster(key.cluster().unwrap_or(""));
+        let namespace = key.namespace().unwrap_or("");
+        let both = cluster.clone().in_namespace(namespace);
+        [Self::all(), cluster, Self::all().in_namespace(namespace), both]
+    }
+
+    /// The key that `key` means inside this view: one without a cluster gets the view's.
+    pub(crate) fn qualify(&self, key: Key) -> Key {
+        match (self.cluster(), key.cluster()) {
+            (Some(cluster), None) => key.in_cluster(cluster),
+            _ => key,
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! The knobs of an informer.
+
+use std::time::Duration;
+
+/// Longer waits are cut to this, so that adding one to the clock cannot overflow.
+const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+const SHORTEST: Duration = Duration::from_millis(1);
+
+/// Where a resync reads from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Resync {
+    /// Replays the store as `Modified` with cause *resync*, and makes no request.
+    FromCache,
+    /// Lists again, reports the differences, and replays what did not change.
+    FromServer,
+}
+
+/// How a source reads a whole collection.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ListMode {
+    /// As a streaming list, or in pages where the server lacks that. Both are consistent.
+    #[default]
+    Streaming,
+    /// Always in consistent pages.
+    Paged,
+    /// The first list may come from the server's cache, which is cheaper and can be behind.
+    /// Later lists are consistent pages, so the store never goes back.
+    Cached,
+}
+
+/// How an informer lists, waits and retries. The defaults are meant for production.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Settings {
+    pub(crate) list_mode: ListMode,
+    pub(crate) page_size: u32,
+    pub(crate) request_timeout: Duration,
+    pub(crate) watch_timeout: Duration,
+    pub(crate) first_backoff: Duration,
+    pub(crate) max_backoff: Duration,
+    pub(crate) cache_resync: Option<Duration>,
+    pub(crate) server_resync: Option<Duration>,
+    pub(crate) backlog_limit: usize,
+    pub(crate) seed: Option<u64>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            list_mode: ListMode::default(),
+            page_size: 500,
+            request_timeout: Duration::from_secs(20),
+            watch_timeout: Duration::from_secs(180),
+            first_backoff: Duration::from_millis(800),
+            max_backoff: Duration::from_secs(30),
+            cache_resync: None,
+            server_resync: None,
+            backlog_limit: 4096,
+            seed: None,
+        }
+    }
+}
+
+impl Settings {
+    /// How whole collections are read. Default: [`ListMode::Streaming`].
+    #[must_use]
+    pub fn list_mode(mut self, mode: ListMode) -> Self {
+        self.list_mode = mode;
+        self
+    }
+
+    /// The objects in one page of a list; 0 asks for no paging. Default: 500.
+    #[must_use]
+    pub fn page_size(mut self, objects: u32) -> Self {
+        self.page_size = objects;
+        self
+    }
+
+    /// How long the server may be silent before it answers, within a list, or past a watch's
+    /// end. A list that times out gets twice as long, and then four times, since a large one can
+    /// be slow to start. Default: 20 s.
+    #[must_use]
+    pub fn request_timeout(mut self, timeout: Duration) -> Self {
+        self.request_timeout = timeout.clamp(SHORTEST, LONGEST);
+        self
+    }
+
+    /// The longest that one watch runs before it is resumed. Each asks for a random whole number
+    /// of seconds between half of this and all of it, and at least one. Default: 180 s.
+    #[must_use]
+    pub fn watch_timeout(mut self, timeout: Duration) -> Self {
+        self.watch_timeout = timeout.clamp(Duration::from_secs(1), LONGEST);
+        self
+    }
+
+    /// The wait after a failure, which doubles from `first` to `max`, less up to half at random.
+    /// Default: 800 ms to 30 s.
+    #[must_use]
+    pub fn backoff(mut self, first: Duration, max: Duration) -> Self {
+        self.first_backoff = first.clamp(SHORTEST, LONGEST);
+        self.max_backoff = max.clamp(self.first_backoff, LONGEST);
+        self
+    }
+
+    /// Resyncs periodically; each mode has a period of its own, and zero means never.
+    /// Default: never.
+    #[must_use]
+    pub fn resync_every(mut self, period: Duration, mode: Resync) -> Self {
+        match mode {
+            Resync::FromCache => self.cache_resync = as_period(period),
+            Resync::FromServer => self.server_resync = as_period(period),
+        }
+        self
+    }
+
+    /// The live changes that may wait for one subscriber before they merge per key.
+    /// Default: 4096.
+    #[must_use]
+    pub fn backlog_limit(mut self, events: usize) -> Self {
+        self.backlog_limit = events;
+        self
+    }
+
+    /// Makes the jitter repeatable, for tests. Default: a random seed.
+    #[must_use]
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.seed = Some(seed);
+        self
+    }
+
+    /// The period of resyncs in this mode, if there is one.
+    pub fn resync_period(&self, mode: Resync) -> Option<Duration> {
+        match mode {
+            Resync::FromCache => self.cache_resync,
+            Resync::FromServer => self.server_resync,
+        }
+    }
+}
+
+/// A period that is safe to schedule, or none for zero.
+pub(crate) fn as_period(period: Duration) -> Option<Duration> {
+    (!period.is_zero()).then(|| period.clamp(SHORTEST, LONGEST))
+}

@@ -1,0 +1,297 @@
+//! How an informer, its sources and its subscribers are doing.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::source::Profile;
+use crate::{Error, ErrorKind, Key, Scope};
+
+/// What a source is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Phase {
+    /// Following changes.
+    Watching,
+    /// The collection does not exist. It is looked for now and then.
+    Absent,
+    /// Starting or resuming a watch.
+    Connecting,
+    /// Reading the whole collection.
+    Listing,
+    /// Waiting to try again.
+    BackingOff,
+    /// Stopped for good.
+    Stopped,
+}
+
+/// The health of an informer at one moment. With several sources, each summary is of the worst.
+#[derive(Clone, Debug)]
+pub struct Status {
+    pub(crate) name: Arc<str>,
+    pub(crate) stopped: bool,
+    pub(crate) objects: usize,
+    pub(crate) undecodable: Vec<Key>,
+    pub(crate) sources: Vec<SourceStatus>,
+    pub(crate) subscribers: Vec<SubscriberStatus>,
+}
+
+impl Status {
+    /// The informer's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What the source that is furthest from watching is doing.
+    pub fn phase(&self) -> Phase {
+        let worst = self.sources.iter().map(|source| source.phase).max_by_key(|phase| *phase as u8);
+        if self.stopped { Phase::Stopped } else { worst.unwrap_or(Phase::Watching) }
+    }
+
+    /// Whether every source has delivered its first list.
+    pub fn is_synced(&self) -> bool {
+        self.sources.iter().all(|source| source.synced)
+    }
+
+    /// The last version seen. Several sources have no common one: ask each of
+    /// [`sources`](Self::sources).
+    pub fn resource_version(&self) -> Option<&str> {
+        match &self.sources[..] {
+            [only] => only.resource_version(),
+            _ => None,
+        }
+    }
+
+    /// The time since the server was last heard, or `None` if a source has never heard it.
+    pub fn since_heard(&self) -> Option<Duration> {
+        let mut times = self.sources.iter().map(SourceStatus::since_heard);
+        times.try_fold(Duration::ZERO, |longest, time| Some(longest.max(time?)))
+    }
+
+    /// How far behind the server the store may be, or `None` while every source is live.
+    pub fn stale_for(&self) -> Option<Duration> {
+        self.sources.iter().filter_map(SourceStatus::stale_for).max()
+    }
+
+    /// The last failed request of the stalest source that has had one. It stays after recovery.
+    pub fn last_error(&self) -> Option<&Error> {
+        let failed = self.sources.iter().filter(|source| source.last_error.is_some());
+        failed.max_by_key(|source| source.stale_for())?.last_error()
+    }
+
+    /// The number of objects in the store.
+    pub fn objects(&self) -> usize {
+        self.objects
+    }
+
+    /// The objects whose current state could not be read.
+    /// [`Store::lookup`](crate::Store::lookup) gives the reason for each.
+    pub fn undecodable(&self) -> &[Key] {
+        &self.undecodable
+    }
+
+    /// The lists completed after each source's first, resyncs from the server included.
+    pub fn relists(&self) -> u64 {
+        self.sources.iter().map(SourceStatus::relists).sum()
+    }
+
+    /// The watches that failed or ended early.
+    pub fn reconnects(&self) -> u64 {
+        self.sources.iter().map(SourceStatus::reconnects).sum()
+    }
+
+    /// Each source, ordered by scope.
+    pub fn sources(&self) -> &[SourceStatus] {
+        &self.sources
+    }
+
+    /// Each stream and handler, oldest first.
+    pub fn subscribers(&self) -> &[SubscriberStatus] {
+        &self.subscribers
+    }
+
+    pub(crate) fn ready(&self, tolerance: Duration) -> Result<(), Error> {
+        if self.stopped {
+            return Err(stopped(&self.name));
+        }
+        self.sources.iter().try_for_each(|source| match source.stale_for() {
+            _ if !source.synced => Err(source.explain("is not synced")),
+            Some(stale) if stale > tolerance => {
+                Err(source.explain(&format!("has been stale for {stale:.1?}")))
+            }
+            _ => Ok(()),
+        })
+    }
+}
+
+pub(crate) fn stopped(name: &str) -> Error {
+    Error::new(ErrorKind::Stopped, format!("the informer for {name} has been stopped"))
+}
+
+/// The health of one source.
+#[derive(Clone, Debug)]
+pub struct SourceStatus {
+    pub(crate) name: Arc<str>,
+    pub(crate) scope: Scope,
+    pub(crate) phase: Phase,
+    pub(crate) synced: bool,
+    pub(crate) resource_version: Option<Arc<str>>,
+    pub(crate) heard_at: Option<Instant>,
+    pub(crate) stale_since: Option<Instant>,
+    pub(crate) retry_at: Option<Instant>,
+    pub(crate) last_error: Option<Error>,
+    pub(crate) refusal: Option<Error>,
+    pub(crate) listed: usize,
+    pub(crate) relists: u64,
+    pub(crate) reconnects: u64,
+    pub(crate) resyncs_served: u64,
+}
+
+impl SourceStatus {
+    pub(crate) fn new(profile: &Profile, now: Instant) -> Self {
+        Self {
+            name: profile.name.clone(),
+            scope: profile.scope.clone(),
+            phase: Phase::Listing,
+            synced: false,
+            resource_version: None,
+            heard_at: None,
+            stale_since: Some(now),
+            retry_at: None,
+            last_error: None,
+            refusal: None,
+            listed: 0,
+            relists: 0,
+            reconnects: 0,
+            resyncs_served: 0,
+        }
+    }
+
+    /// The source's name, such as `pods in shop`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The keys that it answers for.
+    pub fn scope(&self) -> &Scope {
+        &self.scope
+    }
+
+    /// What it is doing.
+    pub fn phase(&self) -> Phase {
+        self.phase
+    }
+
+    /// Whether it has delivered its first list.
+    pub fn is_synced(&self) -> bool {
+        self.synced
+    }
+
+    /// The last version seen, in a list, a change or a bookmark.
+    pub fn resource_version(&self) -> Option<&str> {
+        self.resource_version.as_deref()
+    }
+
+    /// The time since the server last sent anything but an error. A healthy watch of a quiet
+    /// collection can be silent for minutes.
+    pub fn since_heard(&self) -> Option<Duration> {
+        self.heard_at.map(|at| at.elapsed())
+    }
+
+    /// How far behind the server its objects may be, or `None` while it is live.
+    pub fn stale_for(&self) -> Option<Duration> {
+        self.stale_since.map(|since| since.elapsed())
+    }
+
+    /// The time until the next try, while it is waiting for one.
+    pub fn retry_in(&self) -> Option<Duration> {
+        self.retry_at.map(|at| at.saturating_duration_since(Instant::now()))
+    }
+
+    /// The last failed request. It stays after recovery.
+    pub fn last_error(&self) -> Option<&Error> {
+        self.last_error.as_ref()
+    }
+
+    /// A refusal that has lasted, and still does. Waits for this source fail with it.
+    pub fn refusal(&self) -> Option<&Error> {
+        self.refusal.as_ref()
+    }
+
+    /// The objects received so far in the current list, or else in the last.
+    pub fn listed(&self) -> usize {
+        self.listed
+    }
+
+    /// The lists completed after the first, resyncs from the server included.
+    pub fn relists(&self) -> u64 {
+        self.relists
+    }
+
+    /// The watches that failed or ended early.
+    pub fn reconnects(&self) -> u64 {
+        self.reconnects
+    }
+
+    /// An error that says "NAME `problem`", and why if a request failed.
+    pub(crate) fn explain(&self, problem: &str) -> Error {
+        let message = format!("the cache of {} {problem}", self.name);
+        match &self.last_error {
+            Some(cause) if self.stale_since.is_some() => {
+                Error::new(cause.kind(), format!("{message}: {cause}")).with_source(cause.clone())
+            }
+            _ => Error::new(ErrorKind::TimedOut, message),
+        }
+    }
+}
+
+/// How one stream or handler is keeping up.
+#[derive(Clone, Debug)]
+pub struct SubscriberStatus {
+    pub(crate) name: Arc<str>,
+    pub(crate) backlog: usize,
+    pub(crate) merging: bool,
+    pub(crate) busy: bool,
+    pub(crate) background: bool,
+    pub(crate) panics: u64,
+    pub(crate) last_panic: Option<Error>,
+}
+
+impl SubscriberStatus {
+    /// The name that it was given, or else the place in the code that made it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The events that wait for it.
+    pub fn backlog(&self) -> usize {
+        self.backlog
+    }
+
+    /// Whether it is so far behind that changes merge per key.
+    pub fn is_merging(&self) -> bool {
+        self.merging
+    }
+
+    /// Whether it has dealt with every event and come back for more.
+    pub fn is_idle(&self) -> bool {
+        self.backlog == 0 && !self.busy
+    }
+
+    /// Whether it is a handler, or a stream last read by another task than the one that asked for
+    /// this status. Only then does it make sense to wait for it to be idle.
+    pub fn runs_in_background(&self) -> bool {
+        self.background
+    }
+
+    /// How often its handler, filter or projection has panicked.
+    pub fn panics(&self) -> u64 {
+        self.panics
+    }
+
+    /// The last of those panics.
+    pub fn last_panic(&self) -> Option<&Error> {
+        self.last_panic.as_ref()
+    }
+}

@@ -1,0 +1,145 @@
+//! The cache, as readers see it.
+
+mod index;
+mod snapshot;
+mod state;
+mod wait;
+
+use std::fmt;
+use std::hash::Hash;
+use std::sync::Arc;
+
+pub use self::index::Index;
+pub use self::snapshot::{Lookup, Snapshot, Unknown};
+pub(crate) use self::state::State;
+use crate::hub::{Hub, Need};
+use crate::{Key, Object, Scope, Selector};
+
+/// The informer's cache. Reads take no lock and return cheap clones.
+///
+/// Each read sees one whole state: never half a list, and never older than the event that a
+/// handler is given. For several reads of the same state, take a [`snapshot`](Self::snapshot).
+///
+/// It is a cheap clone, and keeps the informer running until it is dropped. After a stop it
+/// keeps its last content.
+pub struct Store<T> {
+    need: Arc<Need<T>>,
+    pub(crate) view: Scope,
+}
+
+impl<T> Store<T> {
+    pub(crate) fn new(hub: Arc<Hub<T>>) -> Self {
+        Self { need: Arc::new(Need(hub)), view: Scope::all() }
+    }
+
+    pub(crate) fn hub(&self) -> &Arc<Hub<T>> {
+        &self.need.0
+    }
+
+    /// The store as it is now.
+    pub fn snapshot(&self) -> Snapshot<T> {
+        let stopped = self.hub().is_stopped();
+        Snapshot { state: self.hub().state.load_full(), view: self.view.clone(), stopped }
+    }
+
+    /// The object with this key: a [`Key`], `"namespace/name"`, or another object.
+    ///
+    /// For an object that has become undecodable this is its last good value.
+    pub fn get(&self, key: impl Into<Key>) -> Option<Object<T>> {
+        snapshot::find(&self.hub().state.load(), &self.view, key.into())
+    }
+
+    /// Like [`get`](Self::get), but tells an absent object from an unknown one.
+    pub fn lookup(&self, key: impl Into<Key>) -> Lookup<T> {
+        self.snapshot().lookup(key)
+    }
+
+    /// Every object, ordered by key.
+    pub fn list(&self) -> Vec<Object<T>> {
+        self.snapshot().list()
+    }
+
+    /// Every key, in order.
+    pub fn keys(&self) -> Vec<Key> {
+        self.snapshot().keys()
+    }
+
+    /// The number of objects.
+    pub fn len(&self) -> usize {
+        self.snapshot().len()
+    }
+
+    /// Whether there are no objects. Before [`is_synced`](Self::is_synced) that says nothing
+    /// about the server.
+    pub fn is_empty(&self) -> bool {
+        self.snapshot().is_empty()
+    }
+
+    /// Whether every source has delivered its first list.
+    pub fn is_synced(&self) -> bool {
+        self.snapshot().is_synced()
+    }
+
+    /// The objects in one namespace.
+    pub fn in_namespace(&self, namespace: &str) -> Vec<Object<T>> {
+        self.snapshot().in_namespace(namespace)
+    }
+
+    /// The objects whose labels match. It looks at the header of every object.
+    pub fn matching(&self, selector: &Selector) -> Vec<Object<T>> {
+        self.snapshot().matching(selector)
+    }
+
+    /// The objects in the owner's cluster that name it as an owner.
+    pub fn owned_by<O>(&self, owner: &Object<O>) -> Vec<Object<T>> {
+        self.snapshot().owned_by(owner)
+    }
+
+    /// The objects that name this uid as an owner.
+    pub fn owned_by_uid(&self, uid: &str) -> Vec<Object<T>> {
+        self.snapshot().owned_by_uid(uid)
+    }
+
+    /// The objects here that own `owned`: those in its cluster, and in its namespace or none,
+    /// whose name and uid it gives.
+    pub fn owners_of<O>(&self, owned: &Object<O>) -> Vec<Object<T>> {
+        self.snapshot().owners_of(owned)
+    }
+
+    /// The same store, for one cluster alone. Keys may then leave the cluster out.
+    #[must_use]
+    pub fn cluster(&self, name: &str) -> Self {
+        Self { need: self.need.clone(), view: Scope::all().in_cluster(name) }
+    }
+}
+
+impl<T: Send + Sync + 'static> Store<T> {
+    /// Adds an index, which covers the current objects by the time this returns.
+    ///
+    /// `keys_of` gives an object's keys: an `Option`, an array of one, a `Vec`. It runs once for
+    /// each change, on the way in, so it must be brief and must not add an index or a source. If
+    /// it panics, that is reported as the object's error and the object has no keys here.
+    pub fn index<K, I>(
+        &self,
+        keys_of: impl Fn(&Object<T>) -> I + Send + Sync + 'static,
+    ) -> Index<T, K>
+    where
+        K: Hash + Eq + Send + Sync + 'static,
+        I: IntoIterator<Item = K>,
+    {
+        Index::new(self, Box::new(move |object| keys_of(object).into_iter().collect()))
+    }
+}
+
+impl<T> Clone for Store<T> {
+    fn clone(&self) -> Self {
+        Self { need: self.need.clone(), view: self.view.clone() }
+    }
+}
+
+impl<T> fmt::Debug for Store<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut store = f.debug_struct("Store");
+        store.field("name", &self.hub().name).field("len", &self.len()).finish_non_exhaustive()
+    }
+}

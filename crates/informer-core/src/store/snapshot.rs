@@ -1,0 +1,171 @@
+//! Queries on one version of the store.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::State;
+use crate::{Error, Key, Object, Scope, Selector};
+
+/// The store at one moment, for several reads that must agree. Made by
+/// [`Store::snapshot`](crate::Store::snapshot).
+///
+/// It is a cheap clone and holds up nothing, but keeps its objects in memory until dropped.
+pub struct Snapshot<T> {
+    pub(crate) state: Arc<State<T>>,
+    pub(super) view: Scope,
+    pub(super) stopped: bool,
+}
+
+/// What the store knows about one key.
+#[derive(Debug)]
+pub enum Lookup<T> {
+    /// The object exists.
+    Present(Object<T>),
+    /// The collection has no such object. It may exist outside the informer's selectors.
+    Absent,
+    /// The store cannot tell. Never act as if the object were gone.
+    Unknown(Unknown),
+}
+
+/// Why the store cannot tell whether an object exists.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Unknown {
+    /// The key's source has not delivered its first list.
+    NotSynced,
+    /// No source answers for the key, or the informer has been stopped.
+    NotWatched,
+    /// The object exists, but its current state could not be read.
+    Undecodable(Error),
+}
+
+impl<T> Snapshot<T> {
+    /// The object with this key: a [`Key`], `"namespace/name"`, or another object.
+    ///
+    /// For an object that has become undecodable this is its last good value.
+    pub fn get(&self, key: impl Into<Key>) -> Option<Object<T>> {
+        find(&self.state, &self.view, key.into())
+    }
+
+    /// Like [`get`](Self::get), but tells an absent object from an unknown one.
+    pub fn lookup(&self, key: impl Into<Key>) -> Lookup<T> {
+        let key = self.view.qualify(key.into());
+        if !self.view.contains(&key) {
+            return Lookup::Unknown(Unknown::NotWatched);
+        }
+        if let Some(error) = self.state.undecodable.get(&key) {
+            return Lookup::Unknown(Unknown::Undecodable(error.clone()));
+        }
+        if let Some(object) = self.state.objects.get(&key) {
+            return Lookup::Present(object.clone());
+        }
+        match self.state.source_for(&key).filter(|_| !self.stopped) {
+            Some(source) if source.synced => Lookup::Absent,
+            Some(_) => Lookup::Unknown(Unknown::NotSynced),
+            None => Lookup::Unknown(Unknown::NotWatched),
+        }
+    }
+
+    /// Every object, ordered by key, without copying.
+    pub fn iter(&self) -> impl Iterator<Item = &Object<T>> {
+        self.state.within(self.view.clone())
+    }
+
+    /// Every object, ordered by key.
+    pub fn list(&self) -> Vec<Object<T>> {
+        self.iter().cloned().collect()
+    }
+
+    /// Every key, in order.
+    pub fn keys(&self) -> Vec<Key> {
+        self.iter().map(Key::from).collect()
+    }
+
+    /// The number of objects.
+    pub fn len(&self) -> usize {
+        self.state.len(&self.view)
+    }
+
+    /// Whether there are no objects. Before [`is_synced`](Self::is_synced) that says nothing
+    /// about the server.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Whether every source has delivered its first list.
+    pub fn is_synced(&self) -> bool {
+        self.state.is_synced(&self.view)
+    }
+
+    /// The objects in one namespace.
+    pub fn in_namespace(&self, namespace: &str) -> Vec<Object<T>> {
+        if namespace.is_empty() {
+            return self
+                .iter()
+                .filter(|object| object.key().namespace().is_none())
+                .cloned()
+                .collect();
+        }
+        self.state.within(self.view.clone().in_namespace(namespace)).cloned().collect()
+    }
+
+    /// The objects whose labels match. It looks at the header of every object.
+    pub fn matching(&self, selector: &Selector) -> Vec<Object<T>> {
+        let matches = |object: &&Object<T>| selector.matches(|name| object.header().label(name));
+        self.iter().filter(matches).cloned().collect()
+    }
+
+    /// The objects in the owner's cluster that name it as an owner.
+    pub fn owned_by<O>(&self, owner: &Object<O>) -> Vec<Object<T>> {
+        let mut owned = self.owned_by_uid(owner.header().uid().unwrap_or(""));
+        let cluster = self.view.qualify(owner.key().clone());
+        owned.retain(|object| object.key().cluster() == cluster.cluster());
+        owned
+    }
+
+    /// The objects that name this uid as an owner.
+    pub fn owned_by_uid(&self, uid: &str) -> Vec<Object<T>> {
+        self.state
+            .owned_by(uid)
+            .filter(|object| self.view.contains(object.key()))
+            .cloned()
+            .collect()
+    }
+
+    /// The objects here that own `owned`: those in its cluster, and in its namespace or none,
+    /// whose name and uid it gives.
+    pub fn owners_of<O>(&self, owned: &Object<O>) -> Vec<Object<T>> {
+        let (cluster, namespace) = (owned.key().cluster(), owned.key().namespace());
+        let owners = owned.header().owners().filter_map(|owner| {
+            let keys = [namespace.unwrap_or(""), ""].into_iter().map(|namespace| {
+                Key::namespaced(namespace, owner.name()).in_cluster(cluster.unwrap_or(""))
+            });
+            keys.filter_map(|key| self.get(key))
+                .find(|found| found.header().uid() == Some(owner.uid()))
+        });
+        owners.collect()
+    }
+
+    /// The same moment, for one cluster alone. Keys may then leave the cluster out.
+    #[must_use]
+    pub fn cluster(&self, name: &str) -> Self {
+        Self { view: Scope::all().in_cluster(name), ..self.clone() }
+    }
+}
+
+pub(super) fn find<T>(state: &State<T>, view: &Scope, key: Key) -> Option<Object<T>> {
+    let key = view.qualify(key);
+    state.objects.get(&key).filter(|object| view.contains(object.key())).cloned()
+}
+
+impl<T> Clone for Snapshot<T> {
+    fn clone(&self) -> Self {
+        Self { state: self.state.clone(), view: self.view.clone(), stopped: self.stopped }
+    }
+}
+
+impl<T> fmt::Debug for Snapshot<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.iter()).finish()
+    }
+}

@@ -1,0 +1,144 @@
+//! Waiting for one object to reach a state.
+
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+
+use super::{Lookup, Snapshot, Store, Unknown};
+use crate::status::stopped;
+use crate::{Error, ErrorKind, Header, Key, Object, compare_versions};
+
+/// How long a write may take to arrive before we ask whether it ever will.
+const HIDDEN_AFTER: Duration = Duration::from_millis(500);
+
+/// Each wait looks at the store's states, not at events, so it can miss a state that passes
+/// quickly. It fails at once if the key is not watched, on a lasting refusal and on a stop, and
+/// otherwise with [`ErrorKind::TimedOut`] and the reason. Each is cancel safe.
+impl<T: Send + Sync + 'static> Store<T> {
+    /// Waits until the object exists.
+    pub async fn wait_present(
+        &self,
+        key: impl Into<Key>,
+        timeout: Duration,
+    ) -> Result<Object<T>, Error> {
+        self.wait_for(key, timeout, |_| true).await
+    }
+
+    /// Waits until the object exists and `condition` holds for it.
+    pub async fn wait_for(
+        &self,
+        key: impl Into<Key>,
+        timeout: Duration,
+        mut condition: impl FnMut(&Object<T>) -> bool,
+    ) -> Result<Object<T>, Error> {
+        let key = self.view.qualify(key.into());
+        let check = |_: &Snapshot<T>, found: Lookup<T>| match found {
+            Lookup::Present(object) if condition(&object) => Some(Ok(object)),
+            _ => None,
+        };
+        self.wait(&key, timeout, check).await
+    }
+
+    /// Waits until the object is known to be absent, or has been replaced by another of its name.
+    pub async fn wait_gone(&self, key: impl Into<Key>, timeout: Duration) -> Result<(), Error> {
+        let key = self.view.qualify(key.into());
+        let mut first: Option<Header> = None;
+        let check = |_: &Snapshot<T>, found: Lookup<T>| match found {
+            Lookup::Absent => Some(Ok(())),
+            Lookup::Present(object) => {
+                let first = first.get_or_insert_with(|| object.header().clone());
+                first.is_replaced_by(object.header()).then_some(Ok(()))
+            }
+            Lookup::Unknown(_) => None,
+        };
+        self.wait(&key, timeout, check).await
+    }
+
+    /// Reads your own write: waits until the store is at least as new as `resource_version`, the
+    /// version that a write to `key` returned, and gives the object as it is then.
+    ///
+    /// `None` means that the object is not in the informer's collection: a selector hides the
+    /// write, or it has been deleted since. A hidden write causes no event, so after half a
+    /// second the server is asked, once. An object that does not decode gives its error.
+    pub async fn wait_for_version(
+        &self,
+        key: impl Into<Key>,
+        resource_version: &str,
+        timeout: Duration,
+    ) -> Result<Option<Object<T>>, Error> {
+        let key = self.view.qualify(key.into());
+        let reached = |version: Option<&str>| {
+            let order = version.and_then(|version| compare_versions(version, resource_version));
+            order.is_some_and(|order| order.is_ge())
+        };
+        let check = |snapshot: &Snapshot<T>, found: Lookup<T>| {
+            let passed = reached(snapshot.state.source_for(&key)?.resource_version());
+            match found {
+                Lookup::Present(object)
+                    if passed || reached(object.header().resource_version()) =>
+                {
+                    Some(Ok(Some(object)))
+                }
+                Lookup::Absent if passed => Some(Ok(None)),
+                Lookup::Unknown(Unknown::Undecodable(error)) if passed => Some(Err(error)),
+                _ => None,
+            }
+        };
+        tokio::select! {
+            biased;
+            answer = self.wait(&key, timeout, check) => answer,
+            true = self.is_hidden(&key) => Ok(None),
+        }
+    }
+
+    /// Whether neither the store nor, when asked, the server has the key.
+    async fn is_hidden(&self, key: &Key) -> bool {
+        sleep(HIDDEN_AFTER).await;
+        let absent = || matches!(self.lookup(key), Lookup::Absent);
+        self.hub().until(|| absent().then_some(())).await;
+        let Some(list_watch) = self.hub().list_watch_for(key) else { return false };
+        matches!(list_watch.contains(key).await, Ok(false)) && absent()
+    }
+
+    async fn wait<R>(
+        &self,
+        key: &Key,
+        limit: Duration,
+        mut check: impl FnMut(&Snapshot<T>, Lookup<T>) -> Option<Result<R, Error>>,
+    ) -> Result<R, Error> {
+        let hub = self.hub();
+        let answer = hub.until(|| {
+            let snapshot = self.snapshot();
+            check(&snapshot, snapshot.lookup(key)).or_else(|| {
+                let source = snapshot.state.source_for(key).filter(|_| self.view.contains(key));
+                match source {
+                    _ if snapshot.stopped => Some(Err(stopped(&hub.name))),
+                    Some(source) => source.refusal.clone().map(Err),
+                    None => Some(Err(Error::new(ErrorKind::Invalid, "this key is not watched"))),
+                }
+            })
+        });
+        let answer = timeout(limit, answer).await.unwrap_or_else(|_| {
+            let snapshot = self.snapshot();
+            let state = match snapshot.lookup(key) {
+                Lookup::Present(object) => {
+                    format!(
+                        "it is at version {}",
+                        object.header().resource_version().unwrap_or("?")
+                    )
+                }
+                Lookup::Absent => "it is absent".to_owned(),
+                Lookup::Unknown(Unknown::Undecodable(error)) => error.message().to_owned(),
+                Lookup::Unknown(_) => "its state is unknown".to_owned(),
+            };
+            let mut message = format!("timed out after {limit:?}: {state}");
+            let stale =
+                snapshot.state.source_for(key).filter(|source| source.stale_since.is_some());
+            if let Some(source) = stale {
+                message = format!("{message}, and {}", source.explain("is not live").message());
+            }
+            Err(Error::new(ErrorKind::TimedOut, message))
+        });
+        answer.map_err(|error| error.with_key(key).during("wait for", &*hub.name))
+    }
+}

@@ -1,0 +1,150 @@
+//! Logs and metrics. Without the `metrics` feature the meters compile to nothing.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use self::facade::{Counter, Gauge, counter, gauge};
+use crate::store::State;
+use crate::{ErrorKind, Event, SourceStatus};
+
+#[cfg(feature = "metrics")]
+mod facade {
+    pub(super) use metrics::{Counter, Gauge};
+
+    pub(super) fn counter(name: &'static str, labels: &[(&'static str, &str)]) -> Counter {
+        let labels = labels.iter().map(|(key, value)| metrics::Label::new(*key, value.to_string()));
+        metrics::counter!(name, labels.collect::<Vec<_>>())
+    }
+
+    pub(super) fn gauge(name: &'static str, informer: &str) -> Gauge {
+        metrics::gauge!(name, "informer" => informer.to_owned())
+    }
+}
+
+#[cfg(not(feature = "metrics"))]
+mod facade {
+    #[derive(Clone)]
+    pub(super) struct Gauge;
+    pub(super) struct Counter;
+
+    impl Counter {
+        pub(super) fn increment(&self, _: u64) {}
+    }
+
+    impl Gauge {
+        pub(super) fn increment(&self, _: f64) {}
+    }
+
+    pub(super) fn counter(_: &'static str, _: &[(&'static str, &str)]) -> Counter {
+        Counter
+    }
+
+    pub(super) fn gauge(_: &'static str, _: &str) -> Gauge {
+        Gauge
+    }
+}
+
+/// One holder's share of a gauge. Holders with the same name add up, and take their share with
+/// them when dropped.
+pub(crate) struct Level {
+    gauge: Gauge,
+    share: AtomicUsize,
+}
+
+impl Level {
+    fn new(gauge: Gauge) -> Self {
+        // Shows the gauge at zero rather than not at all.
+        gauge.increment(0.0);
+        Self { gauge, share: AtomicUsize::new(0) }
+    }
+
+    pub(crate) fn set(&self, share: usize) {
+        if cfg!(feature = "metrics") {
+            let before = self.share.swap(share, Ordering::Relaxed);
+            self.gauge.increment(share as f64 - before as f64);
+        }
+    }
+}
+
+impl Drop for Level {
+    fn drop(&mut self) {
+        self.set(0);
+    }
+}
+
+/// The meters of one informer.
+pub(crate) struct Meters {
+    name: Arc<str>,
+    changes: [Counter; 3],
+    relists: Counter,
+    reconnects: Counter,
+    objects: Level,
+    undecodable: Level,
+    unsynced: Level,
+    stale: Level,
+    backlog: Gauge,
+}
+
+impl Meters {
+    pub(crate) fn new(name: Arc<str>) -> Self {
+        let informer = ("informer", &*name);
+        let level = |metric| Level::new(gauge(metric, &name));
+        Self {
+            changes: ["added", "modified", "deleted"]
+                .map(|change| counter("informer_events_total", &[informer, ("type", change)])),
+            relists: counter("informer_relists_total", &[informer]),
+            reconnects: counter("informer_reconnects_total", &[informer]),
+            objects: level("informer_objects"),
+            undecodable: level("informer_undecodable_objects"),
+            unsynced: level("informer_unsynced_sources"),
+            stale: level("informer_stale_sources"),
+            backlog: gauge("informer_backlog_events", &name),
+            name,
+        }
+    }
+
+    pub(crate) fn backlog_level(&self) -> Level {
+        Level::new(self.backlog.clone())
+    }
+
+    pub(crate) fn count_error(&self, kind: ErrorKind) {
+        let labels = [("informer", &*self.name), ("kind", kind.as_str())];
+        counter("informer_errors_total", &labels).increment(1);
+    }
+
+    /// Records the events of one change to the store. Each error is one warning.
+    pub(crate) fn record_events<T>(&self, events: &[Event<T>]) {
+        for event in events {
+            tracing::trace!(informer = &*self.name, "{event}");
+            match event {
+                Event::Added { .. } => self.changes[0].increment(1),
+                Event::Modified { .. } => self.changes[1].increment(1),
+                Event::Deleted { .. } => self.changes[2].increment(1),
+                Event::Error(error) => {
+                    tracing::warn!(informer = &*self.name, kind = error.kind().as_str(), "{error}");
+                    self.count_error(error.kind());
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub(crate) fn record_state<T>(&self, state: &State<T>) {
+        if cfg!(feature = "metrics") {
+            let sources = || state.sources.values();
+            self.objects.set(state.objects.len());
+            self.undecodable.set(state.undecodable.len());
+            self.unsynced.set(sources().filter(|source| !source.synced).count());
+            self.stale.set(sources().filter(|source| source.stale_since.is_some()).count());
+        }
+    }
+
+    pub(crate) fn record_source(&self, before: &SourceStatus, after: &SourceStatus) {
+        self.relists.increment(after.relists - before.relists);
+        self.reconnects.increment(after.reconnects - before.reconnects);
+        if before.phase != after.phase {
+            let resource_version = after.resource_version();
+            tracing::debug!(phase = ?after.phase, resource_version, "phase changed");
+        }
+    }
+}
