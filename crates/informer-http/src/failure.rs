@@ -90,7 +90,7 @@ pub(crate) fn of_connection(endpoint: &Endpoint, error: reqwest::Error) -> Failu
         (ErrorKind::Refused, Some(Doubt::Credential), message)
     } else {
         let refused = endpoint.proxy.is_some()
-            && (cause.contains("authentication") || cause.contains("credentials"));
+            && ["authorization", "authentication", "credentials"].iter().any(|w| cause.contains(w));
         let kind = if refused { ErrorKind::Refused } else { ErrorKind::Transport };
         let what = if error.is_connect() { "cannot connect to" } else { "no answer from" };
         (kind, None, format!("{what} {endpoint}: {cause}"))
@@ -132,12 +132,12 @@ fn causes<'a>(
 /// The innermost cause, in plainer words where its own would mislead.
 fn root_cause(error: &reqwest::Error) -> String {
     let texts: Vec<_> = causes(error).map(ToString::to_string).collect();
-    match texts.as_slice() {
-        [.., stage, _] if stage.contains("keep-alive") => "pings went unanswered".to_owned(),
-        [.., root] if root.contains("InvalidContentType") => {
-            "it does not speak TLS; is the URL's scheme or port wrong?".to_owned()
-        }
-        [.., root] => root.clone(),
-        [] => String::new(),
+    let mentions = |words| texts.iter().any(|text| text.contains(words));
+    if mentions("keep-alive timed out") || mentions("stream closed because of a broken pipe") {
+        "the connection closed or left a ping unanswered".to_owned()
+    } else if mentions("InvalidContentType") {
+        "it does not speak TLS; is the URL's scheme or port wrong?".to_owned()
+    } else {
+        texts.last().cloned().unwrap_or_default()
     }
 }

@@ -11,7 +11,7 @@ use informer_core::ErrorKind;
 use reqwest::{Method, Version};
 
 use super::server::{Server, answer};
-use super::{PATIENCE, fetch, get, until, watch};
+use super::{Log, PATIENCE, fetch, get, until, watch};
 use crate::client::Client;
 use crate::request::Request;
 use crate::{HttpVersion, Impersonation};
@@ -195,4 +195,62 @@ async fn http1_only_is_obeyed() {
     let mut body = client.send(watch()).await.unwrap();
     assert_eq!(body.next().await.unwrap().unwrap(), "event");
     assert_eq!(server.seen()[0].head.version, Version::HTTP_11);
+}
+
+#[tokio::test]
+async fn each_warning_is_logged_once() {
+    let (server, (log, _guard)) = (Server::https().await, Log::start());
+    let client = server.client();
+    for code in [200, 200, 404] {
+        let both = r#"299 - "a \"b\", c", 110 - "stale", 299 - "d""#;
+        let last = format!(r#"299 - "on {code}""#);
+        server.answer(move |_| answer(code, &[("warning", both), ("warning", &last)], ""));
+        _ = get(&client).await;
+    }
+    let texts = [r#"a "b", c"#, "d", "on 200", "on 404"];
+    assert_eq!(log.lines(), texts.map(|text| format!("the server warns: {text}")));
+}
+
+#[tokio::test]
+async fn dropping_the_client_closes_its_idle_connection() {
+    let server = Server::https().await;
+    let client = server.client();
+    get(&client).await.unwrap();
+    assert_eq!(server.open.load(SeqCst), 1);
+    drop(client);
+    // No timer can close it in our place: the clock stands still while a task is runnable.
+    tokio::time::pause();
+    let start = std::time::Instant::now();
+    while server.open.load(SeqCst) > 0 {
+        assert!(start.elapsed() < PATIENCE, "the connection stayed open");
+        tokio::task::yield_now().await;
+    }
+}
+
+#[tokio::test]
+async fn pings_notice_a_dead_connection_within_25_seconds() {
+    let server = Server::https().await;
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("https://{}", listener.local_addr().unwrap());
+    let client = Client::new(server.config_at(&url)).unwrap();
+    let mut sockets = None;
+    let relay = async {
+        let near = listener.accept().await.unwrap().0;
+        let far = tokio::net::TcpStream::connect(("127.0.0.1", server.port)).await.unwrap();
+        let (near, far) = sockets.insert((near, far));
+        tokio::io::copy_bidirectional(near, far).await
+    };
+    let open = async {
+        let mut body = client.send(watch()).await.unwrap();
+        assert_eq!(body.next().await.unwrap().unwrap(), "event");
+        body
+    };
+    // The relay stops here, and its sockets stay open.
+    let mut body = tokio::select! { body = open => body, end = relay => panic!("{end:?}") };
+    tokio::time::pause();
+    let end = tokio::time::timeout(Duration::from_secs(25), body.next()).await;
+    let error = end.unwrap().unwrap().unwrap_err();
+    let why = "the connection closed or left a ping unanswered";
+    assert_eq!(error.message(), format!("the answer from {url} broke off: {why}"));
+    assert!(body.next().await.is_none());
 }

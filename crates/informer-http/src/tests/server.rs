@@ -51,7 +51,7 @@ impl Authority {
 }
 
 /// With `clients`, the handshake demands a certificate from that authority.
-pub(super) fn serving(identity: &Identity, clients: Option<&Authority>) -> ServerConfig {
+fn serving(identity: &Identity, clients: Option<&Authority>) -> ServerConfig {
     let provider = tls::provider().unwrap();
     let verifier = clients.map_or_else(WebPkiClientVerifier::no_client_auth, |authority| {
         let roots = tls::roots(authority.pem().as_bytes()).unwrap().into();
@@ -193,6 +193,10 @@ impl Server {
 
     pub(super) fn present(&self, identity: &Identity) {
         *self.tls.lock() = Some(serving(identity, None));
+    }
+
+    pub(super) fn demand_certificates(&self) {
+        *self.tls.lock() = Some(serving(&self.authority.issue("127.0.0.1"), Some(&self.authority)));
     }
 
     pub(super) fn answer(&self, handler: impl Fn(&Seen) -> Answer + Send + Sync + 'static) {
