@@ -3,3 +3,5 @@
 //! `cargo xtask e2e [FILTER]` runs them. Each topic is a `#[cfg(test)]` module built on [`rig`].
 
 pub mod rig;
+#[cfg(test)]
+mod selectors;
