@@ -52,6 +52,8 @@ mod status;
 mod store;
 mod subscription;
 mod telemetry;
+#[cfg(test)]
+mod testing;
 mod version;
 
 #[doc(no_inline)]

@@ -34,6 +34,14 @@ pub(super) struct Listing<T> {
     purpose: Purpose,
     mark: u64,
     staged: BTreeMap<Key, Decoded<T>>,
+    presumed: bool,
+}
+
+impl<T> Listing<T> {
+    /// Whether it took some object for unchanged by its version alone.
+    pub(super) fn has_presumed(&self) -> bool {
+        self.presumed
+    }
 }
 
 type Decoded<T> = Result<Object<T>, Box<(Header, Error)>>;
@@ -118,13 +126,14 @@ impl<T> Contents<T> {
 
     pub(super) fn begin(&mut self, purpose: Purpose) -> Listing<T> {
         self.listings += 1;
-        Listing { purpose, mark: self.listings, staged: BTreeMap::new() }
+        Listing { purpose, mark: self.listings, staged: BTreeMap::new(), presumed: false }
     }
 
     /// Notes that the list has this item. One that we hold already is not even decoded.
     pub(super) fn stage(&mut self, listing: &mut Listing<T>, item: Item<T>) {
         if let Some(held) = self.unchanged(item.header(), listing.purpose) {
             held.mark = Some(listing.mark);
+            listing.presumed |= likeness(held.object.header(), item.header()) == Likeness::Presumed;
             listing.staged.remove(item.header().key());
         } else {
             listing.staged.insert(item.header().key().clone(), item.try_decode());
@@ -141,7 +150,7 @@ impl<T> Contents<T> {
 
     /// Makes a complete list the new contents: deletions first, then the rest, each by key.
     pub(super) fn finish(&mut self, listing: Listing<T>) {
-        let Listing { purpose, mark, staged } = listing;
+        let Listing { purpose, mark, staged, .. } = listing;
         let mut untouched: Vec<(Object<T>, bool)> = (self.held.iter())
             .map(|(key, held)| (key, held, held.mark == Some(mark)))
             .filter(|(key, _, listed)| (purpose.resync || !listed) && !staged.contains_key(*key))

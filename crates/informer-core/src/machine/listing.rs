@@ -1,5 +1,6 @@
 //! Reading a whole collection: as one stream, or in pages.
 
+use std::cmp::Ordering;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -10,6 +11,7 @@ use super::{Input, Machine, Position, Request, State};
 use crate::deadline::no_answer;
 use crate::{
     Cause, Error, ErrorKind, ListMode, ListPart, ListRequest, Settings, WatchEvent, WatchRequest,
+    compare_versions,
 };
 
 /// A server sends the initial objects back to back. One that pauses for this long has probably
@@ -201,7 +203,7 @@ impl<T> Machine<T> {
             Input::Event(WatchEvent::ListEnd(version)) => {
                 self.lister.streams = Streams::Work;
                 self.complete(stream.attempt, &version, now);
-                if self.wants_resync(now) {
+                if self.wants_list(now) {
                     return self.proceed(now);
                 }
                 stream.watching.follow_list(now);
@@ -240,9 +242,12 @@ impl<T> Machine<T> {
 
     fn complete(&mut self, attempt: Attempt<T>, version: &str, now: Instant) {
         self.status.relists += u64::from(self.status.synced);
+        // Only its end shows that a list came from a restored server, too late to distrust it.
+        let went_back = compare_versions(version, self.version()).is_some_and(Ordering::is_lt);
+        let misled = went_back && attempt.listing.has_presumed();
+        self.position = if misled { Position::Restored } else { Position::Trusted };
         self.adopt(attempt, now);
         self.status.resource_version = (!version.is_empty()).then(|| version.into());
-        self.position = Position::Trusted;
         self.lister = Lister { streams: self.lister.streams, ..Lister::new(&self.settings) };
         self.recovery.listed();
     }

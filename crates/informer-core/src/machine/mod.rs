@@ -154,11 +154,7 @@ impl<T> Machine<T> {
             (State::Paging(paging), input) => self.on_page_input(paging, input, now),
             (State::Streaming(streaming), input) => self.on_stream_input(streaming, input, now),
             (State::Watching(watching), input) => self.on_watch_input(watching, input, now),
-            (State::Checking { .. }, Input::Failed(error)) => self.fail("list", error, now),
-            (State::Checking { .. }, _) => {
-                self.position = Position::Trusted;
-                self.proceed(now);
-            }
+            (State::Checking { .. }, input) => self.on_check_input(input, now),
             (waiting @ State::Waiting { .. }, _) => self.state = waiting,
         }
     }
@@ -193,13 +189,15 @@ impl<T> Machine<T> {
     /// Demands a resync from the server. Tickets grow, and the status tells the last one served.
     pub(crate) fn handle_resync(&mut self, ticket: u64, now: Instant) {
         self.resyncs.asked = ticket;
-        match self.state {
+        match &self.state {
             // A list under way began too early to serve this ticket; another follows it.
             State::Paging(_) | State::Streaming(_) => {}
             // Asking is no way around the backoff of a server that is failing.
             State::Waiting { .. } if self.recovery.is_failing() => {}
-            State::Waiting { .. } | State::Checking { .. } | State::Watching(_) => {
-                self.proceed(now)
+            State::Waiting { .. } | State::Checking { .. } => self.proceed(now),
+            &State::Watching(watching) => {
+                self.close(&watching, now);
+                self.proceed(now);
             }
         }
     }
@@ -217,7 +215,7 @@ impl<T> Machine<T> {
 
     /// Starts whatever comes next.
     fn proceed(&mut self, now: Instant) {
-        if self.position >= Position::Lost || self.wants_resync(now) {
+        if self.wants_list(now) {
             self.start_list(now);
         } else if self.position == Position::Unchecked {
             self.request = Some(Request::Check(self.version().to_owned()));
@@ -225,6 +223,10 @@ impl<T> Machine<T> {
         } else {
             self.start_watch(now);
         }
+    }
+
+    fn wants_list(&self, now: Instant) -> bool {
+        self.position >= Position::Lost || self.wants_resync(now)
     }
 
     fn wants_resync(&self, now: Instant) -> bool {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::backoff::Backoff;
-use super::{Machine, Position, State};
+use super::{Input, Machine, Position, State};
 use crate::{Error, ErrorKind, Event};
 
 /// How long a refusal must last before waiters hear of it. A server that is starting refuses
@@ -72,6 +72,19 @@ impl<T> Machine<T> {
         self.enter(State::Waiting { until });
     }
 
+    pub(super) fn on_check_input(&mut self, input: Input<T>, now: Instant) {
+        // A server that cannot check would never be watched again. If the request itself is
+        // wrong, the watch will say so.
+        if let Input::Failed(error) = input
+            && !matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Invalid)
+        {
+            return self.fail("list", error, now);
+        }
+        self.status.heard_at = Some(now);
+        self.position = Position::Trusted;
+        self.proceed(now);
+    }
+
     pub(super) fn fail(&mut self, verb: &'static str, error: Error, now: Instant) {
         let error = error.during(verb, &*self.status.name);
         let position = self.position_after(&error, verb);
@@ -84,6 +97,7 @@ impl<T> Machine<T> {
         let absent = error.kind() == ErrorKind::Absent;
         let was_absent = std::mem::replace(&mut self.recovery.absent, absent);
         if absent && self.optional {
+            self.recovery.refused_since = None;
             let nothing = self.attempt(now);
             self.adopt(nothing, now);
         } else {
@@ -124,7 +138,11 @@ impl<T> Machine<T> {
     fn weigh_refusal(&mut self, error: &Error, now: Instant) -> Option<Instant> {
         let verdict = match error.kind() {
             ErrorKind::Invalid => Some(now),
-            ErrorKind::Refused | ErrorKind::NotFound | ErrorKind::Absent | ErrorKind::Panicked => {
+            ErrorKind::Refused
+            | ErrorKind::NotFound
+            | ErrorKind::Absent
+            | ErrorKind::Unsupported
+            | ErrorKind::Panicked => {
                 Some(*self.recovery.refused_since.get_or_insert(now) + REFUSAL_PATIENCE)
             }
             _ => {

@@ -12,6 +12,7 @@ use crate::{Error, ErrorKind, Event, WatchEvent, WatchRequest};
 /// that has lasted this long works.
 const PROOF: Duration = Duration::from_secs(1);
 
+#[derive(Clone, Copy)]
 pub(super) struct Watching {
     started: Instant,
     timeout: Duration,
@@ -102,7 +103,7 @@ impl<T> Machine<T> {
                 self.close(&watching, now);
                 return self.fail("watch", error, now);
             }
-            Input::Ended | Input::Part(_) => return self.on_watch_end(&watching, now),
+            Input::Ended | Input::Part(_) => return self.on_watch_end(watching, now),
         }
         self.enter(State::Watching(watching));
     }
@@ -159,7 +160,7 @@ impl<T> Machine<T> {
             return self.enter(State::Watching(watching));
         }
         if watching.is_open() && !watching.timed_by_server {
-            return self.on_watch_end(&watching, now);
+            return self.on_watch_end(watching, now);
         }
         let error = if watching.is_open() {
             Error::new(ErrorKind::TimedOut, "the watch stalled: the server did not end it on time")
@@ -172,12 +173,13 @@ impl<T> Machine<T> {
         self.fail("watch", error, now);
     }
 
-    fn on_watch_end(&mut self, watching: &Watching, now: Instant) {
-        self.close(watching, now);
+    fn on_watch_end(&mut self, mut watching: Watching, now: Instant) {
+        self.close(&watching, now);
         // The slack allows for the server's clock running a little fast.
         let on_time = now + watching.timeout / 50 >= watching.ends_at();
         if on_time {
             self.status.heard_at = Some(now);
+            self.prove(&mut watching);
             // A watch from a version that the server has not reached is silent to its very end.
             if !watching.spoke {
                 self.doubt(Position::Unchecked);
@@ -191,7 +193,7 @@ impl<T> Machine<T> {
         self.pause(now);
     }
 
-    fn close(&mut self, watching: &Watching, now: Instant) {
+    pub(super) fn close(&mut self, watching: &Watching, now: Instant) {
         if let Some(opened) = watching.opened {
             self.recovery.watched(opened, now);
         }
