@@ -37,6 +37,11 @@ pub fn error_from_response(code: u16, body: &[u8]) -> Error {
     classify(Some(code), body)
 }
 
+/// The error for a `Status` that came inside a successful answer, as in a watch's ERROR event.
+pub(crate) fn error_from_status(status: &[u8]) -> Error {
+    classify(None, status)
+}
+
 fn classify(code: Option<u16>, body: &[u8]) -> Error {
     let status: Status = serde_json::from_slice(body).unwrap_or_default();
     let code = code.or(status.code);

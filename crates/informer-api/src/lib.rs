@@ -1,10 +1,34 @@
-//! The Kubernetes API with no transport.
+//! The Kubernetes API with no transport: resources, decoding, discovery and the [`Factory`] of
+//! shared informers.
+//!
+//! Programs use this crate through `informer-http`, and tests through `informer-fake`; both
+//! re-export what is needed. Code that takes a `Factory` runs unchanged on either:
+//!
+//! ```
+//! use informer_api::{Factory, Resource};
+//! use informer_core::Error;
+//!
+//! async fn count_nodes(factory: &Factory) -> Result<usize, Error> {
+//!     let nodes = factory.informer(Resource::<()>::new("v1", "nodes").metadata_only());
+//!     nodes.synced().await?;
+//!     Ok(nodes.store().len())
+//! }
+//! ```
+//!
+//! A transport of your own implements the backend traits and joins them in a [`Connection`].
 
+mod backend;
+mod decode;
 mod discovery;
+mod factory;
 mod failure;
+mod resource;
 
+pub use backend::{Body, Collection, ReadBackend};
 pub use discovery::{
     ApiGroup, ApiResource, Catalog, Discovery, DiscoveryBackend, DiscoveryRequest, GroupVersion,
     ResourceScope,
 };
+pub use factory::{Connection, Factory};
 pub use failure::error_from_response;
+pub use resource::{Metadata, NamespaceSet, Resource};

@@ -1,8 +1,26 @@
 //! Shared informers for real Kubernetes clusters.
+//!
+//! [`connect`] finds the cluster as kubectl does and returns a [`Factory`]. Ask it for a
+//! [`Resource`], and get an [`Informer`]: a cache that stays true and handlers that hear every
+//! change. Everything that a program needs is re-exported here.
+//!
+//! ```no_run
+//! use informer_http::{Error, Resource};
+//!
+//! # async fn run() -> Result<(), Error> {
+//! let factory = informer_http::connect().await?;
+//! let pods = factory.informer(Resource::<serde_json::Value>::new("v1", "pods").namespace("shop"));
+//! pods.on_deleted(|pod| println!("{} is gone", pod.key()));
+//! pods.synced().await?;
+//! println!("{} pods", pods.store().len());
+//! # Ok(())
+//! # }
+//! ```
 
-#[allow(dead_code)]
+mod backend;
 mod client;
 mod config;
+mod connect;
 mod document;
 mod endpoint;
 mod environment;
@@ -15,7 +33,6 @@ mod material;
 mod plugin;
 mod pool;
 mod proxy;
-#[allow(dead_code)]
 mod request;
 mod session;
 #[cfg(test)]
@@ -24,4 +41,7 @@ mod tls;
 mod warnings;
 
 pub use config::{Config, HttpVersion, Impersonation};
+pub use connect::connect;
+pub use informer_api::*;
+pub use informer_core::*;
 pub use kubeconfig::Kubeconfig;

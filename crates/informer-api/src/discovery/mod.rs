@@ -91,7 +91,6 @@ impl Discovery {
     /// Asks the server, never the catalog, whether it serves a resource. `true` takes one small
     /// request. `false` means confirmed gone, by two looks a second apart. Any doubt is an error,
     /// and never of the kind `NotFound`.
-    #[cfg_attr(not(test), allow(dead_code))]
     pub(crate) async fn serves(&self, api_version: &str, plural: &str) -> Result<bool, Error> {
         fetch::serves(&*self.0.backend, api_version, plural).await
     }

@@ -1,0 +1,123 @@
+//! Cuts a body into JSON values, holding one at a time.
+
+use bytes::{Buf, Bytes};
+use futures_util::StreamExt;
+use informer_core::{Error, ErrorKind};
+use memchr::memchr;
+
+use super::scan::{Extent, compact};
+use crate::{Body, error_from_response};
+
+pub(super) struct Frames {
+    body: Body,
+    chunk: Bytes,
+    limit: usize,
+}
+
+impl Frames {
+    pub(super) fn new(body: Body, limit: usize) -> Self {
+        Self { body: body.fuse().boxed(), chunk: Bytes::new(), limit }
+    }
+
+    /// Makes sure that an answer starts like JSON, and is not, say, a proxy's login page.
+    pub(super) async fn expect_json(&mut self) -> Result<(), Error> {
+        if self.peek().await?.is_none_or(|byte| byte == b'{') {
+            return Ok(());
+        }
+        let page = if self.chunk.starts_with(b"<") { &self.chunk[..] } else { b"it is not shown" };
+        let message =
+            format!("the answer is not JSON: {}", error_from_response(200, page).message());
+        Err(Error::new(ErrorKind::Undecodable, message).with_code(200))
+    }
+
+    /// The next byte that is not white space, or `None` at the end of the body.
+    pub(super) async fn peek(&mut self) -> Result<Option<u8>, Error> {
+        let mut skipped = 0;
+        loop {
+            let blank = self.chunk.len() - self.chunk.trim_ascii_start().len();
+            self.chunk.advance(blank);
+            skipped += blank;
+            self.check_size(skipped)?;
+            if let Some(byte) = self.chunk.first() {
+                return Ok(Some(*byte));
+            }
+            match self.body.next().await {
+                Some(chunk) => self.chunk = chunk?,
+                None => return Ok(None),
+            }
+        }
+    }
+
+    /// Steps over `byte` if it comes next.
+    pub(super) async fn eat(&mut self, byte: u8) -> Result<bool, Error> {
+        let found = self.peek().await?.ok_or_else(cut)? == byte;
+        self.chunk.advance(usize::from(found));
+        Ok(found)
+    }
+
+    pub(super) async fn expect(&mut self, byte: u8) -> Result<(), Error> {
+        if self.eat(byte).await? { Ok(()) } else { Err(malformed()) }
+    }
+
+    /// The next value, with no line breaks in it. One that lies within a chunk is not copied.
+    pub(super) async fn value(&mut self, layout: Lines) -> Result<Bytes, Error> {
+        self.peek().await?.ok_or_else(cut)?;
+        let mut extent = Extent::default();
+        let mut gathered = Vec::new();
+        let mut indented = false;
+        let value = loop {
+            let end = extent.feed(&self.chunk);
+            let piece = self.chunk.split_to(end.unwrap_or(self.chunk.len()));
+            self.check_size(gathered.len() + piece.len())?;
+            if !indented && let Some(at) = memchr(b'\n', &piece) {
+                // Indented JSON breaks its line right after the opening bracket. Any other break
+                // means a damaged event, whose brackets might never close.
+                if layout == Lines::OneEach && gathered.len() + at > "{\r".len() {
+                    return Err(malformed());
+                }
+                indented = true;
+            }
+            if end.is_some() && gathered.is_empty() {
+                break piece;
+            }
+            gathered.extend_from_slice(&piece);
+            if end.is_some() {
+                break gathered.into();
+            }
+            self.chunk = self.body.next().await.ok_or_else(cut)??;
+        };
+        match value.is_empty() {
+            true => Err(malformed()),
+            false if indented => Ok(compact(&value).into()),
+            false => Ok(value),
+        }
+    }
+
+    fn check_size(&self, size: usize) -> Result<(), Error> {
+        if size <= self.limit {
+            return Ok(());
+        }
+        let message = format!(
+            "an object is larger than the limit of {} bytes; if that is genuine, raise \
+             `Factory::object_size_limit`",
+            self.limit
+        );
+        Err(Error::new(ErrorKind::Undecodable, message))
+    }
+}
+
+/// Whether line breaks separate the values of a body.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Lines {
+    OneEach,
+    Free,
+}
+
+fn cut() -> Error {
+    Error::new(ErrorKind::Transport, "the answer was cut short")
+}
+
+/// The text is left out, since it may be part of a secret.
+pub(super) fn malformed() -> Error {
+    Error::new(ErrorKind::Undecodable, "the server sent malformed JSON")
+}

@@ -1,0 +1,88 @@
+//! From one object's JSON to an item that is decoded only if it is needed.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use informer_core::{Error, ErrorKind, Item};
+
+use super::Decoder;
+use super::outline::Outline;
+
+/// How the objects of one resource are read.
+pub(crate) struct Reading<T> {
+    pub(crate) decoder: Decoder<T>,
+    pub(crate) keep_managed_fields: bool,
+    /// Each key takes its cluster from kcp's annotation.
+    pub(crate) logical_clusters: bool,
+    pub(crate) size_limit: usize,
+}
+
+/// A list's word on the type of its items, as JSON members that end in a comma. Built-in items
+/// lack them, and must look the same as in a watch.
+#[derive(Clone, Default)]
+pub(super) struct ItemType {
+    pub(super) kind: Option<Arc<str>>,
+    pub(super) api_version: Option<Arc<str>>,
+}
+
+impl<T: Send + 'static> Reading<T> {
+    /// Fails only for an object that has no key. `outline` is of a part of `frame`.
+    pub(super) fn item(
+        &self,
+        frame: &Bytes,
+        outline: &Outline<'_>,
+        item_type: &ItemType,
+    ) -> Result<Item<T>, Error> {
+        let mut key = outline.key()?;
+        if self.logical_clusters {
+            let cluster = outline.annotations()?.logical_cluster.filter(|name| !name.is_empty());
+            let unplaced =
+                || Error::new(ErrorKind::Undecodable, "it has no kcp.io/cluster annotation");
+            key = key.in_cluster(&cluster.ok_or_else(|| unplaced().with_key(&key))?);
+        }
+        let header = match outline.header(key) {
+            (header, None) => header,
+            (header, Some(fault)) => return Ok(Item::undecodable(header, fault)),
+        };
+        let edit = Edit {
+            span: outline.span.clone(),
+            cut: outline.managed_fields.clone().filter(|_| !self.keep_managed_fields),
+            add: [
+                item_type.kind.clone().filter(|_| !outline.has_kind),
+                item_type.api_version.clone().filter(|_| !outline.has_api_version),
+            ],
+        };
+        let (frame, decoder) = (frame.clone(), self.decoder.clone());
+        Ok(Item::lazy(header, move || decoder.decode(&edit.apply(&frame))))
+    }
+}
+
+/// Takes an object out of its frame, with a member cut and others added at the front.
+struct Edit {
+    span: Range<usize>,
+    cut: Option<Range<usize>>,
+    add: [Option<Arc<str>>; 2],
+}
+
+impl Edit {
+    fn apply<'a>(&self, frame: &'a [u8]) -> Cow<'a, [u8]> {
+        let Range { start, end } = self.span;
+        if self.cut.is_none() && self.add.iter().all(Option::is_none) {
+            return Cow::Borrowed(&frame[start..end]);
+        }
+        let (mut before, mut after) = (&frame[start + 1..end], &b""[..]);
+        if let Some(cut) = &self.cut {
+            before = frame[start + 1..cut.start].trim_ascii_end();
+            after = frame[cut.end..end].trim_ascii_start();
+            // One comma goes with the member: the one after it, or else the one before.
+            match after.strip_prefix(b",") {
+                Some(rest) => after = rest,
+                None => before = before.strip_suffix(b",").unwrap_or(before),
+            }
+        }
+        let [kind, api_version] = self.add.each_ref().map(|member| member.as_deref().unwrap_or(""));
+        Cow::Owned([b"{", kind.as_bytes(), api_version.as_bytes(), before, after].concat())
+    }
+}

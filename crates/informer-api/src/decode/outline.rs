@@ -1,0 +1,160 @@
+//! One pass over an object's JSON, which finds its header and what to cut or add.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use informer_core::{Error, ErrorKind, Header, Key, Owner};
+use serde::Deserialize;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use super::scan::Cursor;
+
+/// Where the parts of one object lie. Each slice is a JSON value as written.
+#[derive(Default)]
+pub(super) struct Outline<'a> {
+    pub(super) span: Range<usize>,
+    pub(super) has_kind: bool,
+    pub(super) has_api_version: bool,
+    /// The whole member, from its name to the end of its value.
+    pub(super) managed_fields: Option<Range<usize>>,
+    /// Leaves out what differs between a list and a watch, and the order of members.
+    fingerprint: u64,
+    name: Option<&'a [u8]>,
+    namespace: Option<&'a [u8]>,
+    uid: Option<&'a [u8]>,
+    resource_version: Option<&'a [u8]>,
+    generation: Option<&'a [u8]>,
+    labels: Option<&'a [u8]>,
+    annotations: Option<&'a [u8]>,
+    owners: Option<&'a [u8]>,
+    deletion: Option<&'a [u8]>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct OwnerReference<'a> {
+    #[serde(borrow)]
+    api_version: Cow<'a, str>,
+    #[serde(borrow)]
+    kind: Cow<'a, str>,
+    #[serde(borrow)]
+    name: Cow<'a, str>,
+    #[serde(borrow)]
+    uid: Cow<'a, str>,
+    controller: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+pub(super) struct Annotations {
+    #[serde(rename = "k8s.io/initial-events-end")]
+    pub(super) initial_events_end: Option<String>,
+    #[serde(rename = "kcp.io/cluster")]
+    pub(super) logical_cluster: Option<String>,
+}
+
+impl<'a> Outline<'a> {
+    /// Steps over the value at the cursor. One that is no object has an empty outline.
+    pub(super) fn scan(cursor: &mut Cursor<'a>) -> Option<Self> {
+        let mut outline = Self::default();
+        let is_object = cursor.peek()? == b'{';
+        let start = cursor.at;
+        if is_object {
+            cursor.members(|cursor, name, _| outline.scan_member(cursor, name))?;
+        } else {
+            cursor.value()?;
+        }
+        outline.span = start..cursor.at;
+        Some(outline)
+    }
+
+    fn scan_member(&mut self, cursor: &mut Cursor<'a>, name: &[u8]) -> Option<()> {
+        if name == b"metadata" && cursor.peek()? == b'{' {
+            return cursor.members(|cursor, name, start| self.scan_metadata(cursor, name, start));
+        }
+        let value = cursor.value()?;
+        match name {
+            b"kind" => self.has_kind = true,
+            b"apiVersion" => self.has_api_version = true,
+            _ => self.mix(xxh3_64(name), value),
+        }
+        Some(())
+    }
+
+    fn scan_metadata(&mut self, cursor: &mut Cursor<'a>, name: &[u8], start: usize) -> Option<()> {
+        let value = cursor.value()?;
+        if name == b"managedFields" {
+            self.managed_fields = Some(start..cursor.at);
+            return Some(());
+        }
+        self.mix(!xxh3_64(name), value);
+        let field = match name {
+            b"name" => &mut self.name,
+            b"namespace" => &mut self.namespace,
+            b"uid" => &mut self.uid,
+            b"resourceVersion" => &mut self.resource_version,
+            b"generation" => &mut self.generation,
+            b"labels" => &mut self.labels,
+            b"annotations" => &mut self.annotations,
+            b"ownerReferences" => &mut self.owners,
+            b"deletionTimestamp" => &mut self.deletion,
+            _ => return Some(()),
+        };
+        *field = (value != b"null").then_some(value);
+        Some(())
+    }
+
+    fn mix(&mut self, seed: u64, value: &[u8]) {
+        self.fingerprint = self.fingerprint.wrapping_add(xxh3_64_with_seed(value, seed));
+    }
+
+    pub(super) fn resource_version(&self) -> Result<String, Error> {
+        field("resourceVersion", self.resource_version)
+    }
+
+    pub(super) fn annotations(&self) -> Result<Annotations, Error> {
+        field("annotations", self.annotations)
+    }
+
+    pub(super) fn key(&self) -> Result<Key, Error> {
+        let name: String = field("name", self.name)?;
+        if name.is_empty() {
+            return Err(Error::new(ErrorKind::Undecodable, "an object has no metadata.name"));
+        }
+        Ok(Key::namespaced(&field::<String>("namespace", self.namespace)?, &name))
+    }
+
+    /// The header, as far as it can be read, and the first fault in it.
+    pub(super) fn header(&self, key: Key) -> (Header, Option<Error>) {
+        fn keep<V: Default>(value: Result<V, Error>, fault: &mut Option<Error>) -> V {
+            value.map_err(|error| _ = fault.get_or_insert(error)).unwrap_or_default()
+        }
+        let mut fault = None;
+        let labels: BTreeMap<String, String> = keep(field("labels", self.labels), &mut fault);
+        let owners: Vec<OwnerReference<'_>> =
+            keep(field("ownerReferences", self.owners), &mut fault);
+        let owners = owners.iter().map(|reference| {
+            let OwnerReference { api_version, kind, name, uid, controller } = reference;
+            let owner = Owner::new(api_version, kind, name, uid);
+            if *controller == Some(true) { owner.controlling() } else { owner }
+        });
+        let mut header = Header::new(key)
+            .with_uid(keep(field::<String>("uid", self.uid), &mut fault))
+            .with_resource_version(keep(self.resource_version(), &mut fault))
+            .with_fingerprint(self.fingerprint)
+            .with_labels(labels)
+            .with_owners(owners);
+        if let Some(generation) = keep(field("generation", self.generation), &mut fault) {
+            header = header.with_generation(generation);
+        }
+        if self.deletion.is_some() {
+            header = header.with_deletion_mark();
+        }
+        (header, fault)
+    }
+}
+
+fn field<'a, V: Default + Deserialize<'a>>(name: &str, json: Option<&'a [u8]>) -> Result<V, Error> {
+    json.map_or(Ok(V::default()), serde_json::from_slice)
+        .map_err(|_| Error::new(ErrorKind::Undecodable, format!("metadata.{name} is malformed")))
+}

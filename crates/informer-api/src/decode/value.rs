@@ -1,0 +1,82 @@
+//! From one object's JSON to the value that the user asked for.
+
+use std::any::TypeId;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use informer_core::{Error, ErrorKind};
+use serde::de::DeserializeOwned;
+
+type Decode<T> = dyn Fn(&str) -> Result<T, Error> + Send + Sync;
+
+pub(crate) struct Decoder<T> {
+    pub(crate) id: DecoderId,
+    decode: Arc<Decode<T>>,
+}
+
+/// Equal for decoders that are known to give equal values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum DecoderId {
+    Type(TypeId),
+    /// Closures cannot be compared, so each gets a number of its own.
+    Closure(u64),
+}
+
+impl<T: 'static> Decoder<T> {
+    pub(crate) fn serde() -> Self
+    where
+        T: DeserializeOwned,
+    {
+        Self { id: DecoderId::Type(TypeId::of::<T>()), decode: Arc::new(from_json) }
+    }
+
+    pub(crate) fn map<U>(self, transform: impl Fn(T) -> U + Send + Sync + 'static) -> Decoder<U> {
+        static CLOSURES: AtomicU64 = AtomicU64::new(0);
+        Decoder {
+            id: DecoderId::Closure(CLOSURES.fetch_add(1, Ordering::Relaxed)),
+            decode: Arc::new(move |json| (self.decode)(json).map(&transform)),
+        }
+    }
+
+    pub(super) fn decode(&self, json: &[u8]) -> Result<T, Error> {
+        let not_text = |_| Error::new(ErrorKind::Undecodable, "the object is not valid UTF-8");
+        (self.decode)(std::str::from_utf8(json).map_err(not_text)?)
+    }
+}
+
+impl<T> Clone for Decoder<T> {
+    fn clone(&self) -> Self {
+        Self { id: self.id, decode: self.decode.clone() }
+    }
+}
+
+/// Decodes an object. An error names the field and what was expected, but never the value.
+pub(crate) fn from_json<T: DeserializeOwned>(json: &str) -> Result<T, Error> {
+    serde_json::from_str(json).map_err(|error| {
+        // Tracking the path is slow, so only an object that has failed is decoded that way.
+        let again =
+            serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(json));
+        let path = again.err().map(|error| error.path().to_string()).filter(|path| path != ".");
+        let place = path.map(|path| format!(" at {path}")).unwrap_or_default();
+        let wanted = std::any::type_name::<T>();
+        let message = format!("it does not fit {wanted}{place}: {}", without_value(&error));
+        Error::new(ErrorKind::Undecodable, message)
+    })
+}
+
+/// serde quotes the value that did not fit, and that may be a secret.
+fn without_value(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    let text = text.rsplit_once(" at line ").map_or(&*text, |(text, _)| text);
+    let harmless = ["missing field", "duplicate field", "unknown field", "data did not match"];
+    if !error.is_data() || harmless.iter().any(|start| text.starts_with(start)) {
+        return text.to_owned();
+    }
+    let quoting = ["invalid type", "invalid value", "invalid length", "unknown variant"];
+    match (quoting.iter().find(|start| text.starts_with(**start)), text.rsplit_once(", expected "))
+    {
+        (Some(fault), Some((_, expected))) => format!("{fault}, expected {expected}"),
+        // A type's own message can quote anything.
+        _ => "the type refused the value".to_owned(),
+    }
+}

@@ -1,0 +1,62 @@
+//! Reads a watch's body one event at a time.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::{Stream, stream};
+use informer_core::{Error, ErrorKind, WatchEvent};
+
+use super::frames::{Frames, Lines, malformed};
+use super::item::{ItemType, Reading};
+use super::outline::Outline;
+use super::scan::Cursor;
+use crate::Body;
+use crate::failure::error_from_status;
+
+pub(crate) fn events<T: Send + 'static>(
+    body: Body,
+    reading: Arc<Reading<T>>,
+) -> impl Stream<Item = Result<WatchEvent<T>, Error>> + Send + 'static {
+    let start = (Frames::new(body, reading.size_limit), reading, true);
+    stream::try_unfold(start, |(mut frames, reading, is_first)| async move {
+        if is_first {
+            frames.expect_json().await?;
+        }
+        match frames.peek().await? {
+            None => Ok(None),
+            Some(b'{') => {
+                let event = event(&frames.value(Lines::OneEach).await?, &reading)?;
+                Ok(Some((event, (frames, reading, false))))
+            }
+            Some(_) => Err(malformed()),
+        }
+    })
+}
+
+fn event<T: Send + 'static>(frame: &Bytes, reading: &Reading<T>) -> Result<WatchEvent<T>, Error> {
+    let (mut change, mut object, mut is_status) = (&b""[..], Outline::default(), false);
+    let members = Cursor::new(frame).members(|cursor, name, _| {
+        match name {
+            b"object" => object = Outline::scan(cursor)?,
+            b"type" => change = cursor.value()?,
+            b"kind" => is_status = cursor.value()? == br#""Status""#,
+            _ => _ = cursor.value()?,
+        }
+        Some(())
+    });
+    members.ok_or_else(malformed)?;
+    let item = || reading.item(frame, &object, &ItemType::default());
+    match change {
+        br#""ADDED""# => item().map(WatchEvent::Added),
+        br#""MODIFIED""# => item().map(WatchEvent::Modified),
+        br#""DELETED""# => item().map(WatchEvent::Deleted),
+        // A bookmark is a zero-valued object, which need not fit the user's type.
+        br#""BOOKMARK""# => match object.annotations()?.initial_events_end.as_deref() {
+            Some("true") => object.resource_version().map(WatchEvent::ListEnd),
+            _ => object.resource_version().map(WatchEvent::Bookmark),
+        },
+        br#""ERROR""# => Err(error_from_status(&frame[object.span.clone()])),
+        _ if is_status => Err(error_from_status(frame)),
+        _ => Err(Error::new(ErrorKind::Undecodable, "a watch event has no known type")),
+    }
+}

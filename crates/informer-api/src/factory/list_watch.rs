@@ -1,0 +1,153 @@
+//! One collection of one server, as a `ListWatch`.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use async_trait::async_trait;
+use futures_util::TryStreamExt;
+use informer_core::{
+    Error, ErrorKind, Key, List, ListPart, ListRequest, ListWatch, Watch, WatchRequest,
+    compare_versions,
+};
+
+use super::Connection;
+use crate::decode::{self, Reading};
+use crate::resource::field_equals;
+use crate::{Body, Collection};
+
+pub(super) struct ApiListWatch<T> {
+    pub(super) connection: Arc<Connection>,
+    pub(super) collection: Collection,
+    pub(super) reading: Arc<Reading<T>>,
+    /// Discovery has confirmed that the type is gone, and every answer since has been a 404.
+    pub(super) absent: AtomicBool,
+}
+
+impl<T: Send + Sync + 'static> ApiListWatch<T> {
+    /// Makes a request, and finds out what a 404 in answer to it means.
+    async fn request(
+        &self,
+        request: impl Future<Output = Result<Body, Error>>,
+    ) -> Result<Body, Error> {
+        let collection = &self.collection;
+        if collection.namespace() == Some("") {
+            let message = "the namespace is empty; name one, or ask for `all_namespaces()`";
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
+        let answer = request.await;
+        let was_absent = self.absent.swap(false, Ordering::Relaxed);
+        let error = match answer {
+            // kcp has no discovery across logical clusters to confirm anything with.
+            Err(error)
+                if error.kind() == ErrorKind::NotFound
+                    && collection.logical_cluster().is_none() =>
+            {
+                error
+            }
+            answer => return answer,
+        };
+        let (api_version, plural) = (collection.api_version(), collection.plural());
+        let served = match was_absent {
+            true => Ok(false),
+            false => self.connection.discovery.serves(api_version, plural).await,
+        };
+        self.absent.store(matches!(served, Ok(false)), Ordering::Relaxed);
+        let (kind, message) = match served {
+            Ok(false) => {
+                (ErrorKind::Absent, format!("the server has no {plural} in {api_version}"))
+            }
+            Ok(true) if collection.namespace().is_some() => {
+                let hint = "if this resource is in no namespace, mark it `cluster_scoped()`";
+                (ErrorKind::NotFound, format!("{}; {hint}", error.message()))
+            }
+            Ok(true) | Err(_) => return Err(error),
+        };
+        Err(Error::new(kind, message).with_code(404).with_source(error))
+    }
+
+    /// The current version of `collection`, and whether it may hold anything.
+    async fn probe(&self, collection: Collection) -> Result<(String, bool), Error> {
+        let body =
+            self.request(self.connection.reads.probe(&collection.with_metadata_only())).await?;
+        let mut list = decode::list(body, self.reading.clone());
+        let mut has_items = false;
+        while let Some(part) = list.try_next().await? {
+            if let ListPart::End { resource_version, next_page } = part {
+                let has_more = next_page.is_some_and(|token| !token.is_empty());
+                return Ok((resource_version, has_items || has_more));
+            }
+            has_items = true;
+        }
+        Err(Error::new(ErrorKind::Transport, "the answer ended before the list did"))
+    }
+}
+
+/// Tells a server without streaming lists from one that has failed.
+fn note_lack_of_streaming(connection: &Connection, error: Error) -> Error {
+    // Old servers name the parameter. With an old etcd, new ones fail after accepting the watch.
+    let signs = ["sendInitialEvents", "resourceVersionMatch", "RequestWatchProgress"];
+    if error.kind() == ErrorKind::Refused
+        || !signs.iter().any(|sign| error.message().contains(sign))
+    {
+        return error;
+    }
+    connection.lacks_streaming.store(true, Ordering::Relaxed);
+    error.with_kind(ErrorKind::Unsupported)
+}
+
+#[async_trait]
+impl<T: Send + Sync + 'static> ListWatch for ApiListWatch<T> {
+    type Value = T;
+
+    async fn list(&self, request: ListRequest) -> Result<List<T>, Error> {
+        if request.page_token().is_none() {
+            self.connection.pace_list().await;
+        }
+        let body = self.request(self.connection.reads.list(&self.collection, request)).await?;
+        Ok(decode::list(body, self.reading.clone()))
+    }
+
+    async fn watch(&self, request: WatchRequest) -> Result<Watch<T>, Error> {
+        let body = self.request(self.connection.reads.watch(&self.collection, request)).await?;
+        Ok(Watch::new(decode::events(body, self.reading.clone())).timed_by_server())
+    }
+
+    async fn stream_list(&self, request: WatchRequest) -> Result<Watch<T>, Error> {
+        let connection = self.connection.clone();
+        let known_to_lack = || connection.lacks_streaming.load(Ordering::Relaxed);
+        if !known_to_lack() {
+            connection.pace_list().await;
+        }
+        if known_to_lack() {
+            return Err(Error::new(ErrorKind::Unsupported, "the server has no streaming lists"));
+        }
+        let body = self.request(connection.reads.stream_list(&self.collection, request)).await;
+        let note = move |error| note_lack_of_streaming(&connection, error);
+        let events = decode::events(body.map_err(&note)?, self.reading.clone());
+        Ok(Watch::new(events.map_err(note)).timed_by_server())
+    }
+
+    /// Compares with a consistent list. Asking for a list "not older than" our version would be
+    /// shorter, but a watch cache that lags refuses that for versions that are perfectly good.
+    async fn check_version(&self, ours: &str) -> Result<(), Error> {
+        let (theirs, _) = self.probe(self.collection.clone()).await?;
+        if compare_versions(ours, &theirs).is_some_and(|order| order.is_gt()) {
+            let message =
+                format!("the server went back from version {ours} to {theirs}, as after a restore");
+            return Err(Error::new(ErrorKind::VersionTooNew, message));
+        }
+        Ok(())
+    }
+
+    async fn contains(&self, key: &Key) -> Result<bool, Error> {
+        let mut one =
+            self.collection.clone().with_field_selector(&field_equals("metadata.name", key.name()));
+        if let Some(namespace) = key.namespace() {
+            one = one.with_namespace(namespace);
+        }
+        if let Some(cluster) = key.cluster().filter(|_| self.reading.logical_clusters) {
+            one = one.with_logical_cluster(cluster);
+        }
+        Ok(self.probe(one).await?.1)
+    }
+}

@@ -1,0 +1,215 @@
+//! Hands out one shared informer for each resource, type and selection.
+
+mod connection;
+mod list_watch;
+mod sources;
+mod sync;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use informer_core::{AnyInformer, Error, Informer, Resync, Settings};
+use parking_lot::Mutex;
+
+pub use self::connection::Connection;
+use crate::decode::{DecoderId, Reading};
+use crate::resource::{Namespaces, Selection, Spec};
+use crate::{Discovery, NamespaceSet, Resource};
+
+/// etcd takes 1.5 MiB by default, and JSON escaping can make that six times as large.
+const OBJECT_SIZE_LIMIT: usize = 32 << 20;
+
+/// Hands out informers for a cluster. Requests that would hold the same data share one.
+///
+/// Get one from `informer_http::connect()`, or in a test from `informer_fake::FakeCluster`.
+///
+/// It is a cheap clone. The methods that set a default return a handle with that default, which
+/// shares its informers with the one that it came from. Its informers run for as long as any
+/// handle exists, and after that for as long as anything else needs them.
+#[derive(Clone)]
+pub struct Factory {
+    members: Arc<[Member]>,
+    informers: Arc<Mutex<HashMap<Identity, AnyInformer>>>,
+    selection: Selection,
+    settings: Settings,
+    object_size_limit: usize,
+}
+
+/// One server behind a factory.
+#[derive(Clone)]
+struct Member {
+    /// What its keys are prefixed with, empty for nothing.
+    cluster: Arc<str>,
+    connection: Arc<Connection>,
+}
+
+/// Equal for requests that would hold the same data.
+type Identity = (Spec, DecoderId);
+
+impl Factory {
+    /// A factory on a transport of your own.
+    pub fn new(connection: Connection) -> Self {
+        Self {
+            members: [Member { cluster: "".into(), connection: Arc::new(connection) }].into(),
+            informers: Arc::default(),
+            selection: Selection::default(),
+            settings: Settings::default(),
+            object_size_limit: OBJECT_SIZE_LIMIT,
+        }
+    }
+
+    /// Sets the namespace of every resource that names none itself.
+    #[must_use]
+    pub fn namespace(self, namespace: impl Into<String>) -> Self {
+        self.namespaces([namespace])
+    }
+
+    /// Sets the namespaces of every resource that names none itself.
+    #[must_use]
+    pub fn namespaces(mut self, namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.selection.namespaces = Some(Namespaces::fixed(namespaces));
+        self
+    }
+
+    /// Makes every resource that names no namespace itself follow this set.
+    #[must_use]
+    pub fn namespace_set(mut self, set: &NamespaceSet) -> Self {
+        self.selection.namespaces = Some(Namespaces::Changing(set.clone()));
+        self
+    }
+
+    /// Adds a label selector that every resource must match, beside its own.
+    #[must_use]
+    pub fn labels(mut self, selector: impl fmt::Display) -> Self {
+        self.selection.add_labels(selector.to_string());
+        self
+    }
+
+    /// Adds a field selector that every resource must match, beside its own.
+    #[must_use]
+    pub fn fields(mut self, selector: &str) -> Self {
+        self.selection.add_fields(selector);
+        self
+    }
+
+    /// Sets how new informers list, wait and retry. One that runs already keeps its settings,
+    /// except that the shorter resync period counts. A period set earlier on this handle stays,
+    /// unless `settings` has one for that mode.
+    #[must_use]
+    pub fn settings(mut self, settings: Settings) -> Self {
+        let earlier = periods(&self.settings).chain(periods(&settings)).collect::<Vec<_>>();
+        self.settings = settings;
+        earlier.into_iter().fold(self, |factory, (period, mode)| factory.resync_every(period, mode))
+    }
+
+    /// Short for [`Settings::resync_every`].
+    #[must_use]
+    pub fn resync_every(mut self, period: Duration, mode: Resync) -> Self {
+        self.settings = self.settings.resync_every(period, mode);
+        self
+    }
+
+    /// Sets the most bytes of JSON that new informers accept for one object or event. A larger
+    /// one fails its request, which is then retried. Default: 32 MiB.
+    #[must_use]
+    pub fn object_size_limit(mut self, bytes: usize) -> Self {
+        self.object_size_limit = bytes;
+        self
+    }
+
+    /// The informer for a resource, which is running by the time this returns. If the last one
+    /// for that resource has been stopped, this starts a new one.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
+    pub fn informer<T: Send + Sync + 'static>(&self, resource: Resource<T>) -> Informer<T> {
+        let identity = self.identity(&resource);
+        let mut informers = self.informers.lock();
+        let running = informers.get(&identity).filter(|informer| !informer.is_stopped());
+        if let Some(informer) = running.and_then(AnyInformer::downcast) {
+            periods(&self.settings).for_each(|(period, mode)| informer.resync_every(period, mode));
+            return informer;
+        }
+        let spec = &identity.0;
+        let reading = Reading {
+            decoder: resource.decoder,
+            keep_managed_fields: spec.keep_managed_fields,
+            logical_clusters: spec.collection.logical_cluster().is_some(),
+            size_limit: self.object_size_limit,
+        };
+        let informer = sources::start(self.members.clone(), spec, reading, self.settings.clone());
+        informers.retain(|_, informer| !informer.is_stopped());
+        informers.insert(identity, informer.clone().into());
+        informer
+    }
+
+    fn identity<T>(&self, resource: &Resource<T>) -> Identity {
+        let mut selection = resource.spec.selection.within(&self.selection);
+        if resource.spec.cluster_scoped {
+            selection.namespaces = Some(Namespaces::All);
+        }
+        (Spec { selection, cluster_scoped: false, ..resource.spec.clone() }, resource.decoder.id)
+    }
+
+    /// The running informers, ordered by name.
+    pub fn informers(&self) -> Vec<AnyInformer> {
+        let mut informers: Vec<AnyInformer> = self.informers.lock().values().cloned().collect();
+        informers.retain(|informer| !informer.is_stopped());
+        informers.sort_by(|a, b| a.name().cmp(b.name()));
+        informers
+    }
+
+    /// The running informers that are synced, and those that are not.
+    pub fn informers_by_sync(&self) -> (Vec<AnyInformer>, Vec<AnyInformer>) {
+        self.informers().into_iter().partition(AnyInformer::is_synced)
+    }
+
+    /// Waits until each informer that runs now is synced or has been stopped.
+    ///
+    /// It fails as soon as one does, as [`Informer::synced`] describes, with an error that names
+    /// every source that is not synced and why. It is cancel safe.
+    pub async fn synced(&self) -> Result<(), Error> {
+        self.synced_within(Duration::MAX).await
+    }
+
+    /// Like [`synced`](Self::synced), with a time limit. It is cancel safe.
+    pub async fn synced_within(&self, timeout: Duration) -> Result<(), Error> {
+        sync::all_synced(&self.informers(), timeout).await
+    }
+
+    /// Stops the informer for a resource, for everyone who shares it. Returns whether one ran.
+    pub fn remove<T>(&self, resource: &Resource<T>) -> bool {
+        let removed = self.informers.lock().remove(&self.identity(resource));
+        removed.filter(|informer| !informer.is_stopped()).inspect(AnyInformer::stop).is_some()
+    }
+
+    /// Stops every informer, and waits until their requests are closed. The factory can still
+    /// start new ones. If this is cancelled after its first poll, they are stopped all the same.
+    pub async fn shutdown(&self) {
+        let informers =
+            self.informers.lock().drain().map(|(_, informer)| informer).collect::<Vec<_>>();
+        informers.iter().for_each(AnyInformer::stop);
+        for informer in informers {
+            informer.stopped().await;
+        }
+    }
+
+    /// What the server serves.
+    pub fn discovery(&self) -> Discovery {
+        self.members[0].connection.discovery.clone()
+    }
+}
+
+fn periods(settings: &Settings) -> impl Iterator<Item = (Duration, Resync)> {
+    let modes = [Resync::FromCache, Resync::FromServer].into_iter();
+    modes.filter_map(|mode| Some((settings.resync_period(mode)?, mode)))
+}
+
+impl fmt::Debug for Factory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Factory").field("informers", &self.informers()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,176 @@
+//! What to watch, and as which type.
+
+mod macros;
+mod metadata;
+mod namespaces;
+mod selection;
+
+use std::fmt;
+
+use serde::de::DeserializeOwned;
+
+pub use self::metadata::Metadata;
+pub(crate) use self::namespaces::Follower;
+pub use self::namespaces::NamespaceSet;
+pub(crate) use self::selection::{Namespaces, Selection, field_equals};
+use crate::decode::Decoder;
+use crate::{ApiResource, Collection, ResourceScope};
+
+/// A Kubernetes resource, which of its objects are wanted, and the type `T` that holds each.
+///
+/// `T` is anything that serde can decode: a `k8s-openapi` type, a custom resource,
+/// `serde_json::Value`, or a struct with just the fields that you need.
+///
+/// ```
+/// use informer_api::Resource;
+///
+/// #[derive(serde::Deserialize)]
+/// struct Settings { data: std::collections::BTreeMap<String, String> }
+///
+/// let settings = Resource::<Settings>::new("v1", "configmaps").namespace("shop").labels("app=web");
+/// assert_eq!(settings.plural(), "configmaps");
+/// ```
+#[must_use = "a resource does nothing until it is given to a factory"]
+pub struct Resource<T> {
+    pub(crate) spec: Spec,
+    pub(crate) decoder: Decoder<T>,
+}
+
+/// All of a resource but its type.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Spec {
+    pub(crate) collection: Collection,
+    pub(crate) selection: Selection,
+    pub(crate) cluster_scoped: bool,
+    pub(crate) keep_managed_fields: bool,
+    pub(crate) optional: bool,
+}
+
+impl<T: DeserializeOwned + 'static> Resource<T> {
+    /// A resource by its `apiVersion` and its plural name: `("v1", "pods")`,
+    /// `("apps/v1", "deployments")`. It covers the factory's namespaces, by default all.
+    pub fn new(api_version: &str, plural: &str) -> Self {
+        let spec = Spec {
+            collection: Collection::new(api_version, plural),
+            selection: Selection::default(),
+            cluster_scoped: false,
+            keep_managed_fields: false,
+            optional: false,
+        };
+        Self { spec, decoder: Decoder::serde() }
+    }
+}
+
+impl<T: DeserializeOwned + 'static> From<&ApiResource> for Resource<T> {
+    fn from(found: &ApiResource) -> Self {
+        let resource = Self::new(found.api_version(), found.plural());
+        if found.scope() == ResourceScope::Cluster { resource.cluster_scoped() } else { resource }
+    }
+}
+
+impl<T: 'static> Resource<T> {
+    /// Covers one namespace.
+    pub fn namespace(self, namespace: impl Into<String>) -> Self {
+        self.namespaces([namespace])
+    }
+
+    /// Covers these namespaces, with one watch each, so that rights in just those are enough.
+    pub fn namespaces(mut self, namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.spec.selection.namespaces = Some(Namespaces::fixed(namespaces));
+        self
+    }
+
+    /// Covers whichever namespaces the set holds, now and later.
+    pub fn namespace_set(mut self, set: &NamespaceSet) -> Self {
+        self.spec.selection.namespaces = Some(Namespaces::Changing(set.clone()));
+        self
+    }
+
+    /// Covers every namespace with one watch, whatever the factory's default.
+    pub fn all_namespaces(mut self) -> Self {
+        self.spec.selection.namespaces = Some(Namespaces::All);
+        self
+    }
+
+    /// Says that the objects are in no namespace, as nodes are, so that any namespace set here or
+    /// on the factory is ignored. `builtin!`, `custom!` and discovery know this already.
+    pub fn cluster_scoped(mut self) -> Self {
+        self.spec.cluster_scoped = true;
+        self
+    }
+
+    /// Keeps only the objects of this name.
+    pub fn name(self, name: &str) -> Self {
+        self.fields(&field_equals("metadata.name", name))
+    }
+
+    /// Keeps only the objects that match a label selector, given as text or as a
+    /// [`Selector`](informer_core::Selector). Several calls must all match.
+    ///
+    /// The server reports an object that stops matching exactly like a deletion.
+    pub fn labels(mut self, selector: impl fmt::Display) -> Self {
+        self.spec.selection.add_labels(selector.to_string());
+        self
+    }
+
+    /// Keeps only the objects that match a field selector, such as `spec.nodeName=a`. Several
+    /// calls must all match.
+    pub fn fields(mut self, selector: &str) -> Self {
+        self.spec.selection.add_fields(selector);
+        self
+    }
+
+    /// Counts as synced and empty while the type is not installed, and goes live within the
+    /// longest backoff once it is. That needs no right to read CRDs.
+    pub fn optional(mut self) -> Self {
+        self.spec.optional = true;
+        self
+    }
+
+    /// Keeps `metadata.managedFields`, which is otherwise cut before decoding.
+    pub fn keep_managed_fields(mut self) -> Self {
+        self.spec.keep_managed_fields = true;
+        self
+    }
+
+    /// Asks the server for metadata alone, in place of the type and any transform so far.
+    pub fn metadata_only(mut self) -> Resource<Metadata> {
+        self.spec.collection = self.spec.collection.with_metadata_only();
+        self.decode_as()
+    }
+
+    /// The same objects as another type, in place of the type and any transform so far.
+    pub fn decode_as<U: DeserializeOwned + 'static>(self) -> Resource<U> {
+        Resource { spec: self.spec, decoder: Decoder::serde() }
+    }
+
+    /// Caches what `transform` makes of each value. The key and header are kept beside it.
+    ///
+    /// It runs on the way in and must be brief; a panic in it is that object's error. Closures
+    /// cannot be compared, so only clones of the result share an informer.
+    pub fn transform<U>(self, transform: impl Fn(T) -> U + Send + Sync + 'static) -> Resource<U> {
+        Resource { spec: self.spec, decoder: self.decoder.map(transform) }
+    }
+
+    /// The group and version, such as `apps/v1`, or `v1` for the core group.
+    pub fn api_version(&self) -> &str {
+        self.spec.collection.api_version()
+    }
+
+    /// The resource's name in URLs, such as `deployments`.
+    pub fn plural(&self) -> &str {
+        self.spec.collection.plural()
+    }
+}
+
+impl<T> Clone for Resource<T> {
+    fn clone(&self) -> Self {
+        Self { spec: self.spec.clone(), decoder: self.decoder.clone() }
+    }
+}
+
+impl<T> fmt::Debug for Resource<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Resource").field(&self.spec).finish()
+    }
+}

@@ -1,0 +1,73 @@
+//! Which objects of a resource are wanted, in a form where equal meanings compare equal.
+
+use std::collections::BTreeSet;
+
+use informer_core::Selector;
+
+use crate::{Collection, NamespaceSet};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Namespaces {
+    All,
+    Fixed(BTreeSet<String>),
+    Changing(NamespaceSet),
+}
+
+impl Namespaces {
+    pub(crate) fn fixed(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self::Fixed(names.into_iter().map(Into::into).collect())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Selection {
+    /// `None` leaves the choice to the factory.
+    pub(crate) namespaces: Option<Namespaces>,
+    labels: Selector,
+    /// Text that we cannot parse. The server has the last word on it, and explains its refusal.
+    other_labels: BTreeSet<String>,
+    fields: BTreeSet<String>,
+}
+
+impl Selection {
+    pub(crate) fn add_labels(&mut self, selector: String) {
+        match selector.parse() {
+            Ok(parsed) => self.labels = std::mem::take(&mut self.labels).and(parsed),
+            Err(_) => _ = self.other_labels.insert(selector),
+        }
+    }
+
+    pub(crate) fn add_fields(&mut self, selector: &str) {
+        let mut escaped = false;
+        let terms = selector.split(|c| {
+            let was_escaped = escaped;
+            escaped = c == '\\' && !was_escaped;
+            c == ',' && !was_escaped
+        });
+        self.fields.extend(terms.filter(|term| !term.is_empty()).map(str::to_owned));
+    }
+
+    /// This selection, narrowed by a factory's selectors and completed by its namespaces.
+    pub(crate) fn within(&self, defaults: &Self) -> Self {
+        let namespaces = self.namespaces.as_ref().or(defaults.namespaces.as_ref());
+        Self {
+            namespaces: Some(namespaces.cloned().unwrap_or(Namespaces::All)),
+            labels: self.labels.clone().and(defaults.labels.clone()),
+            other_labels: &self.other_labels | &defaults.other_labels,
+            fields: &self.fields | &defaults.fields,
+        }
+    }
+
+    /// Puts the selectors on a collection.
+    pub(crate) fn narrow(&self, mut collection: Collection) -> Collection {
+        for selector in [&self.labels.to_string()].into_iter().chain(&self.other_labels) {
+            collection = collection.with_label_selector(selector);
+        }
+        self.fields.iter().fold(collection, |collection, term| collection.with_field_selector(term))
+    }
+}
+
+/// A field selector term in which `value` is only ever a value.
+pub(crate) fn field_equals(field: &str, value: &str) -> String {
+    format!("{field}={}", value.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\="))
+}

@@ -1,0 +1,116 @@
+//! The backend traits of `informer-api`, as HTTP requests.
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures_util::TryStreamExt;
+use informer_api::{Body, Collection, DiscoveryBackend, DiscoveryRequest, ReadBackend};
+use informer_core::{Error, ErrorKind, ListRequest, WatchRequest};
+use reqwest::Method;
+
+use crate::client::Client;
+use crate::request::{Length, Request};
+
+/// For an answer that is read whole. Discovery for thousands of types is a few megabytes.
+const DOCUMENT_LIMIT: usize = 64 << 20;
+
+// A server that cannot strip objects, as some aggregated ones cannot, sends them whole.
+const METADATA_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const METADATA: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+
+#[async_trait]
+impl ReadBackend for Client {
+    async fn list(&self, collection: &Collection, list: ListRequest) -> Result<Body, Error> {
+        let mut request = read(collection, METADATA_LIST);
+        request.query.extend(list.limit().map(|limit| ("limit", limit.to_string())));
+        match list.page_token() {
+            Some(token) => request.query.push(("continue", token.to_owned())),
+            None if list.accepts_stale() => request.query.push(("resourceVersion", "0".to_owned())),
+            None => {}
+        }
+        self.send(request).await
+    }
+
+    async fn watch(&self, collection: &Collection, watch: WatchRequest) -> Result<Body, Error> {
+        self.send(follow(collection, &watch)).await
+    }
+
+    async fn stream_list(
+        &self,
+        collection: &Collection,
+        watch: WatchRequest,
+    ) -> Result<Body, Error> {
+        let mut request = follow(collection, &watch);
+        request.query.push(("sendInitialEvents", "true".to_owned()));
+        // Old servers ignore the parameter above, but refuse this one, and so tell us at once.
+        request.query.push(("resourceVersionMatch", "NotOlderThan".to_owned()));
+        self.send(request).await
+    }
+}
+
+#[async_trait]
+impl DiscoveryBackend for Client {
+    async fn discover(&self, document: DiscoveryRequest) -> Result<Bytes, Error> {
+        let path = match &document {
+            DiscoveryRequest::Core => vec!["api"],
+            DiscoveryRequest::Groups => vec!["apis"],
+            DiscoveryRequest::GroupVersion { group, version } => group_version(group, version),
+            _ => return Err(Error::new(ErrorKind::Unsupported, "unknown discovery request")),
+        };
+        let request = Request { accept: document.accept(), ..Request::new(Method::GET, path) };
+        whole(self.send(request).await?).await
+    }
+}
+
+fn group_version<'a>(group: &'a str, version: &'a str) -> Vec<&'a str> {
+    if group.is_empty() { vec!["api", version] } else { vec!["apis", group, version] }
+}
+
+fn path(collection: &Collection) -> Vec<&str> {
+    let mut path = Vec::new();
+    path.extend(collection.logical_cluster().into_iter().flat_map(|name| ["clusters", name]));
+    path.extend(group_version(collection.group(), collection.version()));
+    path.extend(collection.namespace().into_iter().flat_map(|name| ["namespaces", name]));
+    path.push(collection.plural());
+    path
+}
+
+fn read(collection: &Collection, metadata_accept: &'static str) -> Request {
+    let mut request = Request::new(Method::GET, path(collection));
+    let selectors = [
+        ("labelSelector", collection.label_selector()),
+        ("fieldSelector", collection.field_selector()),
+    ];
+    let selectors = selectors.into_iter().filter(|(_, selector)| !selector.is_empty());
+    request.query.extend(selectors.map(|(name, selector)| (name, selector.to_owned())));
+    if collection.is_metadata_only() {
+        request.accept = metadata_accept;
+    }
+    request
+}
+
+fn follow(collection: &Collection, watch: &WatchRequest) -> Request {
+    let mut request = Request { length: Length::Long, ..read(collection, METADATA) };
+    request.query.extend([
+        ("watch", "true".to_owned()),
+        ("allowWatchBookmarks", "true".to_owned()),
+        ("timeoutSeconds", watch.timeout().as_secs().to_string()),
+    ]);
+    if !watch.resource_version().is_empty() {
+        request.query.push(("resourceVersion", watch.resource_version().to_owned()));
+    }
+    request
+}
+
+async fn whole(mut body: Body) -> Result<Bytes, Error> {
+    let mut document = Vec::new();
+    while let Some(chunk) = body.try_next().await? {
+        if document.len() + chunk.len() > DOCUMENT_LIMIT {
+            let message = format!("the answer is larger than the limit of {DOCUMENT_LIMIT} bytes");
+            return Err(Error::new(ErrorKind::Undecodable, message));
+        }
+        document.extend_from_slice(&chunk);
+    }
+    Ok(document.into())
+}
