@@ -52,12 +52,27 @@ impl ReadBackend for Client {
 #[async_trait]
 impl DiscoveryBackend for Client {
     async fn discover(&self, document: DiscoveryRequest) -> Result<Bytes, Error> {
+        self.discover_under(&[], document).await
+    }
+
+    async fn discover_in(&self, cluster: &str, document: DiscoveryRequest) -> Result<Bytes, Error> {
+        self.discover_under(&["clusters", cluster], document).await
+    }
+}
+
+impl Client {
+    async fn discover_under(
+        &self,
+        prefix: &[&str],
+        document: DiscoveryRequest,
+    ) -> Result<Bytes, Error> {
         let path = match &document {
             DiscoveryRequest::Core => vec!["api"],
             DiscoveryRequest::Groups => vec!["apis"],
             DiscoveryRequest::GroupVersion { group, version } => group_version(group, version),
             _ => return Err(Error::new(ErrorKind::Unsupported, "unknown discovery request")),
         };
+        let path = [prefix, &path].concat();
         let request = Request { accept: document.accept(), ..Request::new(Method::GET, path) };
         whole(self.send(request).await?).await
     }

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use informer_core::Error;
+use informer_core::{Error, ErrorKind};
 
 use super::resource::join_api_version;
 
@@ -14,6 +14,16 @@ pub trait DiscoveryBackend: Send + Sync + 'static {
     /// A 404 must arrive as [`NotFound`](informer_core::ErrorKind::NotFound). The caller sets the
     /// deadline and may drop the future at any point.
     async fn discover(&self, request: DiscoveryRequest) -> Result<Bytes, Error>;
+
+    /// The same under `/clusters/NAME`, for one of kcp's logical clusters or with `*` for all.
+    async fn discover_in(
+        &self,
+        logical_cluster: &str,
+        request: DiscoveryRequest,
+    ) -> Result<Bytes, Error> {
+        let _unused = (logical_cluster, request);
+        Err(Error::new(ErrorKind::Unsupported, "this backend has no logical clusters"))
+    }
 }
 
 /// One discovery document.

@@ -107,6 +107,26 @@ impl Catalog {
         Self(groups.into())
     }
 
+    /// Everything in any of them. Earlier catalogs rank higher, and so do their versions.
+    pub(crate) fn merged<'a>(catalogs: impl IntoIterator<Item = &'a Self>) -> Self {
+        let mut versions: Vec<GroupVersion> = Vec::new();
+        let mut places = HashMap::new();
+        for version in catalogs.into_iter().flat_map(Self::versions) {
+            let place = *places.entry(version.api_version()).or_insert(versions.len());
+            let Some(known) = versions.get_mut(place) else {
+                versions.push(version.clone());
+                continue;
+            };
+            known.error = known.error.take().or_else(|| version.error.clone());
+            for resource in &version.resources {
+                if known.resources.iter().all(|known| known.plural() != resource.plural()) {
+                    known.resources.push(resource.clone());
+                }
+            }
+        }
+        Self::from_versions(versions)
+    }
+
     /// The groups, with their versions and resources.
     pub fn groups(&self) -> &[ApiGroup] {
         &self.0

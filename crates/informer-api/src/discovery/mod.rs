@@ -5,6 +5,7 @@ mod catalog;
 mod documents;
 mod fetch;
 mod mapper;
+mod origin;
 mod resource;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use parking_lot::Mutex;
 
 pub use self::backend::{DiscoveryBackend, DiscoveryRequest};
 pub use self::catalog::{ApiGroup, Catalog, GroupVersion};
+use self::origin::Origin;
 pub use self::resource::{ApiResource, ResourceScope};
 
 /// Asks a cluster which resources it serves, and remembers the answer as a [`Catalog`].
@@ -33,7 +35,7 @@ pub use self::resource::{ApiResource, ResourceScope};
 pub struct Discovery(Arc<Shared>);
 
 struct Shared {
-    backend: Arc<dyn DiscoveryBackend>,
+    origin: Origin,
     /// Held for the length of a fetch.
     turn: tokio::sync::Mutex<()>,
     state: Mutex<State>,
@@ -52,7 +54,21 @@ struct State {
 impl Discovery {
     /// Makes no request until it is asked something.
     pub fn new(backend: Arc<dyn DiscoveryBackend>) -> Self {
-        Self(Arc::new(Shared { backend, turn: Default::default(), state: Default::default() }))
+        Self::of(Origin::Server(backend))
+    }
+
+    /// What any of these named servers serves. There is at least one.
+    pub(crate) fn union(parts: Vec<(Arc<str>, Self)>) -> Self {
+        Self::of(Origin::Union(parts))
+    }
+
+    /// What the same server serves in one of kcp's logical clusters, or with `*` across them.
+    pub(crate) fn in_logical_cluster(&self, name: &str) -> Self {
+        Self::of(self.0.origin.in_logical_cluster(name))
+    }
+
+    fn of(origin: Origin) -> Self {
+        Self(Arc::new(Shared { origin, turn: Default::default(), state: Default::default() }))
     }
 
     /// The remembered catalog, fetched if there is none. A failure is not remembered.
@@ -92,7 +108,7 @@ impl Discovery {
     /// request. `false` means confirmed gone, by two looks a second apart. Any doubt is an error,
     /// and never of the kind `NotFound`.
     pub(crate) async fn serves(&self, api_version: &str, plural: &str) -> Result<bool, Error> {
-        fetch::serves(&*self.0.backend, api_version, plural).await
+        self.0.origin.serves(api_version, plural).await
     }
 
     async fn look_up(
@@ -133,7 +149,7 @@ impl Discovery {
             state.started += 1;
             (state.started, state.catalog.1.clone())
         };
-        let answer = fetch::catalog(&*self.0.backend, &previous).await;
+        let answer = self.0.origin.catalog(&previous).await;
         let mut state = self.0.state.lock();
         match &answer {
             Ok(catalog) => state.catalog = (number, catalog.clone()),

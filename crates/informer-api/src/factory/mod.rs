@@ -1,5 +1,6 @@
 //! Hands out one shared informer for each resource, type and selection.
 
+mod clusters;
 mod connection;
 mod list_watch;
 mod sources;
@@ -13,6 +14,7 @@ use std::time::Duration;
 use informer_core::{AnyInformer, Error, Informer, Resync, Settings};
 use parking_lot::Mutex;
 
+use self::clusters::{Member, WILDCARD};
 pub use self::connection::Connection;
 use crate::decode::{DecoderId, Reading};
 use crate::resource::{Namespaces, Selection, Spec};
@@ -31,28 +33,29 @@ const OBJECT_SIZE_LIMIT: usize = 32 << 20;
 #[derive(Clone)]
 pub struct Factory {
     members: Arc<[Member]>,
+    /// The one member is a kcp, read across its logical clusters.
+    logical: bool,
+    /// The one cluster that this handle shows.
+    view: Option<Arc<str>>,
+    discovery: Discovery,
     informers: Arc<Mutex<HashMap<Identity, AnyInformer>>>,
     selection: Selection,
     settings: Settings,
     object_size_limit: usize,
 }
 
-/// One server behind a factory.
-#[derive(Clone)]
-struct Member {
-    /// What its keys are prefixed with, empty for nothing.
-    cluster: Arc<str>,
-    connection: Arc<Connection>,
-}
-
-/// Equal for requests that would hold the same data.
-type Identity = (Spec, DecoderId);
+/// Equal for requests that would hold the same data: what is asked of each member, and as what.
+type Identity = (Vec<Spec>, DecoderId);
 
 impl Factory {
     /// A factory on a transport of your own.
     pub fn new(connection: Connection) -> Self {
+        let (connection, selection) = (Arc::new(connection), Selection::default());
         Self {
-            members: [Member { cluster: "".into(), connection: Arc::new(connection) }].into(),
+            discovery: connection.discovery.clone(),
+            members: [Member { cluster: "".into(), connection, selection }].into(),
+            logical: false,
+            view: None,
             informers: Arc::default(),
             selection: Selection::default(),
             settings: Settings::default(),
@@ -131,27 +134,41 @@ impl Factory {
         let running = informers.get(&identity).filter(|informer| !informer.is_stopped());
         if let Some(informer) = running.and_then(AnyInformer::downcast) {
             periods(&self.settings).for_each(|(period, mode)| informer.resync_every(period, mode));
-            return informer;
+            return self.in_view(informer);
         }
-        let spec = &identity.0;
+        let spec = &identity.0[0];
         let reading = Reading {
             decoder: resource.decoder,
             keep_managed_fields: spec.keep_managed_fields,
             logical_clusters: spec.collection.logical_cluster().is_some(),
             size_limit: self.object_size_limit,
         };
-        let informer = sources::start(self.members.clone(), spec, reading, self.settings.clone());
+        let informer = sources::start(&self.members, &identity.0, reading, self.settings.clone());
         informers.retain(|_, informer| !informer.is_stopped());
         informers.insert(identity, informer.clone().into());
-        informer
+        self.in_view(informer)
+    }
+
+    fn in_view<T: Send + Sync + 'static>(&self, informer: Informer<T>) -> Informer<T> {
+        self.view.iter().fold(informer, |whole, name| whole.cluster(name))
     }
 
     fn identity<T>(&self, resource: &Resource<T>) -> Identity {
-        let mut selection = resource.spec.selection.within(&self.selection);
-        if resource.spec.cluster_scoped {
-            selection.namespaces = Some(Namespaces::All);
+        let specs = self.members.iter().map(|member| self.spec_for(member, &resource.spec));
+        (specs.collect(), resource.decoder.id)
+    }
+
+    /// A request with every default filled in.
+    fn spec_for(&self, member: &Member, asked: &Spec) -> Spec {
+        let mut spec = Spec { cluster_scoped: false, ..asked.clone() };
+        spec.selection = asked.selection.within(&self.selection).within(&member.selection);
+        if asked.cluster_scoped || spec.selection.namespaces.is_none() {
+            spec.selection.namespaces = Some(Namespaces::All);
         }
-        (Spec { selection, cluster_scoped: false, ..resource.spec.clone() }, resource.decoder.id)
+        if self.logical {
+            spec.collection = spec.collection.with_logical_cluster(WILDCARD);
+        }
+        spec
     }
 
     /// The running informers, ordered by name.
@@ -159,6 +176,9 @@ impl Factory {
         let mut informers: Vec<AnyInformer> = self.informers.lock().values().cloned().collect();
         informers.retain(|informer| !informer.is_stopped());
         informers.sort_by(|a, b| a.name().cmp(b.name()));
+        if let Some(name) = &self.view {
+            informers.iter_mut().for_each(|informer| *informer = informer.cluster(name));
+        }
         informers
     }
 
@@ -197,9 +217,10 @@ impl Factory {
         }
     }
 
-    /// What the server serves.
+    /// What the server serves. With several servers it is what any of them serves, and one that
+    /// does not answer counts with what it last served: ask its [view](Self::cluster) for the error.
     pub fn discovery(&self) -> Discovery {
-        self.members[0].connection.discovery.clone()
+        self.discovery.clone()
     }
 }
 

@@ -12,35 +12,37 @@ use crate::resource::{Follower, Namespaces, Spec};
 
 struct Plan<T> {
     sources: Sources<T>,
-    members: Arc<[Member]>,
+    member: Member,
     collection: Collection,
     reading: Arc<Reading<T>>,
     optional: bool,
 }
 
+/// `specs` has one entry for each member.
 pub(super) fn start<T: Send + Sync + 'static>(
-    members: Arc<[Member]>,
-    spec: &Spec,
+    members: &[Member],
+    specs: &[Spec],
     reading: Reading<T>,
     settings: Settings,
 ) -> Informer<T> {
-    let collection = spec.selection.narrow(spec.collection.clone());
-    let (informer, sources) = Informer::empty(collection.resource_name(), settings);
-    let plan =
-        Plan { sources, members, collection, reading: Arc::new(reading), optional: spec.optional };
-    match &spec.selection.namespaces {
-        None | Some(Namespaces::All) => plan.add([None]),
-        Some(Namespaces::Fixed(names)) => plan.add(names.iter().map(|name| Some(&**name))),
-        Some(Namespaces::Changing(set)) => set.follow(Box::new(plan)),
+    let (informer, sources) = Informer::empty(specs[0].collection.resource_name(), settings);
+    let reading = Arc::new(reading);
+    for (member, spec) in members.iter().cloned().zip(specs) {
+        let collection = spec.selection.narrow(spec.collection.clone());
+        let (sources, reading) = (sources.clone(), reading.clone());
+        let plan = Plan { sources, member, collection, reading, optional: spec.optional };
+        match &spec.selection.namespaces {
+            None | Some(Namespaces::All) => plan.add([None]),
+            Some(Namespaces::Fixed(names)) => plan.add(names.iter().map(|name| Some(&**name))),
+            Some(Namespaces::Changing(set)) => set.follow(Box::new(plan)),
+        }
     }
     informer
 }
 
 impl<T: Send + Sync + 'static> Plan<T> {
     fn add<'a>(&self, namespaces: impl IntoIterator<Item = Option<&'a str>>) {
-        let sources = namespaces.into_iter().flat_map(|namespace| {
-            self.members.iter().map(move |member| self.source(member, namespace))
-        });
+        let sources = namespaces.into_iter().map(|namespace| self.source(&self.member, namespace));
         // Members and namespaces are distinct, so this fails only once the informer has stopped.
         let _stopped = self.sources.add(sources);
     }
@@ -72,9 +74,7 @@ impl<T: Send + Sync + 'static> Follower for Plan<T> {
     }
 
     fn unwatch(&self, namespace: &str) {
-        for member in self.members.iter() {
-            self.sources.remove(&scope(member, Some(namespace)));
-        }
+        self.sources.remove(&scope(&self.member, Some(namespace)));
     }
 
     fn is_stopped(&self) -> bool {

@@ -49,9 +49,8 @@ impl Selection {
 
     /// This selection, narrowed by a factory's selectors and completed by its namespaces.
     pub(crate) fn within(&self, defaults: &Self) -> Self {
-        let namespaces = self.namespaces.as_ref().or(defaults.namespaces.as_ref());
         Self {
-            namespaces: Some(namespaces.cloned().unwrap_or(Namespaces::All)),
+            namespaces: self.namespaces.as_ref().or(defaults.namespaces.as_ref()).cloned(),
             labels: self.labels.clone().and(defaults.labels.clone()),
             other_labels: &self.other_labels | &defaults.other_labels,
             fields: &self.fields | &defaults.fields,

@@ -20,6 +20,7 @@ pub struct AnyInformer(Arc<dyn Erased>);
 #[async_trait]
 trait Erased: Any + Send + Sync {
     fn name(&self) -> &str;
+    fn cluster(&self, name: &str) -> AnyInformer;
     fn status(&self) -> Status;
     fn is_synced(&self) -> bool;
     async fn synced(&self) -> Result<(), Error>;
@@ -34,6 +35,10 @@ trait Erased: Any + Send + Sync {
 impl<T: Send + Sync + 'static> Erased for Informer<T> {
     fn name(&self) -> &str {
         self.name()
+    }
+
+    fn cluster(&self, name: &str) -> AnyInformer {
+        self.cluster(name).into()
     }
 
     fn status(&self) -> Status {
@@ -78,6 +83,12 @@ impl AnyInformer {
     /// See [`Informer::name`].
     pub fn name(&self) -> &str {
         self.0.name()
+    }
+
+    /// See [`Informer::cluster`].
+    #[must_use]
+    pub fn cluster(&self, name: &str) -> Self {
+        self.0.cluster(name)
     }
 
     /// See [`Informer::status`].

@@ -97,6 +97,11 @@ impl<T> Snapshot<T> {
         self.state.is_synced(&self.view)
     }
 
+    /// Whether some running source feeds this view.
+    pub(crate) fn is_watched(&self) -> bool {
+        !self.stopped && self.state.sources_of(&self.view).next().is_some()
+    }
+
     /// The objects in one namespace.
     pub fn in_namespace(&self, namespace: &str) -> Vec<Object<T>> {
         if namespace.is_empty() {
