@@ -1,8 +1,11 @@
 //! A short notation for objects in tests, and a subscriber that checks what it hears.
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
+use std::fmt::{self, Debug, Display};
 use std::time::Duration;
+
+use proptest::prelude::{ProptestConfig, Strategy};
+use proptest::test_runner::RngSeed;
 
 use crate::{Cause, Error, ErrorKind, Event, Header, Item, Key, Object, Owner};
 
@@ -73,5 +76,24 @@ impl Replica {
 
     pub(crate) fn values(&self) -> String {
         values(self.0.values().cloned())
+    }
+}
+
+/// A fixed seed. `PROPTEST_CASES` and `PROPTEST_RNG_SEED` override both numbers.
+pub(crate) fn seeded(cases: u32) -> ProptestConfig {
+    let (rng_seed, failure_persistence) = (RngSeed::Fixed(1), None);
+    ProptestConfig { cases, rng_seed, failure_persistence, ..ProptestConfig::default() }
+}
+
+/// The steps of a property test, printed on one line.
+pub(crate) struct Story<S>(pub(crate) Vec<S>);
+
+pub(crate) fn story<S: Debug>(step: impl Strategy<Value = S>) -> impl Strategy<Value = Story<S>> {
+    proptest::collection::vec(step, 0..80).prop_map(Story)
+}
+
+impl<S: Debug> Debug for Story<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", self.0)
     }
 }

@@ -196,8 +196,9 @@ impl<T> Contents<T> {
         }
     }
 
-    fn keep(&mut self, object: Object<T>, purpose: Purpose) {
-        self.clear_error(object.key());
+    fn keep(&mut self, object: Object<T>, mut purpose: Purpose) {
+        // Only a restore brings back the version of the last good value.
+        purpose.restored |= self.clear_error(object.key());
         let events = &mut self.update.events;
         let Some(held) = self.held.get_mut(object.key()) else {
             self.held.insert(object.key().clone(), Held { object: object.clone(), mark: None });

@@ -109,3 +109,10 @@ fn a_bad_object_that_returns_to_its_last_good_state_is_no_change() {
     rig.modify("a@11!").heard(BAD).expire().list("a@1~1", "20").heard("").holds("a=1");
     assert_eq!(joined(&rig.undecodable), "");
 }
+
+#[test]
+fn a_last_good_value_from_before_a_restore_does_not_hide_a_change_that_reuses_its_version() {
+    let mut rig = Rig::watching("a@9=1");
+    rig.fail(ErrorKind::VersionTooNew).retries("list 500").list("a@2!", "8").holds("a=1");
+    rig.open().modify("a@9=2").heard("Modified a (watch)").holds("a=2");
+}

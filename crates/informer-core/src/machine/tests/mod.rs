@@ -2,6 +2,7 @@
 
 mod diff;
 mod listing;
+mod properties;
 mod recovery;
 mod resync;
 mod watching;

@@ -1,0 +1,159 @@
+//! Several sources behind one store.
+
+use super::*;
+
+fn namespace(name: &str) -> Scope {
+    Scope::all().in_namespace(name)
+}
+
+fn source_in(server: &Server, name: &str) -> Source<u32> {
+    server.source().scope(namespace(name)).name(format!("pods in {name}"))
+}
+
+fn empty() -> (Informer<u32>, Sources<u32>) {
+    Informer::empty("pods", Settings::default().seed(1))
+}
+
+#[tokio::test(start_paused = true)]
+async fn sources_come_and_go_with_their_objects_and_a_relist_touches_only_its_own() {
+    let (one, two, (informer, sources)) =
+        (Server::new("one/a"), Server::new("two/a two/b!"), empty());
+    sources.add([source_in(&one, "one")]).unwrap();
+    let mut events = informer.events();
+    assert_eq!(heard(&mut events).await, "Added one/a (initial), Synced");
+    sources.add([source_in(&two, "two")]).unwrap();
+    assert!(!informer.is_synced());
+    let expected = "Added two/a (initial), Error: cannot read pods in two: two/b: bad";
+    assert_eq!((heard(&mut events).await, informer.resource_version()), (expected.into(), None));
+
+    one.cut(ErrorKind::Expired).delete("one/a").put("one/b");
+    recover().await;
+    let expected =
+        "Error: cannot watch pods in one: expired, Deleted one/a (relist), Added one/b (relist)";
+    assert_eq!(heard(&mut events).await, expected);
+
+    two.put("two/c");
+    assert!(sources.remove(&namespace("two")) && !sources.remove(&namespace("two")));
+    assert_eq!(heard(&mut events).await, "Deleted two/a (unwatched)");
+    assert!(matches!(informer.store().lookup("two/b"), Lookup::Unknown(Unknown::NotWatched)));
+    assert_eq!(
+        (one.is_connected(), two.is_connected(), informer.is_stopped()),
+        (true, false, false)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_source_that_is_replaced_at_once_is_not_heard_from_again() {
+    let (old, new, (informer, sources)) = (Server::new("ns/a=1"), Server::new("ns/a=2"), empty());
+    sources.add([source_in(&old, "ns")]).unwrap();
+    settle().await;
+    let mut events = live(&informer);
+    old.put("ns/b");
+    sources.remove(&namespace("ns"));
+    sources.add([source_in(&new, "ns")]).unwrap();
+    assert_eq!(heard(&mut events).await, "Deleted ns/a (unwatched), Added ns/a (initial)");
+    assert_eq!((values(informer.store().list()), informer.is_stopped()), ("ns/a=2".into(), false));
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_forbidden_source_of_three_is_named_leaves_the_others_working_and_recovers() {
+    let (servers, (informer, sources)) = (["a/x", "b/x", "c/x"].map(Server::new), empty());
+    servers[1].fail(ErrorKind::Refused);
+    sources.add(servers.iter().zip(["a", "b", "c"]).map(|(s, name)| source_in(s, name))).unwrap();
+    let (mut events, handler) = (informer.events(), informer.on_event(drop));
+    for synced in [informer.synced().await, handler.synced().await] {
+        assert_eq!(synced.unwrap_err().to_string(), "cannot list pods in b: refused");
+    }
+    let phases: Vec<_> = informer.status().sources().iter().map(SourceStatus::phase).collect();
+    assert_eq!(phases, [Phase::Watching, Phase::BackingOff, Phase::Watching]);
+    assert_eq!(informer.store().keys(), ["a/x", "c/x"]);
+    events.drain();
+    servers[2].put("c/y");
+    assert_eq!(heard(&mut events).await, "Added c/y (watch)");
+
+    servers[1].heal();
+    sleep(MINUTE).await;
+    assert_eq!(heard(&mut events).await, "Added b/x (initial), Synced");
+    informer.synced().await.and(handler.synced().await).unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn removing_the_source_that_lags_ends_the_waits_for_it() {
+    let (server, (informer, sources)) = (Server::new("ns/a"), empty());
+    sources.add([source_in(server.stall(), "ns")]).unwrap();
+    let (mut events, resync) = (informer.events(), informer.resync(Resync::FromServer));
+    assert_eq!(heard(&mut events).await, "");
+    sources.remove(&namespace("ns"));
+    informer.synced().await.and(resync.await).unwrap();
+    assert_eq!(heard(&mut events).await, "Synced");
+}
+
+#[tokio::test(start_paused = true)]
+async fn sources_that_overlap_or_come_too_late_are_refused_whole() {
+    let (server, (informer, sources)) = (Server::new(""), empty());
+    let east = server.source().scope(Scope::all().in_cluster("east"));
+    let overlap = sources.add([source_in(&server, "a"), east]).unwrap_err();
+    assert_eq!(overlap.to_string(), "cannot add pods: its scope overlaps that of pods in a");
+    assert!(informer.status().sources().is_empty() && !sources.is_stopped());
+    informer.stop();
+    assert_eq!(sources.add([server.source()]).unwrap_err().kind(), ErrorKind::Stopped);
+    drop(informer);
+    assert_eq!(sources.add([server.source()]).unwrap_err().kind(), ErrorKind::Stopped);
+    settle().await;
+    assert_eq!((server.requests(), sources.is_stopped()), ("".into(), true));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cluster_that_is_down_keeps_its_objects_and_does_not_concern_anothers_view() {
+    let (east, west, (informer, sources)) = (Server::new("a=1"), Server::new("a=2"), empty());
+    let cluster = |server: &Server, name| server.source().scope(Scope::all().in_cluster(name));
+    sources
+        .add([cluster(&east, "east"), cluster(west.fail(ErrorKind::Transport), "west")])
+        .unwrap();
+    let view = informer.cluster("east");
+    let mut events = view.events();
+    view.synced().await.unwrap();
+    view.resync(Resync::FromServer).await.unwrap();
+    assert_eq!(
+        heard(&mut events).await,
+        "Added east|a (initial), Synced, Modified east|a (resync)"
+    );
+    assert_eq!((view.ready(SECOND).is_ok(), informer.is_synced()), (true, false));
+
+    west.heal();
+    informer.synced().await.unwrap();
+    west.fail(ErrorKind::Transport);
+    sleep(MINUTE).await;
+    assert_eq!(values(informer.store().list()), "east|a=1, west|a=2");
+    assert_eq!(heard(&mut events).await, "");
+    assert_eq!((view.ready(SECOND).is_ok(), informer.ready(SECOND).is_ok()), (true, false));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_source_added_later_takes_the_period_of_resyncs() {
+    let (server, (informer, sources)) = (Server::new("a"), empty());
+    informer.resync_every(10 * SECOND, Resync::FromServer);
+    sources.add([server.source()]).unwrap();
+    sleep(15 * SECOND).await;
+    assert_eq!(server.requests(), "list, watch, list, watch");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_resource_that_comes_and_goes_is_absent_meanwhile_and_needs_no_restart() {
+    let server = Server::new("a");
+    let informer = Informer::builder(server.fail(ErrorKind::Absent).source().optional()).spawn();
+    let mut events = informer.events();
+    for expected in ["Synced", "Deleted a (relist)"] {
+        server.fail(ErrorKind::Absent);
+        sleep(5 * MINUTE).await;
+        assert_eq!(
+            (heard(&mut events).await, informer.status().phase()),
+            (expected.into(), Phase::Absent)
+        );
+        assert!(informer.ready(SECOND).is_ok() && informer.store().is_empty());
+        assert!(server.requests().matches("list").count() < 30);
+        server.heal();
+        sleep(MINUTE).await;
+        assert_eq!(heard(&mut events).await, "Added a (relist)");
+    }
+}

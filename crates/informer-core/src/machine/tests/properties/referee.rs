@@ -1,0 +1,313 @@
+//! Carries a model server's answers to a machine, and judges each thing that the machine does.
+
+use super::*;
+
+pub(super) struct Referee {
+    pub(super) rig: Rig,
+    pub(super) server: Server,
+    setup: Setup,
+    /// The last version that the machine was told.
+    told: Option<usize>,
+    /// The bad states that have been reported.
+    reported: Things,
+    /// The server has said something that only a list gets past.
+    needs_list: bool,
+    garbled_after: Option<usize>,
+    asked: u64,
+    served: u64,
+    due: Option<Instant>,
+    /// The ticket that the list under way serves, and whether it is a resync.
+    listing: (u64, bool),
+    restore: Option<Restore>,
+    /// Failures in a row, and when the first watch after them was accepted.
+    failures: (u32, Option<Instant>),
+    watched_since: Option<Instant>,
+    next_request: Option<RangeInclusive<Instant>>,
+    pub(super) watch_ends: Instant,
+}
+
+/// The machine holds states that the server has forgotten.
+#[derive(Clone, Copy, Default)]
+struct Restore {
+    revealed: bool,
+    /// The server reached the machine's version first, so only a resync is sure to repair it.
+    hidden: bool,
+}
+
+impl Referee {
+    pub(super) fn new(setup: Setup) -> Self {
+        let settings = Settings::default().list_mode(setup.mode).page_size(2).seed(setup.seed);
+        let rig = Rig::new(settings.resync_every(setup.period, Resync::FromServer));
+        let mut referee = Self {
+            watch_ends: rig.now,
+            server: Server::new(setup.streams),
+            rig,
+            setup,
+            told: None,
+            reported: Things::new(),
+            needs_list: true,
+            garbled_after: None,
+            asked: 0,
+            served: 0,
+            due: None,
+            listing: (0, false),
+            restore: None,
+            failures: (0, None),
+            watched_since: None,
+            next_request: None,
+        };
+        referee.follow();
+        referee
+    }
+
+    pub(super) fn resync(&mut self) {
+        self.asked += 1;
+        self.rig.resync(self.asked);
+        self.unchanged();
+    }
+
+    pub(super) fn restore(&mut self, version: usize) {
+        self.is_fooled();
+        self.server.restore(version);
+        if self.told > Some(version) {
+            self.restore.get_or_insert_default().revealed = false;
+        }
+    }
+
+    /// Whether a restore has happened that nothing can have shown.
+    pub(super) fn is_fooled(&mut self) -> bool {
+        let Some(restore) = &mut self.restore else { return false };
+        restore.hidden |= !restore.revealed && Some(self.server.version()) >= self.told;
+        restore.hidden
+    }
+
+    /// Lets time pass while the server says nothing.
+    pub(super) fn pass_until(&mut self, until: Instant) {
+        while self.rig.machine.poll_deadline() <= until {
+            self.rig.wait();
+            self.unchanged();
+        }
+        self.rig.now = self.rig.now.max(until);
+    }
+
+    pub(super) fn send(&mut self, reply: Reply) {
+        self.is_fooled();
+        let (before, now) = (self.rig.replica.0.clone(), self.rig.now);
+        self.rig.input(self.input(&reply));
+        match reply {
+            Reply::PageEnd { version, next: None } | Reply::StreamEnd(version) => {
+                self.judge_list(&before, version);
+                self.watched_since = matches!(reply, Reply::StreamEnd(_)).then_some(now);
+            }
+            Reply::Put(key, thing) | Reply::Deleted(key, thing) => {
+                let deleted = matches!(reply, Reply::Deleted(..));
+                let mut expected = Vec::new();
+                self.expect(&before, key, (!deleted).then_some(thing), "watch", &mut expected);
+                let heard = self.changes();
+                assert!(self.restore.is_some() || heard == expected, "{heard:?} != {expected:?}");
+                self.told = Some(thing.version);
+            }
+            Reply::Bookmark(version) => _ = self.rig.heard(&format!("Bookmark {version}")),
+            Reply::Failed(error) => self.judge_failure(&error),
+            Reply::Opened => self.watched_since = self.server.is_watched().then_some(now),
+            _ => {}
+        }
+        self.failures.1 = self.failures.1.or(self.watched_since);
+        self.unchanged();
+    }
+
+    fn input(&self, reply: &Reply) -> Input<u32> {
+        let item = |key: &char, Thing { uid, version, value, bad }: &Thing| {
+            let (mark, bad) =
+                (if self.setup.fingerprints { '~' } else { '=' }, "!".repeat(*bad as _));
+            item(&format!("{key}#{uid}@{version}{mark}{value}{bad}"))
+        };
+        match reply {
+            Reply::Opened => Input::Opened { timed_by_server: true },
+            Reply::PageItem(key, thing) => Input::Part(ListPart::Item(item(key, thing))),
+            Reply::PageEnd { version, next } => Input::Part(ListPart::End {
+                resource_version: version.to_string(),
+                next_page: next.clone(),
+            }),
+            Reply::StreamItem(key, thing) => Input::Event(WatchEvent::Added(item(key, thing))),
+            Reply::StreamEnd(version) => Input::Event(WatchEvent::ListEnd(version.to_string())),
+            Reply::Put(key, thing) => Input::Event(WatchEvent::Modified(item(key, thing))),
+            Reply::Deleted(key, thing) => Input::Event(WatchEvent::Deleted(item(key, thing))),
+            Reply::Bookmark(version) => Input::Event(WatchEvent::Bookmark(version.to_string())),
+            Reply::Ended => Input::Ended,
+            Reply::Failed(error) => Input::Failed(error.clone()),
+        }
+    }
+
+    /// What the machine has said about objects, by key and within a key in order.
+    fn changes(&mut self) -> Vec<String> {
+        let mut events = self.rig.take_events();
+        events.retain(|event| event.key().is_some());
+        events.sort_by_key(|event| event.key().cloned());
+        let line = |event: &Event<u32>| match event {
+            Event::Added { object, .. } | Event::Modified { new: object, .. } => {
+                format!("{event} {}", **object)
+            }
+            _ => event.to_string(),
+        };
+        events.iter().map(line).collect()
+    }
+
+    /// Adds what must be said of a key that is now in this state. Returns whether it is as it was.
+    fn expect(
+        &mut self,
+        before: &BTreeMap<Key, Object<u32>>,
+        key: char,
+        now: Option<Thing>,
+        cause: &str,
+        expected: &mut Vec<String>,
+    ) -> bool {
+        let mut held = before.get(key.to_string().as_str());
+        let uid = now.map(|thing| thing.uid.to_string());
+        if held.take_if(|held| held.header().uid() != uid.as_deref()).is_some() {
+            expected.push(format!("Deleted {key} ({cause})"));
+        }
+        let reported = self.reported.remove(&key);
+        match (held, now) {
+            (_, None) => {}
+            (_, Some(thing)) if thing.bad => {
+                self.reported.insert(key, thing);
+                if reported != now {
+                    expected.push(format!("Error: cannot read pods: {key}: bad"));
+                }
+            }
+            (Some(held), Some(thing)) if **held == thing.value => return true,
+            (held, Some(thing)) => {
+                let change = if held.is_some() { "Modified" } else { "Added" };
+                expected.push(format!("{change} {key} ({cause}) {}", thing.value));
+            }
+        }
+        false
+    }
+
+    /// Guarantees 3, 4, 8 and 12: a list amounts to exactly the differences, and the replays.
+    fn judge_list(&mut self, before: &BTreeMap<Key, Object<u32>>, version: usize) {
+        let (things, (ticket, resync)) = (self.server.states[version].clone(), self.listing);
+        let cause = if self.told.is_some() { "relist" } else { "initial" };
+        let mut expected = Vec::new();
+        for key in KEYS {
+            if self.expect(before, key, things.get(&key).copied(), cause, &mut expected) && resync {
+                expected.push(format!("Modified {key} (resync) {}", things[&key].value));
+            }
+        }
+        let heard = self.changes();
+        let went_back = Some(version) < self.told;
+        assert!(self.restore.is_some() || !went_back, "the store went back");
+        if self.setup.fingerprints || self.restore.is_none() {
+            assert_eq!(heard, expected);
+        }
+        match &mut self.restore {
+            Some(restore) if !(self.setup.fingerprints || resync || restore.revealed) => {
+                restore.revealed = went_back;
+            }
+            _ => self.restore = None,
+        }
+        if self.restore.is_none() {
+            self.assert_holds(&things);
+        }
+        if resync || self.told.is_none() {
+            self.due = (!self.setup.period.is_zero()).then(|| self.rig.now + self.setup.period);
+        }
+        (self.told, self.served) = (Some(version), ticket);
+        (self.needs_list, self.garbled_after) = (false, None);
+    }
+
+    /// Guarantee 14: each failure in a row doubles the wait, up to the cap or `Retry-After`.
+    fn judge_failure(&mut self, error: &Error) {
+        let now = self.rig.now;
+        match error.kind() {
+            ErrorKind::Unsupported => return,
+            ErrorKind::Expired => self.needs_list = true,
+            ErrorKind::VersionTooNew => {
+                (self.needs_list, self.restore.as_mut().unwrap().revealed) = (true, true);
+            }
+            ErrorKind::Absent => {
+                self.needs_list = true;
+                self.reported.clear();
+                self.rig.holds("");
+            }
+            ErrorKind::Undecodable => {
+                self.needs_list |=
+                    std::mem::replace(&mut self.garbled_after, self.told) == self.told;
+            }
+            _ => {}
+        }
+        let healthy = |since: Option<Instant>| since.is_some_and(|at| now - at >= 10 * SECOND);
+        let in_a_row = if healthy(self.failures.1) { 0 } else { self.failures.0 };
+        let least = match error.kind() {
+            // One try comes early, just when the patience with a refusal runs out.
+            ErrorKind::Refused | ErrorKind::Absent => Duration::from_nanos(1),
+            _ => (400 * MILLI * (1 << in_a_row.min(6))).min(15 * SECOND),
+        };
+        let most = if healthy(self.watched_since) { 800 * MILLI } else { 30 * SECOND };
+        let asked = error.retry_after().unwrap_or_default();
+        self.next_request = Some(now + least.max(asked)..=now + most.max(asked + 800 * MILLI));
+        (self.failures, self.watched_since) = ((in_a_row + 1, None), None);
+        assert!(self.rig.machine.is_waiting());
+    }
+
+    /// Guarantee 4: nothing but a whole list or a watch event changes an object.
+    fn unchanged(&mut self) {
+        assert_eq!(joined(self.changes()), "");
+        self.follow();
+    }
+
+    /// Passes on the machine's request, if it is allowed to make it (guarantees 6, 7, 8 and 14).
+    fn follow(&mut self) {
+        let (now, told) = (self.rig.now, self.told.map(|version| version.to_string()));
+        let resync = self.asked > self.served || self.due.is_some_and(|due| due <= now);
+        assert_eq!(self.rig.status().resource_version(), told.as_deref());
+        assert_eq!(self.rig.status().resyncs_served, self.served);
+        assert!(!resync || self.rig.status().phase != Phase::Watching, "a resync is late");
+        let request = self.rig.machine.poll_request();
+        if let Some(Request::Watch(watch) | Request::StreamList(watch)) = &request {
+            self.watch_ends = now + watch.timeout();
+        }
+        let resumes = |version: &str| {
+            assert!(!self.needs_list && !resync, "it resumes where it must list");
+            assert_eq!(Some(version), told.as_deref());
+        };
+        match &request {
+            None if self.rig.machine.is_waiting() => {}
+            None => return,
+            Some(Request::Check(version)) => resumes(version),
+            Some(Request::Watch(watch)) => resumes(watch.resource_version()),
+            Some(Request::List(page)) if page.page_token().is_some() => {}
+            Some(list) => {
+                let restored = self.restore.is_some_and(|restore| restore.revealed);
+                assert!(self.needs_list || resync || restored, "it lists where it could resume");
+                let stale = matches!(list, Request::List(page) if page.accepts_stale());
+                assert!(!stale || self.setup.mode == ListMode::Cached && told.is_none() && !resync);
+                (self.listing, self.needs_list) =
+                    ((self.asked, resync), self.needs_list || !resync);
+            }
+        }
+        if let Some(allowed) = self.next_request.take_if(|_| request.is_some()) {
+            assert!(allowed.contains(&now), "a retry at {now:?} is outside {allowed:?}");
+        }
+        self.watched_since = None;
+        self.server.connect(request);
+    }
+
+    /// Guarantees 1 and 12: the store has these things, and knows which of them are bad.
+    pub(super) fn assert_holds(&self, things: &Things) {
+        let bad = things.iter().filter(|(_, thing)| thing.bad).map(|(key, _)| key);
+        assert_eq!(joined(&self.rig.undecodable), joined(bad));
+        for key in KEYS {
+            match (self.rig.replica.0.get(key.to_string().as_str()), things.get(&key)) {
+                (Some(held), Some(thing)) if thing.bad => {
+                    assert_eq!(held.header().uid(), Some(&*thing.uid.to_string()));
+                }
+                (held, thing) => {
+                    let good = thing.filter(|thing| !thing.bad);
+                    assert_eq!(held.map(|held| **held), good.map(|thing| thing.value), "{key}");
+                }
+            }
+        }
+    }
+}
