@@ -2,6 +2,12 @@
 //!
 //! `cargo xtask e2e [FILTER]` runs them. Each topic is a `#[cfg(test)]` module built on [`rig`].
 
+#[cfg(test)]
+mod connecting;
 pub mod rig;
 #[cfg(test)]
 mod selectors;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/connecting.md")]
+mod connecting_page {}

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use informer_core::{Error, ErrorKind};
 use serde_json::{Map, Value};
+use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 use serde_saphyr::{DuplicateKeyPolicy, Error as YamlError};
 
 use crate::config::invalid;
@@ -19,17 +20,17 @@ impl Fields {
     /// The first document in `bytes`, which are UTF-8 or start with a byte order mark.
     pub(crate) fn parse(place: &str, bytes: &[u8]) -> Result<Self, Error> {
         let (text, ..) = encoding_rs::UTF_8.decode(bytes);
-        let options = serde_saphyr::options! {
-            duplicate_keys: DuplicateKeyPolicy::LastWins,
-            reject_non_finite_typeless_float: false,
-            with_snippet: false,
-            // The other limits bound the expansion; this one refuses many uses of one anchor.
-            budget: serde_saphyr::budget! { enforce_alias_anchor_ratio: false },
+        let first = match first_document(&text) {
+            Some(Err(YamlError::NonFiniteFloat { .. })) => first_document(&quote_overflows(&text)),
+            first => first,
         };
-        let first = serde_saphyr::read_with_options(&mut text.as_bytes(), options).next();
         let why = match first {
             None | Some(Ok(Value::Null)) => return Ok(Self::default().at(place.to_owned())),
             Some(Ok(Value::Object(map))) => return Ok(Self { place: place.to_owned(), map }),
+            Some(Ok(Value::String(_))) => {
+                "holds text, not a mapping of fields (is there a stray line or character at the top?)"
+                    .to_owned()
+            }
             Some(Ok(other)) => format!("holds {}, not a mapping of fields", kind_of(&other)),
             Some(Err(error)) => explain(&error),
         };
@@ -119,6 +120,33 @@ impl Fields {
     pub(crate) fn texts(&self, field: &str) -> Result<Vec<String>, Error> {
         self.each(field, |field, item| self.as_text(field, item).map(str::to_owned))
     }
+}
+
+fn first_document(text: &str) -> Option<Result<Value, YamlError>> {
+    let options = serde_saphyr::options! {
+        duplicate_keys: DuplicateKeyPolicy::LastWins,
+        with_snippet: false,
+        // The other limits bound the expansion; this one refuses many uses of one anchor.
+        budget: serde_saphyr::budget! { enforce_alias_anchor_ratio: false },
+    };
+    serde_saphyr::read_with_options(&mut text.as_bytes(), options).next()
+}
+
+/// To Go, what would overflow a float is text, and kubectl writes it without quotes. A namespace
+/// named after the commit `12e4567` is a case.
+fn quote_overflows(text: &str) -> String {
+    let (mut quoted, mut copied) = (String::new(), 0);
+    for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
+        if let Event::Scalar(value, ScalarStyle::Plain, ..) = event
+            && value.parse().is_ok_and(f64::is_infinite)
+            && let Some(range) = span.byte_range()
+            && let Some(before) = text.get(copied..range.start)
+        {
+            quoted.extend([before, "'", &value, "'"]);
+            copied = range.end;
+        }
+    }
+    quoted + text.get(copied..).unwrap_or_default()
 }
 
 fn kind_of(value: &Value) -> &'static str {

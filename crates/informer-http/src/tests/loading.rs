@@ -153,7 +153,7 @@ fn a_file_loads_however_it_was_saved() {
         format!("{yaml}---\ncurrent-context: other\n").into(),
         format!("current-context: other\n{yaml}").into(),
         format!("base: &b {{token: é}}\n{}", yaml.replace("token: é", "<<: *b")).into(),
-        format!("{yaml}preferences: {{1: .inf, true: 2001-01-01, big: 1e999}}").into(),
+        format!("{yaml}preferences: {{1: 0123, true: 2001-01-01}}").into(),
         json.into(),
         json.replace(',', ",\r\n\t").replace("\":", "\":\t").into(),
     ];
@@ -163,6 +163,15 @@ fn a_file_loads_however_it_was_saved() {
         let config = machine.infer().unwrap_or_else(|error| panic!("{error} for {shown}"));
         assert_eq!((config.server(), config.token.as_deref()), ("https://k.test", Some("é")));
     }
+}
+
+#[test]
+fn a_name_that_only_looks_like_a_number_keeps_its_spelling() {
+    let machine = Machine::new();
+    let content = at("k.test").replace("user: u", "namespace: 12e4567").replace(": x", ": 1e999");
+    machine.write(".kube/config", format!("# é\n{content}"));
+    let config = machine.infer().unwrap();
+    assert_eq!((config.context(), config.namespace()), (Some("1e999"), "12e4567"));
 }
 
 #[test]

@@ -63,6 +63,13 @@ async fn the_servers_path_comes_once_before_every_path() {
 }
 
 #[tokio::test]
+async fn a_server_with_a_ca_and_no_scheme_is_https() {
+    let server = Server::https().await;
+    let config = server.config_at(&format!("127.0.0.1:{}", server.port));
+    assert_eq!(get(&Client::new(config).unwrap()).await.unwrap(), "ok");
+}
+
+#[tokio::test]
 async fn impersonation_and_passwords_become_headers() {
     let server = Server::https().await;
     let other = Impersonation::new("zoë").with_uid("7").with_group("a").with_group("b");

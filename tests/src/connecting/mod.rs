@@ -1,0 +1,11 @@
+//! Connecting wherever kubectl connects, with kubectl as the oracle.
+
+mod beside_kube;
+mod case;
+mod certificates;
+mod front;
+mod many_watches;
+mod ordinary;
+mod refused;
+mod rotation;
+mod world;
