@@ -22,6 +22,7 @@ mod decode;
 mod discovery;
 mod factory;
 mod failure;
+mod limits;
 mod resource;
 
 pub use backend::{Body, Collection, ReadBackend};
@@ -31,4 +32,5 @@ pub use discovery::{
 };
 pub use factory::{Connection, Factory};
 pub use failure::error_from_response;
+pub use limits::Limits;
 pub use resource::{Metadata, NamespaceSet, Resource};

@@ -10,9 +10,6 @@ use reqwest::Method;
 use crate::client::Client;
 use crate::request::{Length, Request};
 
-/// For an answer that is read whole. Discovery for thousands of types is a few megabytes.
-const DOCUMENT_LIMIT: usize = 64 << 20;
-
 // A server that cannot strip objects, as some aggregated ones cannot, sends them whole.
 const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
@@ -74,7 +71,7 @@ impl Client {
         };
         let path = [prefix, &path].concat();
         let request = Request { accept: document.accept(), ..Request::new(Method::GET, path) };
-        whole(self.send(request).await?).await
+        whole(self.send(request).await?, self.limits().document_size()).await
     }
 }
 
@@ -118,11 +115,14 @@ fn follow(collection: &Collection, watch: &WatchRequest) -> Request {
     request
 }
 
-async fn whole(mut body: Body) -> Result<Bytes, Error> {
+async fn whole(mut body: Body, limit: usize) -> Result<Bytes, Error> {
     let mut document = Vec::new();
     while let Some(chunk) = body.try_next().await? {
-        if document.len() + chunk.len() > DOCUMENT_LIMIT {
-            let message = format!("the answer is larger than the limit of {DOCUMENT_LIMIT} bytes");
+        if document.len() + chunk.len() > limit {
+            let message = format!(
+                "the answer is larger than the limit of {limit} bytes; if that is genuine, raise \
+                 `Limits::with_document_size`"
+            );
             return Err(Error::new(ErrorKind::Undecodable, message));
         }
         document.extend_from_slice(&chunk);

@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::StreamExt as _;
 use futures_util::stream::{self, BoxStream};
+use informer_api::Limits;
 use informer_core::{Error, ErrorKind};
 use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HOST, HeaderMap, HeaderValue};
 
@@ -30,7 +31,7 @@ struct Shared {
     headers: HeaderMap,
     sessions: Sessions,
     warnings: Warnings,
-    error_body_limit: usize,
+    limits: Limits,
 }
 
 impl Client {
@@ -42,10 +43,14 @@ impl Client {
         if config.http_version == HttpVersion::Http1Only {
             headers.extend(HeaderValue::from_str(endpoint.server.authority()).map(|v| (HOST, v)));
         }
-        let error_body_limit = config.error_body_limit;
+        let limits = config.limits;
         let sessions = Sessions::new(config, endpoint.clone())?;
         let warnings = Warnings::default();
-        Ok(Self(Arc::new(Shared { endpoint, headers, sessions, warnings, error_body_limit })))
+        Ok(Self(Arc::new(Shared { endpoint, headers, sessions, warnings, limits })))
+    }
+
+    pub(crate) fn limits(&self) -> Limits {
+        self.0.limits
     }
 
     /// Any answer but a 2xx is an error. There is no deadline here. Dropping the future cancels
@@ -73,7 +78,7 @@ impl Client {
         url: &reqwest::Url,
         session: &Session,
     ) -> Result<Body, Failure> {
-        let Shared { endpoint, sessions, warnings, error_body_limit, .. } = &*self.0;
+        let Shared { endpoint, sessions, warnings, limits, .. } = &*self.0;
         let lane = session.pool.lane(request.length)?;
         let failure = match lane.send(self.outgoing(request, url, session)?).await {
             Ok(response) if response.status().is_success() => {
@@ -90,7 +95,7 @@ impl Client {
             }
             Ok(response) => {
                 warnings.log(response.headers());
-                failure::of_response(endpoint, response, *error_body_limit).await
+                failure::of_response(endpoint, response, limits.error_body_size()).await
             }
             Err(error) => failure::of_connection(endpoint, error),
         };

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use informer_api::Limits;
 use informer_core::{Error, ErrorKind};
 
 use crate::endpoint::{Endpoint, without_password};
@@ -63,7 +64,7 @@ pub struct Config {
     pub(crate) http_version: HttpVersion,
     pub(crate) ping_interval: Duration,
     pub(crate) ping_timeout: Duration,
-    pub(crate) error_body_limit: usize,
+    pub(crate) limits: Limits,
 }
 
 impl Config {
@@ -107,7 +108,7 @@ impl Config {
             http_version: HttpVersion::default(),
             ping_interval: Duration::from_secs(15),
             ping_timeout: Duration::from_secs(9),
-            error_body_limit: 64 << 10,
+            limits: Limits::default(),
         }
     }
 
@@ -246,10 +247,10 @@ impl Config {
         Self { ping_interval: interval, ping_timeout: timeout, ..self }
     }
 
-    /// Reads at most this many bytes of an answer that is a failure. The default is 64 KiB.
+    /// Sets how much the server may send.
     #[must_use]
-    pub fn with_error_body_limit(self, bytes: usize) -> Self {
-        self.set(|config| config.error_body_limit = bytes)
+    pub fn with_limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
     }
 
     /// Finds every fault that shows without the network or a plugin.

@@ -23,6 +23,7 @@ impl Config {
     /// safe.
     pub async fn connect(self) -> Result<Factory, Error> {
         let client = Arc::new(Client::new(self)?);
-        Ok(Factory::new(Connection::new(client.clone(), client)))
+        let limits = client.limits();
+        Ok(Factory::new(Connection::new(client.clone(), client).with_limits(limits)))
     }
 }

@@ -6,6 +6,7 @@ use informer_core::{Error, ErrorKind};
 use memchr::memchr;
 
 use super::scan::{Extent, compact};
+use crate::limits::exceeded;
 use crate::{Body, error_from_response};
 
 pub(super) struct Frames {
@@ -97,12 +98,8 @@ impl Frames {
         if size <= self.limit {
             return Ok(());
         }
-        let message = format!(
-            "an object is larger than the limit of {} bytes; if that is genuine, raise \
-             `Factory::object_size_limit`",
-            self.limit
-        );
-        Err(Error::new(ErrorKind::Undecodable, message))
+        let fault = format!("an object is larger than the limit of {} bytes", self.limit);
+        Err(exceeded(fault, "object_size"))
     }
 }
 

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use informer_core::{Error, ErrorKind, Item};
 
-use super::Decoder;
 use super::outline::Outline;
+use super::{Decoder, depth};
+use crate::Limits;
 
 /// How the objects of one resource are read.
 pub(crate) struct Reading<T> {
@@ -16,7 +17,7 @@ pub(crate) struct Reading<T> {
     pub(crate) keep_managed_fields: bool,
     /// Each key takes its cluster from kcp's annotation.
     pub(crate) logical_clusters: bool,
-    pub(crate) size_limit: usize,
+    pub(crate) limits: Limits,
 }
 
 /// A list's word on the type of its items, as JSON members that end in a comma. Built-in items
@@ -55,7 +56,9 @@ impl<T: Send + 'static> Reading<T> {
             ],
         };
         let (frame, decoder) = (frame.clone(), self.decoder.clone());
-        Ok(Item::lazy(header, move || decoder.decode(&edit.apply(&frame))))
+        let kept = if self.keep_managed_fields { outline.managed_depth } else { 0 };
+        let (depth, limit) = (outline.depth.max(kept), self.limits.depth());
+        Ok(Item::lazy(header, move || depth::decode(&decoder, &edit.apply(&frame), depth, limit)))
     }
 }
 

@@ -46,7 +46,7 @@ struct Parser<T> {
 
 pub(crate) fn list<T: Send + 'static>(body: Body, reading: Arc<Reading<T>>) -> List<T> {
     let parser = Box::new(Parser {
-        frames: Frames::new(body, reading.size_limit),
+        frames: Frames::new(body, reading.limits.object_size()),
         reading,
         place: Place::Start,
         item_type: ItemType::default(),

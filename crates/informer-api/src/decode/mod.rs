@@ -1,6 +1,7 @@
 //! The one decode path: frame an object, read its header, and stop there if it is not needed;
 //! otherwise cut `managedFields` and decode once. No page is ever held as a whole.
 
+mod depth;
 mod frames;
 mod item;
 mod list;

@@ -18,6 +18,9 @@ pub(super) struct Outline<'a> {
     pub(super) has_api_version: bool,
     /// The whole member, from its name to the end of its value.
     pub(super) managed_fields: Option<Range<usize>>,
+    /// The levels of nesting outside `managedFields`, and within.
+    pub(super) depth: usize,
+    pub(super) managed_depth: usize,
     /// Leaves out what differs between a list and a watch, and the order of members.
     fingerprint: u64,
     name: Option<&'a [u8]>,
@@ -73,6 +76,7 @@ impl<'a> Outline<'a> {
             return cursor.members(|cursor, name, start| self.scan_metadata(cursor, name, start));
         }
         let value = cursor.value()?;
+        self.depth = self.depth.max(1 + cursor.depth);
         match name {
             b"kind" => self.has_kind = true,
             b"apiVersion" => self.has_api_version = true,
@@ -84,9 +88,12 @@ impl<'a> Outline<'a> {
     fn scan_metadata(&mut self, cursor: &mut Cursor<'a>, name: &[u8], start: usize) -> Option<()> {
         let value = cursor.value()?;
         if name == b"managedFields" {
-            self.managed_fields = Some(start..cursor.at);
+            // Of two such members only the last is cut.
+            self.depth = self.depth.max(self.managed_depth);
+            (self.managed_fields, self.managed_depth) = (Some(start..cursor.at), 2 + cursor.depth);
             return Some(());
         }
+        self.depth = self.depth.max(2 + cursor.depth);
         self.mix(!xxh3_64(name), value);
         let field = match name {
             b"name" => &mut self.name,

@@ -9,6 +9,7 @@ use memchr::memchr2;
 #[derive(Default)]
 pub(super) struct Extent {
     depth: usize,
+    deepest: usize,
     in_string: bool,
     /// The last piece ended on a backslash in a string.
     escaped: bool,
@@ -33,7 +34,10 @@ impl Extent {
                 at += 1;
                 match byte {
                     b'"' => self.in_string = true,
-                    b'{' | b'[' => self.depth += 1,
+                    b'{' | b'[' => {
+                        self.depth += 1;
+                        self.deepest = self.deepest.max(self.depth);
+                    }
                     b'}' | b']' if self.depth > 0 => self.depth -= 1,
                     // A number or a literal ends before the byte that follows it.
                     b'}' | b']' | b',' | b' ' | b'\t' | b'\r' | b'\n' if self.depth == 0 => {
@@ -71,11 +75,13 @@ fn string_stop(text: &[u8]) -> Option<usize> {
 pub(super) struct Cursor<'a> {
     json: &'a [u8],
     pub(super) at: usize,
+    /// The levels of nesting in the last value.
+    pub(super) depth: usize,
 }
 
 impl<'a> Cursor<'a> {
     pub(super) fn new(json: &'a [u8]) -> Self {
-        Self { json, at: 0 }
+        Self { json, at: 0, depth: 0 }
     }
 
     /// Moves to the next byte that is not white space, and returns it.
@@ -92,8 +98,10 @@ impl<'a> Cursor<'a> {
     pub(super) fn value(&mut self) -> Option<&'a [u8]> {
         self.peek()?;
         let rest = &self.json[self.at..];
-        let length = Extent::default().feed(rest).filter(|length| *length > 0)?;
+        let mut extent = Extent::default();
+        let length = extent.feed(rest).filter(|length| *length > 0)?;
         self.at += length;
+        self.depth = extent.deepest;
         Some(&rest[..length])
     }
 

@@ -12,11 +12,16 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{Decoder, Reading};
-use crate::Body;
+use crate::{Body, Limits};
 
 fn reading<T: DeserializeOwned + 'static>() -> Reading<T> {
     let decoder = Decoder::serde();
-    Reading { decoder, keep_managed_fields: false, logical_clusters: false, size_limit: 8 << 20 }
+    Reading {
+        decoder,
+        keep_managed_fields: false,
+        logical_clusters: false,
+        limits: Limits::default(),
+    }
 }
 
 fn body(text: impl AsRef<[u8]>, chunk: usize) -> Body {
@@ -191,21 +196,65 @@ fn an_endless_line_meets_the_limit() {
     for (start, filler) in [("{\"a\":\"", "x"), ("{\"a\":", "["), ("", " ")] {
         let filler = Bytes::from(filler.repeat(100));
         let endless = body(start, 9).chain(stream::repeat(filler).map(Ok)).boxed();
-        let reading = Reading::<Value> { size_limit: 1000, ..reading() };
+        let reading =
+            Reading::<Value> { limits: Limits::default().with_object_size(1000), ..reading() };
         let error = all(super::events(endless, Arc::new(reading))).remove(0).unwrap_err();
         assert!(error.message().contains("limit of 1000 bytes"), "{error}");
     }
 }
 
+fn nested(levels: usize) -> String {
+    format!("{}0{}", r#"{"x":"#.repeat(levels), "}".repeat(levels))
+}
+
+fn of_depth(depth: usize) -> String {
+    format!(r#"{{"metadata":{{"name":"a"}},"x":{}}}"#, nested(depth - 1))
+}
+
 #[test]
-fn deep_nesting_is_that_objects_error() {
-    let deep = format!(
-        r#"{{"metadata":{{"name":"a"}},"x":{}{}}}"#,
-        "[".repeat(99_999),
-        "]".repeat(99_999)
-    );
-    let error = added::<Value>(&deep, reading()).decode().unwrap_err();
-    assert_eq!((error.kind(), error.key().unwrap().as_str()), (ErrorKind::Undecodable, "a"));
+fn a_value_as_deep_as_the_limit_is_safe_to_use_on_a_default_stack() {
+    let work = || {
+        for depth in [32, 33, 128, 500] {
+            let value =
+                Value::clone(&added::<Value>(&of_depth(depth), reading()).decode().unwrap());
+            assert_eq!(value.to_string(), of_depth(depth));
+        }
+    };
+    std::thread::Builder::new().stack_size(2 << 20).spawn(work).unwrap().join().unwrap();
+}
+
+#[test]
+fn nesting_past_the_limit_is_that_objects_error_unless_the_type_skips_it() {
+    for depth in [501, 99_999] {
+        let error = added::<Value>(&of_depth(depth), reading()).decode().unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Undecodable);
+        let fault = format!("a: it nests {depth} deep, past the limit of 500;");
+        assert!(error.to_string().starts_with(&fault), "{error}");
+        added::<crate::Metadata>(&of_depth(depth), reading()).decode().unwrap();
+    }
+}
+
+#[test]
+fn managed_fields_count_as_depth_only_if_they_are_kept() {
+    let object = format!(r#"{{"metadata":{{"name":"a","managedFields":{}}}}}"#, nested(498));
+    assert_eq!(show_item(added(&object, reading())), A);
+    let kept = added::<Value>(&object, Reading { keep_managed_fields: true, ..reading() });
+    assert!(kept.decode().unwrap()["metadata"]["managedFields"].is_object());
+    let deeper = object.replace('0', "[]");
+    assert_eq!(show_item(added(&deeper, reading())), A);
+}
+
+#[test]
+fn a_raised_limit_decodes_the_deepest_object_that_a_server_stores() {
+    let count = |value: Value| std::iter::successors(Some(&value), |value| value.get("x")).count();
+    let reading = |decoder| {
+        let limits = Limits::default().with_depth(10_000);
+        Reading { decoder, limits, ..reading::<usize>() }
+    };
+    let deepest = of_depth(10_000);
+    assert_eq!(*added(&deepest, reading(Decoder::serde().map(count))).decode().unwrap(), 10_001);
+    let panics = reading(Decoder::serde().map(|_: Value| panic!("no")));
+    assert_eq!(added(&deepest, panics).decode().unwrap_err().kind(), ErrorKind::Panicked);
 }
 
 #[test]

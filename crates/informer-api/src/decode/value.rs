@@ -7,7 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use informer_core::{Error, ErrorKind};
 use serde::de::DeserializeOwned;
 
-type Decode<T> = dyn Fn(&str) -> Result<T, Error> + Send + Sync;
+use super::depth::Recursion;
+
+type Decode<T> = dyn Fn(&str, Recursion) -> Result<T, Error> + Send + Sync;
 
 pub(crate) struct Decoder<T> {
     pub(crate) id: DecoderId,
@@ -34,13 +36,13 @@ impl<T: 'static> Decoder<T> {
         static CLOSURES: AtomicU64 = AtomicU64::new(0);
         Decoder {
             id: DecoderId::Closure(CLOSURES.fetch_add(1, Ordering::Relaxed)),
-            decode: Arc::new(move |json| (self.decode)(json).map(&transform)),
+            decode: Arc::new(move |json, recursion| (self.decode)(json, recursion).map(&transform)),
         }
     }
 
-    pub(super) fn decode(&self, json: &[u8]) -> Result<T, Error> {
+    pub(super) fn decode(&self, json: &[u8], recursion: Recursion) -> Result<T, Error> {
         let not_text = |_| Error::new(ErrorKind::Undecodable, "the object is not valid UTF-8");
-        (self.decode)(std::str::from_utf8(json).map_err(not_text)?)
+        (self.decode)(std::str::from_utf8(json).map_err(not_text)?, recursion)
     }
 }
 
@@ -51,11 +53,18 @@ impl<T> Clone for Decoder<T> {
 }
 
 /// Decodes an object. An error names the field and what was expected, but never the value.
-pub(crate) fn from_json<T: DeserializeOwned>(json: &str) -> Result<T, Error> {
-    serde_json::from_str(json).map_err(|error| {
+pub(crate) fn from_json<T: DeserializeOwned>(json: &str, recursion: Recursion) -> Result<T, Error> {
+    let reader = || {
+        let mut reader = serde_json::Deserializer::from_str(json);
+        if recursion == Recursion::Free {
+            reader.disable_recursion_limit();
+        }
+        reader
+    };
+    let mut first = reader();
+    T::deserialize(&mut first).and_then(|value| first.end().map(|()| value)).map_err(|error| {
         // Tracking the path is slow, so only an object that has failed is decoded that way.
-        let again =
-            serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(json));
+        let again = serde_path_to_error::deserialize::<_, T>(&mut reader());
         let path = again.err().map(|error| error.path().to_string()).filter(|path| path != ".");
         let place = path.map(|path| format!(" at {path}")).unwrap_or_default();
         let wanted = std::any::type_name::<T>();

@@ -17,7 +17,7 @@ pub(crate) fn events<T: Send + 'static>(
     body: Body,
     reading: Arc<Reading<T>>,
 ) -> impl Stream<Item = Result<WatchEvent<T>, Error>> + Send + 'static {
-    let start = (Frames::new(body, reading.size_limit), reading, true);
+    let start = (Frames::new(body, reading.limits.object_size()), reading, true);
     stream::try_unfold(start, |(mut frames, reading, is_first)| async move {
         if is_first {
             frames.expect_json().await?;

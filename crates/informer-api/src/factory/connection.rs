@@ -9,7 +9,7 @@ use informer_core::outside_deadline;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-use crate::{Discovery, DiscoveryBackend, ReadBackend};
+use crate::{Discovery, DiscoveryBackend, Limits, ReadBackend};
 
 /// This many lists may start at once. Later ones start [`LIST_GAP`] apart.
 const LIST_BURST: u32 = 20;
@@ -20,6 +20,7 @@ const LIST_GAP: Duration = Duration::from_millis(20);
 pub struct Connection {
     pub(crate) reads: Arc<dyn ReadBackend>,
     pub(crate) discovery: Discovery,
+    pub(crate) limits: Limits,
     /// The server has refused a streaming list as such, so no informer need ask again.
     pub(crate) lacks_streaming: AtomicBool,
     /// When the lists started so far would be through, had they all kept the gap.
@@ -32,9 +33,17 @@ impl Connection {
         Self {
             reads,
             discovery: Discovery::new(discovery),
+            limits: Limits::default(),
             lacks_streaming: AtomicBool::new(false),
             lists_until: Mutex::new(None),
         }
+    }
+
+    /// Sets how much the server may send. The backends read documents and error bodies
+    /// themselves, so they must keep those two limits.
+    #[must_use]
+    pub fn with_limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
     }
 
     /// Waits for a turn to start a list, so that hundreds of informers are not one burst.

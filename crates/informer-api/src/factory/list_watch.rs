@@ -6,24 +6,37 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use async_trait::async_trait;
 use futures_util::TryStreamExt;
 use informer_core::{
-    Error, ErrorKind, Key, List, ListPart, ListRequest, ListWatch, Watch, WatchRequest,
+    Error, ErrorKind, Key, List, ListPart, ListRequest, ListWatch, Watch, WatchEvent, WatchRequest,
     compare_versions,
 };
+use parking_lot::Mutex;
 
 use super::Connection;
+use super::allowance::Allowance;
 use crate::decode::{self, Reading};
 use crate::resource::field_equals;
 use crate::{Body, Collection};
 
 pub(super) struct ApiListWatch<T> {
-    pub(super) connection: Arc<Connection>,
-    pub(super) collection: Collection,
-    pub(super) reading: Arc<Reading<T>>,
+    connection: Arc<Connection>,
+    collection: Collection,
+    reading: Arc<Reading<T>>,
     /// Discovery has confirmed that the type is gone, and every answer since has been a 404.
-    pub(super) absent: AtomicBool,
+    absent: AtomicBool,
+    /// That of the last paged list.
+    allowance: Mutex<Arc<Allowance>>,
 }
 
 impl<T: Send + Sync + 'static> ApiListWatch<T> {
+    pub(super) fn new(
+        connection: Arc<Connection>,
+        collection: Collection,
+        reading: Reading<T>,
+    ) -> Self {
+        let (absent, allowance) = Default::default();
+        Self { connection, collection, reading: Arc::new(reading), absent, allowance }
+    }
+
     /// Makes a request, and finds out what a 404 in answer to it means.
     async fn request(
         &self,
@@ -69,6 +82,7 @@ impl<T: Send + Sync + 'static> ApiListWatch<T> {
     async fn probe(&self, collection: Collection) -> Result<(String, bool), Error> {
         let body =
             self.request(self.connection.reads.probe(&collection.with_metadata_only())).await?;
+        let body = Arc::<Allowance>::default().meter(body, &self.connection.limits);
         let mut list = decode::list(body, self.reading.clone());
         let mut has_items = false;
         while let Some(part) = list.try_next().await? {
@@ -102,9 +116,12 @@ impl<T: Send + Sync + 'static> ListWatch for ApiListWatch<T> {
     async fn list(&self, request: ListRequest) -> Result<List<T>, Error> {
         if request.page_token().is_none() {
             self.connection.pace_list().await;
+            *self.allowance.lock() = Arc::default();
         }
+        let (allowance, limits) = (self.allowance.lock().clone(), &self.connection.limits);
+        allowance.take_page(limits)?;
         let body = self.request(self.connection.reads.list(&self.collection, request)).await?;
-        Ok(decode::list(body, self.reading.clone()))
+        Ok(decode::list(allowance.meter(body, limits), self.reading.clone()))
     }
 
     async fn watch(&self, request: WatchRequest) -> Result<Watch<T>, Error> {
@@ -123,7 +140,13 @@ impl<T: Send + Sync + 'static> ListWatch for ApiListWatch<T> {
         }
         let body = self.request(connection.reads.stream_list(&self.collection, request)).await;
         let note = move |error| note_lack_of_streaming(&connection, error);
-        let events = decode::events(body.map_err(&note)?, self.reading.clone());
+        let allowance = Arc::<Allowance>::default();
+        let body = allowance.clone().meter(body.map_err(&note)?, &self.connection.limits);
+        let events = decode::events(body, self.reading.clone()).inspect_ok(move |event| {
+            if matches!(event, WatchEvent::ListEnd(_)) {
+                allowance.complete();
+            }
+        });
         Ok(Watch::new(events.map_err(note)).timed_by_server())
     }
 

@@ -1,5 +1,6 @@
 //! Hands out one shared informer for each resource, type and selection.
 
+mod allowance;
 mod clusters;
 mod connection;
 mod list_watch;
@@ -16,12 +17,9 @@ use parking_lot::Mutex;
 
 use self::clusters::{Member, WILDCARD};
 pub use self::connection::Connection;
-use crate::decode::{DecoderId, Reading};
+use crate::decode::DecoderId;
 use crate::resource::{Namespaces, Selection, Spec};
 use crate::{Discovery, NamespaceSet, Resource};
-
-/// etcd takes 1.5 MiB by default, and JSON escaping can make that six times as large.
-const OBJECT_SIZE_LIMIT: usize = 32 << 20;
 
 /// Hands out informers for a cluster. Requests that would hold the same data share one.
 ///
@@ -41,7 +39,6 @@ pub struct Factory {
     informers: Arc<Mutex<HashMap<Identity, AnyInformer>>>,
     selection: Selection,
     settings: Settings,
-    object_size_limit: usize,
 }
 
 /// Equal for requests that would hold the same data: what is asked of each member, and as what.
@@ -59,7 +56,6 @@ impl Factory {
             informers: Arc::default(),
             selection: Selection::default(),
             settings: Settings::default(),
-            object_size_limit: OBJECT_SIZE_LIMIT,
         }
     }
 
@@ -114,14 +110,6 @@ impl Factory {
         self
     }
 
-    /// Sets the most bytes of JSON that new informers accept for one object or event. A larger
-    /// one fails its request, which is then retried. Default: 32 MiB.
-    #[must_use]
-    pub fn object_size_limit(mut self, bytes: usize) -> Self {
-        self.object_size_limit = bytes;
-        self
-    }
-
     /// The informer for a resource, which is running by the time this returns. If the last one
     /// for that resource has been stopped, this starts a new one.
     ///
@@ -136,14 +124,8 @@ impl Factory {
             periods(&self.settings).for_each(|(period, mode)| informer.resync_every(period, mode));
             return self.in_view(informer);
         }
-        let spec = &identity.0[0];
-        let reading = Reading {
-            decoder: resource.decoder,
-            keep_managed_fields: spec.keep_managed_fields,
-            logical_clusters: spec.collection.logical_cluster().is_some(),
-            size_limit: self.object_size_limit,
-        };
-        let informer = sources::start(&self.members, &identity.0, reading, self.settings.clone());
+        let (specs, decoder) = (&identity.0, &resource.decoder);
+        let informer = sources::start(&self.members, specs, decoder, self.settings.clone());
         informers.retain(|_, informer| !informer.is_stopped());
         informers.insert(identity, informer.clone().into());
         self.in_view(informer)

@@ -1,20 +1,19 @@
 //! The sources of one informer: one for each server and namespace.
 
-use std::sync::Arc;
-
 use informer_core::{Informer, Scope, Settings, Source, Sources};
 
 use super::Member;
 use super::list_watch::ApiListWatch;
 use crate::Collection;
-use crate::decode::Reading;
+use crate::decode::{Decoder, Reading};
 use crate::resource::{Follower, Namespaces, Spec};
 
 struct Plan<T> {
     sources: Sources<T>,
     member: Member,
     collection: Collection,
-    reading: Arc<Reading<T>>,
+    decoder: Decoder<T>,
+    keep_managed_fields: bool,
     optional: bool,
 }
 
@@ -22,15 +21,15 @@ struct Plan<T> {
 pub(super) fn start<T: Send + Sync + 'static>(
     members: &[Member],
     specs: &[Spec],
-    reading: Reading<T>,
+    decoder: &Decoder<T>,
     settings: Settings,
 ) -> Informer<T> {
     let (informer, sources) = Informer::empty(specs[0].collection.resource_name(), settings);
-    let reading = Arc::new(reading);
     for (member, spec) in members.iter().cloned().zip(specs) {
         let collection = spec.selection.narrow(spec.collection.clone());
-        let (sources, reading) = (sources.clone(), reading.clone());
-        let plan = Plan { sources, member, collection, reading, optional: spec.optional };
+        let (sources, decoder) = (sources.clone(), decoder.clone());
+        let Spec { keep_managed_fields, optional, .. } = *spec;
+        let plan = Plan { sources, member, collection, decoder, keep_managed_fields, optional };
         match &spec.selection.namespaces {
             None | Some(Namespaces::All) => plan.add([None]),
             Some(Namespaces::Fixed(names)) => plan.add(names.iter().map(|name| Some(&**name))),
@@ -54,9 +53,13 @@ impl<T: Send + Sync + 'static> Plan<T> {
             "" => collection.to_string(),
             cluster => format!("{collection} on {cluster}"),
         };
-        let (connection, reading) = (member.connection.clone(), self.reading.clone());
-        let source =
-            Source::new(ApiListWatch { connection, collection, reading, absent: false.into() });
+        let reading = Reading {
+            decoder: self.decoder.clone(),
+            keep_managed_fields: self.keep_managed_fields,
+            logical_clusters: collection.logical_cluster().is_some(),
+            limits: member.connection.limits,
+        };
+        let source = Source::new(ApiListWatch::new(member.connection.clone(), collection, reading));
         let source = source.name(name).scope(scope(member, namespace));
         if self.optional { source.optional() } else { source }
     }

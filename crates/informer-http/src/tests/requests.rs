@@ -134,7 +134,9 @@ async fn a_failure_is_one_error_with_the_message_and_retry_after() {
 async fn an_endless_error_body_is_cut_at_the_limit() {
     let server = Server::https().await;
     server.answer(|_| answer(502, &[], "").map(|_| stream::repeat(Bytes::from("abc")).boxed()));
-    let client = Client::new(server.config().with_error_body_limit(7)).unwrap();
+    let client =
+        Client::new(server.config().with_limits(crate::Limits::default().with_error_body_size(7)))
+            .unwrap();
     assert_eq!(get(&client).await.unwrap_err().to_string(), "abcabca (HTTP 502)");
 }
 
