@@ -1,6 +1,7 @@
 //! Reading a whole collection: as one stream, or in pages.
 
 use std::cmp::Ordering;
+use std::collections::HashSet;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -50,6 +51,8 @@ pub(super) struct Attempt<T> {
     listing: Listing<T>,
     ticket: u64,
     resync: bool,
+    /// The page tokens so far. One that comes again would be followed in a circle for ever.
+    tokens: HashSet<String>,
 }
 
 pub(super) struct Paging<T> {
@@ -102,7 +105,7 @@ impl<T> Machine<T> {
         let cause = if self.status.synced { Cause::Relist } else { Cause::Initial };
         let restored = self.position == Position::Restored;
         let listing = self.contents.begin(Purpose { cause, resync, restored });
-        Attempt { listing, ticket: self.resyncs.asked, resync }
+        Attempt { listing, ticket: self.resyncs.asked, resync, tokens: HashSet::new() }
     }
 
     fn request_page(
@@ -149,7 +152,7 @@ impl<T> Machine<T> {
 
     fn on_page_end(
         &mut self,
-        paging: Paging<T>,
+        mut paging: Paging<T>,
         version: String,
         next: Option<String>,
         now: Instant,
@@ -159,8 +162,9 @@ impl<T> Machine<T> {
             self.complete(paging.attempt, &version, now);
             return self.proceed(now);
         };
-        if paging.request.page_token() == Some(&token) {
-            let error = Error::new(ErrorKind::Transport, "a page points to itself as the next");
+        if !paging.attempt.tokens.insert(token.clone()) {
+            let error =
+                Error::new(ErrorKind::Transport, "the pages point to each other in a circle");
             return self.fail("list", error, now);
         }
         let request = ListRequest::new().with_limit(self.settings.page_size).with_page_token(token);

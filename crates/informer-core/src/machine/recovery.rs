@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::backoff::Backoff;
 use super::{Input, Machine, Position, State};
-use crate::{Error, ErrorKind, Event};
+use crate::{Error, ErrorKind, Event, Phase};
 
 /// How long a refusal must last before waiters hear of it. A server that is starting refuses
 /// authorised users for a moment, and a new resource type answers 404 at first.
@@ -108,7 +108,9 @@ impl<T> Machine<T> {
                 // One more try just then, so that the verdict is prompt and rests on fresh news.
                 delay = delay.min(verdict - now);
             }
-            self.status.stale_since.get_or_insert(now);
+            // Between two watches nothing can have arrived since the server was last heard.
+            let between = self.status.heard_at.filter(|_| self.status.phase == Phase::Connecting);
+            self.status.stale_since.get_or_insert(between.unwrap_or(now));
             self.status.last_error = Some(error.clone());
             if !(absent && was_absent) {
                 self.contents.update.events.push(Event::Error(error.clone()));

@@ -107,6 +107,8 @@ impl<T> Store<T> {
     }
 
     /// The same store, for one cluster alone. Keys may then leave the cluster out.
+    ///
+    /// A view is no barrier: called on one, this switches cluster, and an empty name gives all.
     #[must_use]
     pub fn cluster(&self, name: &str) -> Self {
         Self { need: self.need.clone(), view: Scope::all().in_cluster(name) }
@@ -117,8 +119,9 @@ impl<T: Send + Sync + 'static> Store<T> {
     /// Adds an index, which covers the current objects by the time this returns.
     ///
     /// `keys_of` gives an object's keys: an `Option`, an array of one, a `Vec`. It runs once for
-    /// each change, on the way in, so it must be brief and must not add an index or a source. If
-    /// it panics, that is reported as the object's error and the object has no keys here.
+    /// each change, on the way in, so it must be brief. It must not add an index, add or remove a
+    /// source, or clear the store, as that waits for the change under way. If it panics, that is
+    /// reported as the object's error and the object has no keys here.
     pub fn index<K, I>(
         &self,
         keys_of: impl Fn(&Object<T>) -> I + Send + Sync + 'static,

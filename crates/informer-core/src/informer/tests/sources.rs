@@ -141,7 +141,8 @@ async fn a_source_added_later_takes_the_period_of_resyncs() {
 #[tokio::test(start_paused = true)]
 async fn a_resource_that_comes_and_goes_is_absent_meanwhile_and_needs_no_restart() {
     let server = Server::new("a");
-    let informer = Informer::builder(server.fail(ErrorKind::Absent).source().optional()).spawn();
+    let (informer, sources) = empty();
+    sources.add([server.source().optional()]).unwrap();
     let mut events = informer.events();
     for expected in ["Synced", "Deleted a (relist)"] {
         server.fail(ErrorKind::Absent);

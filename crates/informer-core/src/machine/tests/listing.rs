@@ -129,10 +129,11 @@ fn tokens_that_keep_expiring_lead_to_one_unpaged_list() {
 }
 
 #[test]
-fn a_page_that_points_to_itself_is_an_error() {
+fn pages_that_point_in_a_circle_are_an_error() {
     let mut rig = Rig::new(paged());
-    rig.page("a@1", "10", Some("t")).page("a@1", "10", Some("t"));
-    rig.heard("Error: cannot list pods: a page points to itself as the next").retries("list 500");
+    rig.page("a@1", "10", Some("t")).page("b@2", "10", Some("u")).page("a@1", "10", Some("t"));
+    rig.heard("Error: cannot list pods: the pages point to each other in a circle");
+    rig.retries("list 500").page("a@1", "10", Some("t")).expect("list 500 from t");
 }
 
 #[test]

@@ -163,3 +163,15 @@ fn an_answer_that_arrives_while_backing_off_is_ignored() {
     let until = rig.fail(ErrorKind::Transport).holds("").machine.poll_deadline();
     assert_eq!(rig.add("a@11").end().heard("").machine.poll_deadline(), until);
 }
+
+#[test]
+fn staleness_counts_from_the_end_of_the_last_watch_if_the_next_never_opens() {
+    let mut rig = Rig::watching("");
+    let timeout = rig.timeout;
+    rig.pass(timeout).end().expect("check 10").gives_up_after(20 * SECOND);
+    assert_eq!(rig.stale_for(), Some(20 * SECOND));
+
+    let mut rig = Rig::new(paged());
+    rig.list("", "10").pass(5 * SECOND).fail(ErrorKind::Transport);
+    assert_eq!(rig.stale_for(), Some(5 * SECOND));
+}
