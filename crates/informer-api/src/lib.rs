@@ -30,7 +30,7 @@ pub use discovery::{
     ApiGroup, ApiResource, Catalog, Discovery, DiscoveryBackend, DiscoveryRequest, GroupVersion,
     ResourceScope,
 };
-pub use factory::{Connection, Factory};
+pub use factory::{Connection, Factory, Observer, Work};
 pub use failure::error_from_response;
 pub use limits::Limits;
 pub use resource::{Metadata, NamespaceSet, Resource};

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, Sleep, sleep_until};
 use tracing::Instrument;
 
@@ -26,6 +26,8 @@ const TURN: usize = 64;
 pub(crate) enum Order {
     Resync(u64),
     Period(Duration),
+    /// Drop this once every input that is ready has been committed.
+    Flush(oneshot::Sender<()>),
 }
 
 /// One request and its answer, as inputs for the machine.
@@ -39,6 +41,7 @@ struct Driver<T> {
     /// The call was last left waiting outside its deadline.
     held: bool,
     timer: Pin<Box<Sleep>>,
+    flushes: Vec<oneshot::Sender<()>>,
     // Last, so that the connection is closed by the time the hub hears that the driver has ended.
     feed: Feed<T>,
 }
@@ -51,7 +54,8 @@ pub(crate) async fn run<T: Send + Sync + 'static>(
 ) {
     let span = tracing::info_span!("informer", source = machine.status().name());
     let timer = Box::pin(sleep_until(machine.poll_deadline()));
-    let mut driver = Driver { machine, list_watch, orders, call: None, held: false, timer, feed };
+    let (call, held, flushes) = Default::default();
+    let mut driver = Driver { machine, list_watch, orders, call, held, timer, flushes, feed };
     poll_fn(|cx| driver.turn(cx)).instrument(span).await;
 }
 
@@ -62,6 +66,7 @@ impl<T: Send + Sync + 'static> Driver<T> {
             match order {
                 Some(Order::Resync(ticket)) => self.machine.handle_resync(ticket, now),
                 Some(Order::Period(period)) => self.machine.handle_period(period, now),
+                Some(Order::Flush(done)) => self.flushes.push(done),
                 None => return Poll::Ready(()),
             }
         }
@@ -78,6 +83,8 @@ impl<T: Send + Sync + 'static> Driver<T> {
         }
         if again || self.timer.as_mut().poll(cx).is_ready() {
             cx.waker().wake_by_ref();
+        } else {
+            self.flushes.clear();
         }
         Poll::Pending
     }

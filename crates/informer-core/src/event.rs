@@ -153,6 +153,13 @@ impl<T> fmt::Display for Event<T> {
     }
 }
 
+/// Compares the printed line: `assert_eq!(events.drain(), ["Added a (watch)"])`.
+impl<T> PartialEq<&str> for Event<T> {
+    fn eq(&self, line: &&str) -> bool {
+        self.to_string().as_str() == *line
+    }
+}
+
 impl<T> fmt::Debug for Event<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)

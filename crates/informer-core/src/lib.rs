@@ -64,7 +64,7 @@ pub use error::{Error, ErrorKind};
 pub use event::{Cause, Event};
 pub use fallback::{Fallback, Getter, Lister};
 pub use header::{Header, Owner};
-pub use informer::{AnyInformer, Builder, Informer, Resyncing, Sources};
+pub use informer::{AnyInformer, Builder, Informer, Monitor, Resyncing, Sources};
 pub use key::Key;
 #[cfg(any(test, feature = "mockall"))]
 pub use list_watch::MockListWatch;

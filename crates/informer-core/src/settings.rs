@@ -129,6 +129,11 @@ impl Settings {
         self
     }
 
+    /// The seed of the jitter, if one was set.
+    pub fn jitter_seed(&self) -> Option<u64> {
+        self.seed
+    }
+
     /// The period of resyncs in this mode, if there is one.
     pub fn resync_period(&self, mode: Resync) -> Option<Duration> {
         match mode {

@@ -9,7 +9,7 @@ use informer_core::outside_deadline;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-use crate::{Discovery, DiscoveryBackend, Limits, ReadBackend};
+use crate::{Discovery, DiscoveryBackend, Limits, Observer, ReadBackend};
 
 /// This many lists may start at once. Later ones start [`LIST_GAP`] apart.
 const LIST_BURST: u32 = 20;
@@ -21,6 +21,7 @@ pub struct Connection {
     pub(crate) reads: Arc<dyn ReadBackend>,
     pub(crate) discovery: Discovery,
     pub(crate) limits: Limits,
+    pub(crate) observer: Option<Arc<dyn Observer>>,
     /// The server has refused a streaming list as such, so no informer need ask again.
     pub(crate) lacks_streaming: AtomicBool,
     /// When the lists started so far would be through, had they all kept the gap.
@@ -34,6 +35,7 @@ impl Connection {
             reads,
             discovery: Discovery::new(discovery),
             limits: Limits::default(),
+            observer: None,
             lacks_streaming: AtomicBool::new(false),
             lists_until: Mutex::new(None),
         }
@@ -44,6 +46,13 @@ impl Connection {
     #[must_use]
     pub fn with_limits(self, limits: Limits) -> Self {
         Self { limits, ..self }
+    }
+
+    /// Tells `observer` of everything that runs on this connection.
+    #[must_use]
+    pub fn with_observer(mut self, observer: Arc<dyn Observer>) -> Self {
+        self.observer = Some(observer);
+        self
     }
 
     /// Waits for a turn to start a list, so that hundreds of informers are not one burst.

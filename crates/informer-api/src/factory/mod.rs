@@ -4,6 +4,7 @@ mod allowance;
 mod clusters;
 mod connection;
 mod list_watch;
+mod observer;
 mod sources;
 mod sync;
 
@@ -17,6 +18,7 @@ use parking_lot::Mutex;
 
 use self::clusters::{Member, WILDCARD};
 pub use self::connection::Connection;
+pub use self::observer::{Observer, Work};
 use crate::decode::DecoderId;
 use crate::resource::{Namespaces, Selection, Spec};
 use crate::{Discovery, NamespaceSet, Resource};
@@ -95,11 +97,12 @@ impl Factory {
 
     /// Sets how new informers list, wait and retry. One that runs already keeps its settings,
     /// except that the shorter resync period counts. A period set earlier on this handle stays,
-    /// unless `settings` has one for that mode.
+    /// unless `settings` has one for that mode, and so does a seed.
     #[must_use]
     pub fn settings(mut self, settings: Settings) -> Self {
         let earlier = periods(&self.settings).chain(periods(&settings)).collect::<Vec<_>>();
-        self.settings = settings;
+        let seed = settings.jitter_seed().or(self.settings.jitter_seed());
+        self.settings = seed.into_iter().fold(settings, Settings::seed);
         earlier.into_iter().fold(self, |factory, (period, mode)| factory.resync_every(period, mode))
     }
 

@@ -27,6 +27,9 @@ pub(super) fn start<T: Send + Sync + 'static>(
     let (informer, sources) = Informer::empty(specs[0].collection.resource_name(), settings);
     for (member, spec) in members.iter().cloned().zip(specs) {
         let collection = spec.selection.narrow(spec.collection.clone());
+        if let Some(observer) = &member.connection.observer {
+            observer.informer_started(informer.cluster(&member.cluster).monitor(), &collection);
+        }
         let (sources, decoder) = (sources.clone(), decoder.clone());
         let Spec { keep_managed_fields, optional, .. } = *spec;
         let plan = Plan { sources, member, collection, decoder, keep_managed_fields, optional };

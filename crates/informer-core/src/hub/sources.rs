@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
 use super::{Hub, clear};
@@ -128,6 +128,18 @@ impl<T> Hub<T> {
         let sources = links.sources.iter().filter(|(scope, _)| scope.overlaps(view));
         let asked = sources.filter(|(_, link)| link.orders.send(Order::Resync(ticket)).is_ok());
         (ticket, asked.map(|(scope, link)| (scope.clone(), link.id)).collect())
+    }
+
+    /// Each receiver ends once a source of `view` has committed all the input that is ready.
+    pub(crate) fn order_flush(&self, view: &Scope) -> Vec<oneshot::Receiver<()>> {
+        let links = self.links.lock();
+        let sources = links.sources.iter().filter(|(scope, _)| scope.overlaps(view));
+        let ask = |(_, link): (_, &Link<T>)| {
+            let (done, flushed) = oneshot::channel();
+            let _ended = link.orders.send(Order::Flush(done));
+            flushed
+        };
+        sources.map(ask).collect()
     }
 
     pub(super) fn has_source(&self, scope: &Scope, id: u64) -> bool {

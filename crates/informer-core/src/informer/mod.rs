@@ -2,6 +2,7 @@
 
 mod any;
 mod builder;
+mod monitor;
 #[cfg(test)]
 mod tests;
 
@@ -16,6 +17,7 @@ use futures_util::future::BoxFuture;
 
 pub use self::any::AnyInformer;
 pub use self::builder::{Builder, Sources};
+pub use self::monitor::Monitor;
 use crate::hub::Hub;
 use crate::settings::as_period;
 use crate::status::stopped;
@@ -172,6 +174,11 @@ impl<T: Send + Sync + 'static> Informer<T> {
     /// How it is doing right now.
     pub fn status(&self) -> Status {
         self.hub().status(&self.store.view)
+    }
+
+    /// A handle on the status that does not keep the informer running.
+    pub fn monitor(&self) -> Monitor {
+        Monitor::new(self.hub(), self.store.view.clone())
     }
 
     /// Waits until `condition` holds for the status, and fails if the informer stops first. It

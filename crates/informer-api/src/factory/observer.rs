@@ -1,0 +1,38 @@
+//! Lets a fake server learn when its clients have nothing left to do.
+
+use std::sync::{Arc, Weak};
+
+use informer_core::Monitor;
+
+use crate::{Collection, Factory};
+
+/// Hears of everything that runs on a [`Connection`](crate::Connection), through handles that keep
+/// nothing alive. `informer-fake` builds its `settle()` on this.
+pub trait Observer: Send + Sync + 'static {
+    /// An informer has started. Each of its sources reads `collection`, in the namespace of the
+    /// source's scope. This must not call the factory.
+    fn informer_started(&self, informer: Monitor, collection: &Collection);
+
+    /// Something has been given to [`Factory::track`].
+    fn work_started(&self, work: Weak<dyn Work>);
+}
+
+/// What goes on after an event has been handled, such as a controller's reconciles.
+pub trait Work: Send + Sync + 'static {
+    /// What is running or due, in words for a diagnosis, or `None` when idle. Work that an event
+    /// causes must show here before the subscriber that took the event asks for the next.
+    fn pending(&self) -> Option<String>;
+
+    /// A count that grows with each piece of work done. It tells a hot loop from a long wait.
+    fn progress(&self) -> u64;
+}
+
+impl Factory {
+    /// Makes a fake cluster's `settle()` wait for `work` too, until that is dropped. On a real
+    /// cluster it does nothing.
+    pub fn track<W: Work>(&self, work: &Arc<W>) {
+        for observer in self.members.iter().flat_map(|member| &member.connection.observer) {
+            observer.work_started(Arc::<W>::downgrade(work));
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Looking at an informer without keeping it running.
+
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+use tokio::sync::oneshot;
+
+use crate::hub::Hub;
+use crate::{Scope, Status};
+
+/// Reads an informer's status. Made by [`Informer::monitor`](crate::Informer::monitor).
+///
+/// It is a cheap clone. It does not keep the informer running, and dropping it changes nothing.
+#[derive(Clone)]
+pub struct Monitor {
+    hub: Weak<dyn Monitored>,
+    view: Scope,
+}
+
+trait Monitored: Send + Sync {
+    fn status(&self, view: &Scope) -> Status;
+    fn order_flush(&self, view: &Scope) -> Vec<oneshot::Receiver<()>>;
+}
+
+impl<T: Send + Sync> Monitored for Hub<T> {
+    fn status(&self, view: &Scope) -> Status {
+        self.status(view)
+    }
+
+    fn order_flush(&self, view: &Scope) -> Vec<oneshot::Receiver<()>> {
+        self.order_flush(view)
+    }
+}
+
+impl Monitor {
+    pub(super) fn new<T: Send + Sync + 'static>(hub: &Arc<Hub<T>>, view: Scope) -> Self {
+        Self { hub: Arc::<Hub<T>>::downgrade(hub), view }
+    }
+
+    /// How the informer is doing right now, or `None` once nothing is left of it.
+    pub fn status(&self) -> Option<Status> {
+        Some(self.hub.upgrade()?.status(&self.view))
+    }
+
+    /// Waits until each source has taken in all that its `ListWatch` has ready, so that the
+    /// store, the status and the subscribers' backlogs show it. It makes no request, and is
+    /// cancel safe.
+    pub async fn flush(&self) {
+        let flushes = self.hub.upgrade().map(|hub| hub.order_flush(&self.view));
+        for flushed in flushes.into_iter().flatten() {
+            let _dropped = flushed.await;
+        }
+    }
+}
+
+impl fmt::Debug for Monitor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Monitor").finish_non_exhaustive()
+    }
+}
