@@ -1,0 +1,84 @@
+//! Answers discovery requests from the registry.
+
+use bytes::Bytes;
+use informer_api::{DiscoveryBackend, DiscoveryRequest, error_from_response};
+use informer_core::{Error, async_trait};
+use serde_json::{Value, json};
+
+use super::FakeCluster;
+use super::registry::Type;
+use crate::{Request, Verb};
+
+#[async_trait]
+impl DiscoveryBackend for FakeCluster {
+    async fn discover(&self, request: DiscoveryRequest) -> Result<Bytes, Error> {
+        self.admit_whole(Request::new(Verb::Discover, &request.path())).await?;
+        let registry = self.0.lock().registry.clone();
+        let types = registry.0.iter().map(|each| &**each);
+        let document = match &request {
+            DiscoveryRequest::Core => {
+                Some(aggregated(types.filter(|of| of.api.group().is_empty())))
+            }
+            DiscoveryRequest::Groups => {
+                Some(aggregated(types.filter(|of| !of.api.group().is_empty())))
+            }
+            DiscoveryRequest::GroupVersion { group, version } => resource_list(
+                types.filter(|of| of.api.group() == group && of.api.version() == version).collect(),
+            ),
+            _ => None,
+        };
+        let document = document.ok_or_else(|| error_from_response(404, b"404 page not found\n"))?;
+        Ok(document.to_string().into())
+    }
+}
+
+/// Groups types by a name, in the order in which each name first appears.
+fn grouped<'a>(
+    types: impl IntoIterator<Item = &'a Type>,
+    name: impl Fn(&'a Type) -> &'a str,
+) -> Vec<(&'a str, Vec<&'a Type>)> {
+    let mut groups: Vec<(&str, Vec<&Type>)> = Vec::new();
+    for of in types {
+        match groups.iter_mut().find(|(group, _)| *group == name(of)) {
+            Some((_, members)) => members.push(of),
+            None => groups.push((name(of), vec![of])),
+        }
+    }
+    groups
+}
+
+fn aggregated<'a>(types: impl Iterator<Item = &'a Type>) -> Value {
+    let resource = |of: &Type| {
+        let api = &of.api;
+        json!({
+            "resource": api.plural(), "singularResource": api.singular(),
+            "responseKind": {"group": api.group(), "version": api.version(), "kind": api.kind()},
+            "scope": if of.is_namespaced() { "Namespaced" } else { "Cluster" },
+            "shortNames": api.short_names(), "verbs": api.verbs(),
+        })
+    };
+    let version = |(version, types): (&str, Vec<&Type>)| {
+        let resources: Vec<_> = types.into_iter().map(resource).collect();
+        json!({"version": version, "resources": resources, "freshness": "Current"})
+    };
+    let group = |(name, types): (&str, Vec<&Type>)| {
+        let versions = grouped(types, |of| of.api.version());
+        let versions: Vec<_> = versions.into_iter().map(version).collect();
+        json!({"metadata": {"name": name}, "versions": versions})
+    };
+    let items: Vec<_> = grouped(types, |of| of.api.group()).into_iter().map(group).collect();
+    json!({"kind": "APIGroupDiscoveryList", "apiVersion": "apidiscovery.k8s.io/v2", "items": items})
+}
+
+fn resource_list(types: Vec<&Type>) -> Option<Value> {
+    let resource = |of: &&Type| {
+        let api = &of.api;
+        json!({
+            "name": api.plural(), "singularName": api.singular(), "kind": api.kind(),
+            "namespaced": of.is_namespaced(), "shortNames": api.short_names(), "verbs": api.verbs(),
+        })
+    };
+    let (api_version, resources) = (types.first()?.api.api_version(), types.iter().map(resource));
+    let resources: Vec<_> = resources.collect();
+    Some(json!({"kind": "APIResourceList", "groupVersion": api_version, "resources": resources}))
+}

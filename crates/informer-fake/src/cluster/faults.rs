@@ -1,0 +1,279 @@
+//! Requests that fail, hang or are cut.
+
+use std::collections::HashMap;
+use std::future::pending;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use informer_api::{Body, Collection};
+use informer_core::{Error, ErrorKind};
+
+use super::watches::reset;
+use super::wire::failure;
+use super::{FakeCluster, or_panic};
+use crate::{Request, Verb};
+
+/// What goes wrong with which requests. Give it to [`FakeCluster::fail`].
+///
+/// It hits every new request until [`FakeCluster::heal`], unless it is aimed or counted:
+///
+/// ```
+/// use informer_fake::{FakeCluster, Fault, Verb};
+///
+/// let cluster = FakeCluster::new();
+/// cluster.fail(Fault::status(500).verb(Verb::List).times(3));
+/// cluster.fail(Fault::forbidden().resource("secrets").namespace("vault"));
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "a fault does nothing until it is given to `FakeCluster::fail`"]
+pub struct Fault {
+    effect: Effect,
+    verb: Option<Verb>,
+    resource: Option<String>,
+    namespace: Option<String>,
+    after: u32,
+    times: Option<u32>,
+}
+
+#[derive(Clone, Debug)]
+enum Effect {
+    Fail(Error),
+    Hang,
+    Damage(Damage),
+}
+
+/// How an answer ends half-way.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Damage {
+    Cut,
+    Close,
+    Stall,
+}
+
+impl Fault {
+    fn new(effect: Effect) -> Self {
+        Self { effect, verb: None, resource: None, namespace: None, after: 0, times: None }
+    }
+
+    /// Fails with this very error.
+    pub fn error(error: Error) -> Self {
+        Self::new(Effect::Fail(error))
+    }
+
+    /// Answers with this HTTP status and the message `injected fault`.
+    pub fn status(code: u16) -> Self {
+        Self::error(failure(code, "injected fault"))
+    }
+
+    /// Answers 403 with the message `forbidden`.
+    pub fn forbidden() -> Self {
+        Self::error(failure(403, "forbidden"))
+    }
+
+    /// Answers 429 with a `Retry-After`.
+    pub fn throttle(retry_after: Duration) -> Self {
+        Self::error(failure(429, "too many requests").with_retry_after(retry_after))
+    }
+
+    /// Refuses the connection, as a server that is down does.
+    pub fn unreachable() -> Self {
+        Self::error(Error::new(ErrorKind::Transport, "connection refused"))
+    }
+
+    /// Never answers.
+    pub fn hang() -> Self {
+        Self::new(Effect::Hang)
+    }
+
+    /// Sends half of a list, or a watch with no event, and breaks the connection.
+    pub fn cut() -> Self {
+        Self::new(Effect::Damage(Damage::Cut))
+    }
+
+    /// Like [`cut`](Self::cut), but the answer ends cleanly.
+    pub fn close_early() -> Self {
+        Self::new(Effect::Damage(Damage::Close))
+    }
+
+    /// Like [`cut`](Self::cut), but the connection stays open and silent.
+    pub fn stall() -> Self {
+        Self::new(Effect::Damage(Damage::Stall))
+    }
+
+    /// Hits only this verb. [`Verb::List`] covers streaming lists too.
+    pub fn verb(self, verb: Verb) -> Self {
+        Self { verb: Some(verb), ..self }
+    }
+
+    /// Hits only this resource, which must be installed.
+    pub fn resource(self, resource: &str) -> Self {
+        Self { resource: Some(resource.to_owned()), ..self }
+    }
+
+    /// Hits only requests for this namespace, and not those across all namespaces.
+    pub fn namespace(self, namespace: &str) -> Self {
+        Self { namespace: Some(namespace.to_owned()), ..self }
+    }
+
+    /// Lets this many of its requests pass first, as for the second page of a list.
+    pub fn after(self, requests: u32) -> Self {
+        Self { after: requests, ..self }
+    }
+
+    /// Ends by itself once it has hit this many requests.
+    pub fn times(self, requests: u32) -> Self {
+        Self { times: Some(requests), ..self }
+    }
+
+    fn aims_at(&self, request: &Request) -> bool {
+        let is_verb =
+            |verb| verb == request.verb || (verb, request.verb) == (Verb::List, Verb::Stream);
+        let collection = request.collection();
+        let is_resource = |name: &str| {
+            let names = name.split_once('.').unwrap_or((name, ""));
+            collection.is_some_and(|asked| (asked.plural(), asked.group()) == names)
+        };
+        self.times != Some(0)
+            && self.verb.is_none_or(is_verb)
+            && self.resource.as_deref().is_none_or(is_resource)
+            && (self.namespace.is_none()
+                || self.namespace.as_deref() == collection.and_then(Collection::namespace))
+    }
+}
+
+impl Damage {
+    pub(super) fn apply(self, start: &[Bytes]) -> Body {
+        // A page is cut in the middle of its bytes, and a stream between two lines.
+        let half = match start {
+            [page] if !page.starts_with(br#"{"type""#) => vec![page.slice(..page.len() / 2)],
+            lines => lines[..lines.len() / 2].to_vec(),
+        };
+        let half = stream::iter(half).map(Ok);
+        match self {
+            Self::Cut => half.chain(stream::iter([Err(reset())])).boxed(),
+            Self::Close => half.boxed(),
+            Self::Stall => half.chain(stream::pending()).boxed(),
+        }
+    }
+}
+
+/// How the last request for a collection went wrong.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Outcome {
+    /// It failed, and so will the next.
+    Fails,
+    /// It hangs, and so will the next.
+    Hangs,
+    /// It hangs, but a later one will work.
+    HangsOnce,
+}
+
+#[derive(Default)]
+pub(super) struct Faults {
+    active: Vec<Fault>,
+    pub(super) lacks_streaming: bool,
+    /// How often a counted fault has hit.
+    pub(super) spent: u64,
+    outcomes: HashMap<Collection, Outcome>,
+}
+
+/// A probe is metadata-only even where its informer is not.
+fn outcome_key(collection: &Collection) -> Collection {
+    collection.clone().with_metadata_only()
+}
+
+impl Faults {
+    pub(super) fn outcome(&self, collection: &Collection) -> Option<Outcome> {
+        self.outcomes.get(&outcome_key(collection)).copied()
+    }
+
+    pub(super) fn note_lasting_failure(&mut self, collection: &Collection) {
+        self.outcomes.insert(outcome_key(collection), Outcome::Fails);
+    }
+
+    /// Something has changed, so what failed deserves another try.
+    pub(super) fn forget_outcomes(&mut self) {
+        self.outcomes.retain(|_, outcome| *outcome != Outcome::Fails);
+        self.outcomes.values_mut().for_each(|outcome| *outcome = Outcome::HangsOnce);
+    }
+
+    fn strike(&mut self, request: &Request) -> Option<Effect> {
+        let key = request.collection().map(outcome_key);
+        key.iter().for_each(|key| _ = self.outcomes.remove(key));
+        let mut aimed = self.active.iter_mut().filter(|fault| fault.aims_at(request));
+        let fault = aimed.find_map(|fault| match fault.after.checked_sub(1) {
+            Some(left) => {
+                fault.after = left;
+                None
+            }
+            None => Some(fault),
+        })?;
+        if let Some(times) = &mut fault.times {
+            *times -= 1;
+            self.spent += 1;
+        }
+        // Pages get around a fault that hits streaming lists alone.
+        let lasts = fault.times.is_none() && fault.verb != Some(Verb::Stream);
+        let outcome = match fault.effect {
+            Effect::Hang | Effect::Damage(Damage::Stall) if lasts => Some(Outcome::Hangs),
+            Effect::Hang | Effect::Damage(Damage::Stall) => Some(Outcome::HangsOnce),
+            _ => lasts.then_some(Outcome::Fails),
+        };
+        self.outcomes.extend(key.zip(outcome));
+        Some(fault.effect.clone())
+    }
+}
+
+impl FakeCluster {
+    /// Logs a request and lets the faults at it. Every request starts here.
+    pub(super) async fn admit(&self, request: Request) -> Result<Option<Damage>, Error> {
+        let effect = {
+            let mut state = self.0.lock();
+            let effect = state.faults.strike(&request);
+            state.log.push(request);
+            state.stir();
+            effect
+        };
+        match effect {
+            None => Ok(None),
+            Some(Effect::Damage(damage)) => Ok(Some(damage)),
+            Some(Effect::Fail(error)) => Err(error),
+            Some(Effect::Hang) => pending().await,
+        }
+    }
+
+    /// Like [`admit`](Self::admit), for a request whose answer is of no use unless it is whole.
+    pub(super) async fn admit_whole(&self, request: Request) -> Result<(), Error> {
+        match self.admit(request).await? {
+            None => Ok(()),
+            Some(Damage::Cut | Damage::Close) => Err(reset()),
+            Some(Damage::Stall) => pending().await,
+        }
+    }
+
+    /// Makes new requests fail. Open watches go on, as they do when rights are revoked: for an
+    /// outage, [`drop_watches`](Self::drop_watches) too. Of several faults the oldest hits first.
+    #[track_caller]
+    pub fn fail(&self, mut fault: Fault) {
+        let mut state = self.0.lock();
+        if let Some(resource) = &mut fault.resource {
+            *resource = or_panic(state.registry.named(resource)).name.to_string();
+        }
+        state.faults.active.retain(|fault| fault.times != Some(0));
+        state.faults.active.push(fault);
+    }
+
+    /// Ends every [`Fault`]. Requests that hang already still do.
+    pub fn heal(&self) {
+        let faults = &mut self.0.lock().faults;
+        faults.active.clear();
+        faults.forget_outcomes();
+    }
+
+    /// Refuses streaming lists from now on, as most servers before 1.34 do. Informers then list
+    /// in pages and watch.
+    pub fn disable_streaming_lists(&self) {
+        self.0.lock().faults.lacks_streaming = true;
+    }
+}

@@ -1,0 +1,113 @@
+//! An API server in memory.
+//!
+//! All of it is one [`State`] behind one lock. Each file adds one part of the server to `State`,
+//! and the calls with which a test steers that part to [`FakeCluster`].
+
+mod builtins;
+mod definitions;
+mod discovery;
+mod faults;
+mod filter;
+mod history;
+mod objects;
+mod reads;
+mod registry;
+mod settle;
+mod storage;
+mod watches;
+mod wire;
+
+use std::fmt;
+use std::sync::Arc;
+
+use informer_api::{Connection, Factory};
+use informer_core::Settings;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+pub use self::faults::Fault;
+use self::faults::Faults;
+pub use self::history::Backup;
+use self::history::History;
+use self::registry::Registry;
+use self::settle::Clients;
+use self::storage::Storage;
+use self::watches::Watches;
+use crate::Request;
+
+/// A Kubernetes API server in memory, on tokio's clock.
+///
+/// Code under test gets a [`factory`](Self::factory). The test writes objects and causes faults
+/// with plain calls, which no fault affects and no log records, and then awaits
+/// [`settle`](Self::settle). A call that makes no sense panics and says why.
+///
+/// A resource is named by its plural: `pods`, `deployments`, or where that is ambiguous
+/// `deployments.apps`. The common built-in types are there from the start.
+///
+/// It is a cheap clone. The server lives for as long as a clone, a factory or an informer does.
+#[derive(Clone, Default)]
+pub struct FakeCluster(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    registry: Registry,
+    storage: Storage,
+    history: History,
+    watches: Watches,
+    faults: Faults,
+    clients: Clients,
+    log: Vec<Request>,
+    /// Counts requests and changes, and `stirred` announces each.
+    activity: u64,
+    stirred: Arc<Notify>,
+}
+
+impl State {
+    fn stir(&mut self) {
+        self.activity += 1;
+        self.stirred.notify_waiters();
+    }
+}
+
+impl FakeCluster {
+    /// A cluster with the common built-in types and no objects.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A new factory on this cluster, as a program of its own would have. Its jitter is seeded.
+    pub fn factory(&self) -> Factory {
+        Factory::new(self.connection()).settings(Settings::default().seed(0))
+    }
+
+    /// A new connection to this cluster, for building a factory by hand.
+    pub fn connection(&self) -> Connection {
+        let server = Arc::new(self.clone());
+        Connection::new(server.clone(), server.clone()).with_observer(server)
+    }
+
+    /// Every request so far, oldest first, failed ones included.
+    pub fn requests(&self) -> Vec<Request> {
+        self.0.lock().log.clone()
+    }
+
+    /// Like [`requests`](Self::requests), and empties the log.
+    pub fn take_requests(&self) -> Vec<Request> {
+        std::mem::take(&mut self.0.lock().log)
+    }
+}
+
+impl fmt::Debug for FakeCluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FakeCluster").finish_non_exhaustive()
+    }
+}
+
+/// Ends the test on a mistake in its setup.
+#[track_caller]
+fn or_panic<T>(result: Result<T, informer_core::Error>) -> T {
+    match result {
+        Ok(value) => value,
+        Err(error) => panic!("fake cluster: {}", error.message()),
+    }
+}

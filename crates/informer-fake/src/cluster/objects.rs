@@ -1,0 +1,99 @@
+//! How a test reads and writes objects.
+
+use std::sync::Arc;
+
+use informer_core::Key;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::registry::Type;
+use super::storage::Stored;
+use super::wire::text;
+use super::{FakeCluster, State, or_panic};
+
+impl FakeCluster {
+    /// Creates or replaces an object, status and all, and returns it as stored.
+    ///
+    /// It needs `apiVersion`, `kind` and a name, as every `k8s-openapi` type has. The namespace
+    /// defaults to `default`, and a `kcp.io/cluster` annotation puts it in that logical cluster.
+    /// The cluster sets the uid, version, generation and timestamps. A write that changes nothing
+    /// makes no event.
+    #[track_caller]
+    pub fn put(&self, object: impl Serialize) -> Value {
+        let object = serde_json::to_value(object).expect("fake cluster: the object is not JSON");
+        let mut state = self.0.lock();
+        let of =
+            or_panic(state.registry.of_kind(text(&object["apiVersion"]), text(&object["kind"])));
+        or_panic(state.store(&of, object))
+    }
+
+    /// Changes an object that exists, and returns it as stored. `key` is `name`,
+    /// `namespace/name` or `cluster|namespace/name`.
+    #[track_caller]
+    pub fn edit(
+        &self,
+        resource: &str,
+        key: impl Into<Key>,
+        edit: impl FnOnce(&mut Value),
+    ) -> Value {
+        let key = key.into();
+        let (of, stored) = self.0.lock().existing(resource, &key);
+        let mut object = stored.json.clone();
+        edit(&mut object);
+        let mut state = self.0.lock();
+        let edited = or_panic(state.storage.place(&of, &mut object));
+        assert!(edited == key, "fake cluster: an edit cannot move {key} to {edited}");
+        or_panic(state.store(&of, object))
+    }
+
+    /// Deletes an object that exists. One with finalizers is marked, and goes with the last of them.
+    #[track_caller]
+    pub fn delete(&self, resource: &str, key: impl Into<Key>) {
+        let (mut state, key) = (self.0.lock(), key.into());
+        let (of, _) = state.existing(resource, &key);
+        or_panic(state.delete(&of, &key));
+    }
+
+    /// Gives an object a new version that no informer can decode, until it is next written.
+    #[track_caller]
+    pub fn corrupt(&self, resource: &str, key: impl Into<Key>) {
+        let (mut state, key) = (self.0.lock(), key.into());
+        let (of, stored) = state.existing(resource, &key);
+        let mut json = stored.json.clone();
+        json["metadata"]["resourceVersion"] = (state.history.version + 1).to_string().into();
+        state.commit(&of.name, &key, Some(Stored { json, is_corrupt: true }));
+    }
+
+    /// An object as it is stored now.
+    #[track_caller]
+    pub fn get(&self, resource: &str, key: impl Into<Key>) -> Option<Value> {
+        let state = self.0.lock();
+        let of = or_panic(state.registry.named(resource));
+        state.storage.get(&of, &key.into()).ok().map(|stored| stored.json.clone())
+    }
+
+    /// The keys of a resource's objects, in order, in every namespace and logical cluster.
+    #[track_caller]
+    pub fn keys(&self, resource: &str) -> Vec<Key> {
+        let state = self.0.lock();
+        state
+            .storage
+            .table(&or_panic(state.registry.named(resource)).name)
+            .keys()
+            .cloned()
+            .collect()
+    }
+}
+
+impl State {
+    #[track_caller]
+    fn existing(&self, resource: &str, key: &Key) -> (Arc<Type>, Arc<Stored>) {
+        let of = or_panic(self.registry.named(resource));
+        let Ok(stored) = self.storage.get(&of, key) else {
+            let table = self.storage.table(&of.name);
+            let some: Vec<_> = table.keys().take(10).map(Key::as_str).collect();
+            panic!("fake cluster: {} has no object {:?}; it has {some:?}", of.name, key.as_str());
+        };
+        (of, stored)
+    }
+}

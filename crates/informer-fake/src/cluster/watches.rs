@@ -1,0 +1,269 @@
+//! The open watches, and what a test can do to them.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt};
+use informer_api::{Body, Collection};
+use informer_core::{Error, ErrorKind};
+use tokio::time::{Instant, Sleep, sleep_until};
+
+use super::filter::Filter;
+use super::history::Change;
+use super::wire::too_old;
+use super::{FakeCluster, State, or_panic};
+
+const BOOKMARK_PERIOD: Duration = Duration::from_secs(60);
+/// One more bookmark comes this long before a watch's timeout.
+const LAST_BOOKMARK: Duration = Duration::from_secs(2);
+/// For a watch that asks for no timeout.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1800);
+
+#[derive(Default)]
+pub(super) struct Watches {
+    open: BTreeMap<u64, Open>,
+    opened: u64,
+    holds_all: bool,
+    held: BTreeSet<Arc<str>>,
+}
+
+struct Open {
+    filter: Filter,
+    /// It starts after this version, which may lie in the future.
+    from: u64,
+    /// The version of the last line sent.
+    sent: u64,
+    queue: VecDeque<(u64, Bytes)>,
+    condition: Condition,
+    waker: Option<Waker>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Condition {
+    Live,
+    /// It ends cleanly once its queue has been sent.
+    Finishing,
+    Closed,
+    Dropped,
+    Hung,
+}
+
+impl Open {
+    fn wake(&mut self) {
+        self.waker.take().into_iter().for_each(Waker::wake);
+    }
+
+    fn announce(&mut self, change: &Change) {
+        if self.condition == Condition::Live && change.version > self.from {
+            self.queue.extend(self.filter.event(change).map(|line| (change.version, line)));
+        }
+    }
+
+    fn bookmark(&mut self, version: u64) {
+        if self.condition == Condition::Live && version >= self.from {
+            self.queue.push_back((version, self.filter.form().bookmark(version)));
+        }
+    }
+}
+
+impl Watches {
+    fn each(&mut self, mut act: impl FnMut(&mut Open)) {
+        for watch in self.open.values_mut() {
+            act(watch);
+            if !watch.queue.is_empty() || watch.condition != Condition::Live {
+                watch.wake();
+            }
+        }
+    }
+
+    fn holds(&self, watch: &Open) -> bool {
+        self.holds_all || self.held.contains(&watch.filter.of.name)
+    }
+
+    pub(super) fn announce(&mut self, change: &Change) {
+        self.each(|watch| watch.announce(change));
+    }
+
+    /// Ends the watches of a resource once they have sent what they owe.
+    pub(super) fn finish(&mut self, resource: &str) {
+        self.each(|watch| {
+            if watch.condition == Condition::Live && &*watch.filter.of.name == resource {
+                watch.condition = Condition::Finishing;
+            }
+        });
+    }
+
+    pub(super) fn expire(&mut self, oldest: u64) {
+        self.each(|watch| {
+            if matches!(watch.condition, Condition::Live | Condition::Finishing)
+                && !watch.queue.is_empty()
+            {
+                watch.queue = [(watch.sent, too_old(watch.sent, oldest))].into();
+                watch.condition = Condition::Finishing;
+            }
+        });
+    }
+
+    pub(super) fn drop_all(&mut self) {
+        self.each(|watch| watch.condition = Condition::Dropped);
+    }
+
+    /// What each watch has yet to bring about, leaving out what is held.
+    pub(super) fn pending(&self) -> impl Iterator<Item = String> {
+        self.open.values().filter_map(|watch| {
+            let problem = match watch.condition {
+                Condition::Hung => "hangs, and its client has not given up",
+                Condition::Closed | Condition::Dropped => {
+                    "has ended, and its client has not noticed"
+                }
+                _ if self.holds(watch) => return None,
+                Condition::Live if watch.queue.is_empty() => return None,
+                Condition::Live | Condition::Finishing => "is not being read",
+            };
+            Some(format!("a watch of {} {problem}", watch.filter.collection))
+        })
+    }
+}
+
+impl FakeCluster {
+    /// The result takes the lock when it is dropped, so it must outlive `state`'s guard.
+    pub(super) fn open_watch(
+        &self,
+        state: &mut State,
+        filter: Filter,
+        from: u64,
+        timeout: Duration,
+    ) -> Body {
+        let (queue, condition) = (VecDeque::new(), Condition::Live);
+        let mut watch = Open { filter, from, sent: from, queue, condition, waker: None };
+        state.history.since(from).for_each(|change| watch.announce(change));
+        state.watches.opened += 1;
+        let id = state.watches.opened;
+        state.watches.open.insert(id, watch);
+        let timeout = if timeout.is_zero() { DEFAULT_TIMEOUT } else { timeout };
+        let ends = Instant::now() + timeout.min(Duration::from_secs(u32::MAX.into()));
+        let timer = Box::pin(sleep_until(next_tick(ends)));
+        Watching { cluster: self.clone(), id, ends, timer }.boxed()
+    }
+
+    /// Keeps every change from every watch until [`release_events`](Self::release_events), so
+    /// that caches go stale. Lists still show the present.
+    pub fn hold_events(&self) {
+        self.0.lock().watches.holds_all = true;
+    }
+
+    /// Like [`hold_events`](Self::hold_events), for one resource.
+    #[track_caller]
+    pub fn hold_events_of(&self, resource: &str) {
+        let mut state = self.0.lock();
+        let of = or_panic(state.registry.named(resource));
+        state.watches.held.insert(of.name.clone());
+    }
+
+    /// Sends what was held, in order, and holds no more.
+    pub fn release_events(&self) {
+        let watches = &mut self.0.lock().watches;
+        (watches.holds_all, watches.held) = Default::default();
+        watches.each(|_| {});
+    }
+
+    /// Breaks the connection of every open watch. What it had not yet been sent is not.
+    pub fn drop_watches(&self) {
+        self.0.lock().watches.drop_all();
+    }
+
+    /// Ends every open watch cleanly and at once, as a server does to a slow reader.
+    pub fn close_watches(&self) {
+        self.0.lock().watches.each(|watch| watch.condition = Condition::Closed);
+    }
+
+    /// Silences every open watch for good, as a dead network does. New ones work.
+    pub fn hang_watches(&self) {
+        self.0.lock().watches.each(|watch| watch.condition = Condition::Hung);
+    }
+
+    /// Sends each open watch a bookmark now. They also get one each minute and before their end.
+    pub fn send_bookmarks(&self) {
+        let mut state = self.0.lock();
+        let version = state.history.version;
+        state.watches.each(|watch| watch.bookmark(version));
+    }
+
+    /// What each open watch reads, oldest first.
+    pub fn open_watches(&self) -> Vec<Collection> {
+        self.0.lock().watches.open.values().map(|watch| watch.filter.collection.clone()).collect()
+    }
+}
+
+fn next_tick(ends: Instant) -> Instant {
+    let now = Instant::now();
+    if now + LAST_BOOKMARK < ends {
+        (now + BOOKMARK_PERIOD).min(ends - LAST_BOOKMARK)
+    } else {
+        ends
+    }
+}
+
+/// The client's end of a watch.
+struct Watching {
+    cluster: FakeCluster,
+    id: u64,
+    ends: Instant,
+    timer: Pin<Box<Sleep>>,
+}
+
+impl Stream for Watching {
+    type Item = Result<Bytes, Error>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let this = &mut *self;
+        let State { watches, history, .. } = &mut *this.cluster.0.lock();
+        let Some(is_held) = watches.open.get(&this.id).map(|watch| watches.holds(watch)) else {
+            return Poll::Ready(None);
+        };
+        let Some(watch) = watches.open.get_mut(&this.id) else { return Poll::Ready(None) };
+        watch.waker = Some(cx.waker().clone());
+        let last = loop {
+            match watch.condition {
+                Condition::Hung => return Poll::Pending,
+                Condition::Closed => break None,
+                Condition::Dropped => break Some(Err(reset())),
+                _ if is_held => {}
+                condition => match watch.queue.pop_front() {
+                    Some((version, line)) => {
+                        watch.sent = version;
+                        return Poll::Ready(Some(Ok(line)));
+                    }
+                    None if condition == Condition::Finishing => break None,
+                    None => {}
+                },
+            }
+            std::task::ready!(this.timer.as_mut().poll(cx));
+            if Instant::now() >= this.ends {
+                break None;
+            }
+            this.timer.as_mut().reset(next_tick(this.ends));
+            if !is_held {
+                watch.bookmark(history.version);
+            }
+        };
+        watches.open.remove(&this.id);
+        Poll::Ready(last)
+    }
+}
+
+impl Drop for Watching {
+    fn drop(&mut self) {
+        // A waker may own a task, and with it another watch, so it goes after the lock.
+        let watch = self.cluster.0.lock().watches.open.remove(&self.id);
+        drop(watch);
+    }
+}
+
+pub(super) fn reset() -> Error {
+    Error::new(ErrorKind::Transport, "connection reset")
+}

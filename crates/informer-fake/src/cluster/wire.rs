@@ -1,0 +1,122 @@
+//! JSON as an API server writes it.
+
+use bytes::Bytes;
+use informer_api::error_from_response;
+use informer_core::Error;
+use serde_json::{Value, json};
+
+use super::registry::Type;
+use super::storage::{Stored, remove};
+
+/// A string's text, and nothing for anything else.
+pub(super) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or("")
+}
+
+/// An array's items, and none for anything else.
+pub(super) fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub(super) fn status(code: u16, message: &str) -> Value {
+    let reason = match code {
+        400 => "BadRequest",
+        401 => "Unauthorized",
+        403 => "Forbidden",
+        404 => "NotFound",
+        405 => "MethodNotAllowed",
+        409 => "Conflict",
+        410 => "Expired",
+        422 => "Invalid",
+        429 => "TooManyRequests",
+        503 => "ServiceUnavailable",
+        504 => "Timeout",
+        _ => "InternalError",
+    };
+    json!({
+        "kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure",
+        "message": message, "reason": reason, "code": code,
+    })
+}
+
+/// The error that a client makes of this answer.
+pub(super) fn failure(code: u16, message: &str) -> Error {
+    error_from_response(code, status(code, message).to_string().as_bytes())
+}
+
+/// One line of a watch.
+pub(super) fn event(change: &str, object: &Value) -> Bytes {
+    format!("{{\"type\":\"{change}\",\"object\":{object}}}\n").into()
+}
+
+pub(super) fn too_old(version: u64, oldest: u64) -> Bytes {
+    event("ERROR", &status(410, &format!("too old resource version: {version} ({oldest})")))
+}
+
+/// The form in which a request wants its objects.
+#[derive(Clone, Copy)]
+pub(super) struct Form<'a> {
+    pub(super) of: &'a Type,
+    pub(super) metadata_only: bool,
+}
+
+impl Form<'_> {
+    fn type_names(&self) -> (&str, &str) {
+        match self.metadata_only {
+            true => ("meta.k8s.io/v1", "PartialObjectMetadata"),
+            false => (self.of.api.api_version(), self.of.api.kind()),
+        }
+    }
+
+    fn typed(&self, mut object: Value) -> Value {
+        let (api_version, kind) = self.type_names();
+        (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
+        object
+    }
+
+    pub(super) fn object(&self, stored: &Stored) -> Value {
+        let mut object = self.typed(match self.metadata_only {
+            true => json!({"metadata": stored.json["metadata"]}),
+            false => stored.json.clone(),
+        });
+        if stored.is_corrupt {
+            // Every informer reads the generation, whatever its type.
+            object["metadata"]["generation"] = "corrupt".into();
+        }
+        object
+    }
+
+    pub(super) fn bookmark(&self, version: u64) -> Bytes {
+        let metadata = json!({"resourceVersion": version.to_string()});
+        event("BOOKMARK", &self.typed(json!({"metadata": metadata})))
+    }
+
+    pub(super) fn list_end(&self, version: u64) -> Bytes {
+        let annotations = json!({"k8s.io/initial-events-end": "true"});
+        let metadata = json!({"resourceVersion": version.to_string(), "annotations": annotations});
+        event("BOOKMARK", &self.typed(json!({"metadata": metadata})))
+    }
+
+    pub(super) fn page(&self, objects: &[&Stored], version: u64, next: Option<String>) -> Bytes {
+        let (api_version, kind) = self.type_names();
+        let (api_version, kind) = (json!(api_version), json!(format!("{kind}List")));
+        let mut items: Vec<Value> = objects.iter().map(|stored| self.object(stored)).collect();
+        let mut metadata = json!({"resourceVersion": version.to_string()});
+        if !self.of.is_builtin && !self.metadata_only {
+            // A custom resource's list has sorted keys, so its version comes last.
+            metadata["continue"] = next.unwrap_or_default().into();
+            let front = format!(r#""apiVersion":{api_version},"items":{}"#, Value::from(items));
+            return format!("{{{front},\"kind\":{kind},\"metadata\":{metadata}}}\n").into();
+        }
+        if let Some(next) = next {
+            metadata["continue"] = next.into();
+        }
+        for item in items.iter_mut().filter(|_| !self.metadata_only) {
+            remove(item, "apiVersion");
+            remove(item, "kind");
+        }
+        let items = if self.metadata_only && items.is_empty() { Value::Null } else { items.into() };
+        let front = format!(r#""kind":{kind},"apiVersion":{api_version},"metadata":{metadata}"#);
+        format!("{{{front},\"items\":{items}}}\n").into()
+    }
+}

@@ -1,0 +1,107 @@
+//! The record of one request.
+
+use std::fmt;
+
+use informer_api::Collection;
+use informer_core::{ListRequest, WatchRequest};
+use tokio::time::Instant;
+
+/// What a request asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Verb {
+    /// A list, or one page of it.
+    List,
+    /// A list and a watch in one, which is how informers start by default.
+    Stream,
+    /// A watch from a version.
+    Watch,
+    /// A list of one object: the check of the server's version before a broken watch resumes.
+    Probe,
+    /// A discovery document.
+    Discover,
+}
+
+impl fmt::Display for Verb {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// One request that a fake has received.
+///
+/// It prints as a short line, and equals that line: `stream pods`, `list pods in shop (next
+/// page)`, `discover /apis`. A [`Script`](crate::Script)'s lines have its versions and tokens
+/// instead: `watch from 7`, `list from page-2`.
+#[derive(Clone)]
+pub struct Request {
+    pub(crate) verb: Verb,
+    pub(crate) line: String,
+    pub(crate) collection: Option<Collection>,
+    pub(crate) list: Option<ListRequest>,
+    pub(crate) watch: Option<WatchRequest>,
+    at: Instant,
+}
+
+impl Request {
+    /// `detail` follows the verb in the line.
+    pub(crate) fn new(verb: Verb, detail: &str) -> Self {
+        let line = format!("{verb} {detail}").trim_end().to_owned();
+        Self { verb, line, collection: None, list: None, watch: None, at: Instant::now() }
+    }
+
+    pub(crate) fn about(verb: Verb, collection: &Collection) -> Self {
+        Self { collection: Some(collection.clone()), ..Self::new(verb, &collection.to_string()) }
+    }
+
+    pub(crate) fn with_list(self, list: &ListRequest) -> Self {
+        Self { list: Some(list.clone()), ..self }
+    }
+
+    pub(crate) fn with_watch(self, watch: &WatchRequest) -> Self {
+        Self { watch: Some(watch.clone()), ..self }
+    }
+
+    /// What it asks for.
+    pub fn verb(&self) -> Verb {
+        self.verb
+    }
+
+    /// The resource, namespace and selectors. Discovery and scripts have none.
+    pub fn collection(&self) -> Option<&Collection> {
+        self.collection.as_ref()
+    }
+
+    /// The limit and page token of a list.
+    pub fn list(&self) -> Option<&ListRequest> {
+        self.list.as_ref()
+    }
+
+    /// The version and timeout of a watch or a streaming list.
+    pub fn watch(&self) -> Option<&WatchRequest> {
+        self.watch.as_ref()
+    }
+
+    /// When it arrived, on tokio's clock.
+    pub fn at(&self) -> Instant {
+        self.at
+    }
+}
+
+impl PartialEq<&str> for Request {
+    fn eq(&self, line: &&str) -> bool {
+        self.line == *line
+    }
+}
+
+impl fmt::Display for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.line)
+    }
+}
+
+impl fmt::Debug for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.line.fmt(f)
+    }
+}
