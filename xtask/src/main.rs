@@ -1,5 +1,7 @@
 //! The `cargo xtask` command.
 
+#[cfg(test)]
+mod guarantees;
 mod workspace;
 
 use std::process::{Command, ExitCode};

@@ -6,7 +6,11 @@ use super::*;
 fn outage(rig: &mut Rig, answer: impl Fn(&mut Rig, &str)) -> Vec<Duration> {
     let (until, mut waits) = (rig.now + MINUTE, Vec::new());
     answer(rig, "watch");
-    while rig.now < until {
+    for requests in 0.. {
+        assert!(requests < 30, "too many requests");
+        if rig.now >= until {
+            break;
+        }
         if rig.machine.is_waiting() {
             waits.push(rig.wait());
         }
