@@ -4,6 +4,8 @@
 
 #[cfg(test)]
 mod connecting;
+#[cfg(test)]
+mod informers;
 pub mod rig;
 #[cfg(test)]
 mod selectors;

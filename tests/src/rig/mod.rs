@@ -21,6 +21,7 @@ mod fixtures;
 mod private;
 mod programs;
 mod proxy;
+mod running;
 mod server;
 #[cfg(test)]
 mod tests;
@@ -33,6 +34,7 @@ pub use fixtures::{Crd, Grant, Namespace, unique};
 pub use private::PrivateServer;
 pub use programs::{binary, example, kubectl};
 pub use proxy::Proxy;
+pub use running::{Outcome, Program};
 pub use server::Server;
 pub use xtask::{Options, Snapshot, User};
 

@@ -1,0 +1,78 @@
+//! The examples do what they say.
+
+use super::*;
+use crate::rig::{Program, eventually, example, unique};
+
+#[tokio::test]
+async fn the_replicas_example_prints_only_replica_changes() {
+    let scene = Scene::on(Server::cached()).await;
+    let (path, labels) = (
+        format!("/apis/apps/v1/namespaces/{}/deployments", scene.namespace.name),
+        json!({"a": "b"}),
+    );
+    let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "c", "image": "i"}]}});
+    let spec = json!({"replicas": 2, "selector": {"matchLabels": labels}, "template": template});
+    scene.admin.create(&path, json!({"metadata": {"name": "web"}, "spec": spec})).await;
+    let kubeconfig = scene.server.kubeconfig(&scene.user);
+    let mut program =
+        Program::start(example("replicas"), &[&scene.namespace.name, "web"], &kubeconfig);
+    assert_eq!(program.line().await, format!("{}: 2", scene.key("web")));
+    for spec in [json!({"paused": true}), json!({"replicas": 5})] {
+        scene.admin.patch(&format!("{path}/web"), json!({"spec": spec})).await;
+    }
+    assert_eq!(program.line().await, format!("{}: 2 -> 5", scene.key("web")));
+}
+
+#[tokio::test]
+async fn the_journal_example_follows_its_file() {
+    let output = Program::start(example("journal"), &[], Path::new("")).finish().await;
+    let expected = "Added colour (initial)\nAdded size (initial)\nSynced\n\
+        Modified colour (watch)\nDeleted size (watch)\ncolour is blue\n";
+    assert_eq!((output.code, &*output.stdout), (Some(0), expected));
+}
+
+#[tokio::test]
+async fn the_node_agent_finds_pods_by_ip_and_serves_readiness_and_metrics() {
+    let (scene, node) = (Scene::on(Server::cached()).await, unique("node"));
+    let proxy = crate::rig::Proxy::start(&scene.server).await;
+    proxy.refuse();
+    let mut agent = Program::start(
+        example("node-agent"),
+        &[&node, "127.0.0.1:0"],
+        &proxy.kubeconfig(&scene.user),
+    );
+    let url = agent.line().await;
+    let tls = scene.server.access().tls().unwrap();
+    let http =
+        reqwest::Client::builder().tls_backend_preconfigured(tls).no_proxy().build().unwrap();
+    let get = async |path: &str| {
+        let response = http.get(format!("{url}{path}")).send().await.unwrap();
+        (response.status().as_u16(), response.text().await.unwrap())
+    };
+    assert_eq!(get("/readyz").await.0, 503);
+    proxy.resume();
+    eventually("the agent is ready", async || get("/readyz").await.0 == 200).await;
+
+    for (name, node, ip) in [("far", "elsewhere", "192.0.2.2"), ("near", &node, "192.0.2.1")] {
+        let spec = json!({"nodeName": node, "containers": [{"name": "c", "image": "i"}]});
+        scene
+            .admin
+            .create(
+                &scene.namespace.path("pods"),
+                json!({"metadata": {"name": name}, "spec": spec}),
+            )
+            .await;
+        let status = json!({"status": {"podIP": ip, "podIPs": [{"ip": ip}]}});
+        scene.admin.patch(&scene.namespace.path(&format!("pods/{name}/status")), status).await;
+    }
+    let found = (200, format!("{}\n", scene.key("near")));
+    eventually("the pod is found", async || get("/pods/192.0.2.1").await == found).await;
+    assert_eq!(get("/pods/192.0.2.2").await.0, 404);
+    let metrics = get("/metrics").await.1;
+    for line in [
+        r#"informer_objects{informer="pods"} 1"#,
+        r#"informer_events_total{informer="pods",type="added"} 1"#,
+    ] {
+        assert!(metrics.lines().any(|other| other == line), "{metrics}");
+    }
+}
