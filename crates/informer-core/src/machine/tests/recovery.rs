@@ -192,11 +192,12 @@ fn a_refusal_counts_after_exactly_five_seconds_and_an_invalid_request_at_once() 
     let verdict = |kind| {
         let mut rig = Rig::new(paged());
         let start = rig.now;
-        while rig.fail(kind).status().refusal.is_none() && rig.now < start + MINUTE {
-            rig.wait();
-        }
-        let time = rig.status().refusal().map(|_| rig.now - start);
-        assert!(rig.retries("list 500").list("", "10").status().refusal.is_none());
+        let time = (0..10).find_map(|_| {
+            let time = rig.fail(kind).status().refusal().is_some().then_some(rig.now - start);
+            rig.retries("list 500");
+            time
+        });
+        assert!(rig.list("", "10").status().refusal.is_none());
         time
     };
     assert_eq!(verdict(Invalid), Some(Duration::ZERO));

@@ -103,6 +103,14 @@ fn only_the_latest_bookmark_and_error_are_kept_and_a_key_keeps_its_place() {
 }
 
 #[test]
+fn a_busy_key_that_has_been_taken_goes_to_the_back_of_the_line() {
+    let mut rig = Rig::merging("");
+    rig.put("a b", Cause::Watch);
+    assert_eq!(joined((0..2).filter_map(|_| rig.pop())), "Bookmark 0, Added a (watch)");
+    assert_eq!(rig.put("a", Cause::Watch).read(), "Added b (watch), Modified a (watch)");
+}
+
+#[test]
 fn a_cleared_backlog_is_empty_and_exact() {
     let mut rig = Rig::merging("a");
     rig.backlog.clear();
