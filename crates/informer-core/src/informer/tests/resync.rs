@@ -9,7 +9,7 @@ async fn resyncs_within(seconds: u64, subscription: Subscription<u32>) -> Vec<u6
     let (start, mut events, mut times) = (Instant::now(), subscription.events(), Vec::new());
     let end = start + seconds as u32 * SECOND;
     while let Ok(Some(event)) = tokio::time::timeout_at(end, events.recv()).await {
-        if event.to_string() == REPLAY {
+        if event == REPLAY {
             times.push(start.elapsed().as_secs());
         }
     }
