@@ -19,6 +19,7 @@
 
 mod backend;
 mod decode;
+mod discovering;
 mod discovery;
 mod factory;
 mod failure;
@@ -26,6 +27,11 @@ mod limits;
 mod resource;
 
 pub use backend::{Body, Collection, ReadBackend};
+pub use discovering::{
+    CrdResources, DiscoveringBuilder, DiscoveringFactory, FixedResources, ResourceChange,
+    ResourceChanges, ResourceEvent, ResourceEvents, ResourceHandler, ResourceIndex, ResourceSource,
+    ResourceSubscription, ServedResources,
+};
 pub use discovery::{
     ApiGroup, ApiResource, Catalog, Discovery, DiscoveryBackend, DiscoveryRequest, GroupVersion,
     ResourceScope,

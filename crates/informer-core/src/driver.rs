@@ -23,7 +23,8 @@ use crate::{Error, ListWatch, Watch};
 const TURN: usize = 64;
 
 /// What the hub can ask of a driver. It ends the driver by dropping the channel.
-pub(crate) enum Order {
+pub(crate) enum Order<T> {
+    Replace(Arc<dyn ListWatch<Value = T>>),
     Resync(u64),
     Period(Duration),
     /// Drop this once every input that is ready has been committed.
@@ -36,7 +37,7 @@ type Call<T> = BoxStream<'static, Input<T>>;
 struct Driver<T> {
     machine: Machine<T>,
     list_watch: Arc<dyn ListWatch<Value = T>>,
-    orders: mpsc::UnboundedReceiver<Order>,
+    orders: mpsc::UnboundedReceiver<Order<T>>,
     call: Option<Call<T>>,
     /// The call was last left waiting outside its deadline.
     held: bool,
@@ -49,7 +50,7 @@ struct Driver<T> {
 pub(crate) async fn run<T: Send + Sync + 'static>(
     machine: Machine<T>,
     list_watch: Arc<dyn ListWatch<Value = T>>,
-    orders: mpsc::UnboundedReceiver<Order>,
+    orders: mpsc::UnboundedReceiver<Order<T>>,
     feed: Feed<T>,
 ) {
     let span = tracing::info_span!("informer", source = machine.status().name());
@@ -64,6 +65,10 @@ impl<T: Send + Sync + 'static> Driver<T> {
         let now = Instant::now();
         while let Poll::Ready(order) = self.orders.poll_recv(cx) {
             match order {
+                Some(Order::Replace(list_watch)) => {
+                    self.list_watch = list_watch;
+                    self.machine.handle_replacement(now);
+                }
                 Some(Order::Resync(ticket)) => self.machine.handle_resync(ticket, now),
                 Some(Order::Period(period)) => self.machine.handle_period(period, now),
                 Some(Order::Flush(done)) => self.flushes.push(done),

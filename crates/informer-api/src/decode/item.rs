@@ -43,7 +43,7 @@ impl<T: Send + 'static> Reading<T> {
                 || Error::new(ErrorKind::Undecodable, "it has no kcp.io/cluster annotation");
             key = key.in_cluster(&cluster.ok_or_else(|| unplaced().with_key(&key))?);
         }
-        let header = match outline.header(key) {
+        let header = match outline.header(key, self.decoder.salt) {
             (header, None) => header,
             (header, Some(fault)) => return Ok(Item::undecodable(header, fault)),
         };

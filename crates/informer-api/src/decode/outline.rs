@@ -132,7 +132,7 @@ impl<'a> Outline<'a> {
     }
 
     /// The header, as far as it can be read, and the first fault in it.
-    pub(super) fn header(&self, key: Key) -> (Header, Option<Error>) {
+    pub(super) fn header(&self, key: Key, salt: u64) -> (Header, Option<Error>) {
         fn keep<V: Default>(value: Result<V, Error>, fault: &mut Option<Error>) -> V {
             value.map_err(|error| _ = fault.get_or_insert(error)).unwrap_or_default()
         }
@@ -148,7 +148,7 @@ impl<'a> Outline<'a> {
         let mut header = Header::new(key)
             .with_uid(keep(field::<String>("uid", self.uid), &mut fault))
             .with_resource_version(keep(self.resource_version(), &mut fault))
-            .with_fingerprint(self.fingerprint)
+            .with_fingerprint(self.fingerprint ^ salt)
             .with_labels(labels)
             .with_owners(owners);
         if let Some(generation) = keep(field("generation", self.generation), &mut fault) {

@@ -13,6 +13,8 @@ type Decode<T> = dyn Fn(&str, Recursion) -> Result<T, Error> + Send + Sync;
 
 pub(crate) struct Decoder<T> {
     pub(crate) id: DecoderId,
+    /// Mixed into each fingerprint.
+    pub(super) salt: u64,
     decode: Arc<Decode<T>>,
 }
 
@@ -29,13 +31,19 @@ impl<T: 'static> Decoder<T> {
     where
         T: DeserializeOwned,
     {
-        Self { id: DecoderId::Type(TypeId::of::<T>()), decode: Arc::new(from_json) }
+        Self { id: DecoderId::Type(TypeId::of::<T>()), salt: 0, decode: Arc::new(from_json) }
+    }
+
+    /// Makes objects count as changed against those that were read with another salt.
+    pub(crate) fn salted(self, salt: &str) -> Self {
+        Self { salt: xxhash_rust::xxh3::xxh3_64(salt.as_bytes()), ..self }
     }
 
     pub(crate) fn map<U>(self, transform: impl Fn(T) -> U + Send + Sync + 'static) -> Decoder<U> {
         static CLOSURES: AtomicU64 = AtomicU64::new(0);
         Decoder {
             id: DecoderId::Closure(CLOSURES.fetch_add(1, Ordering::Relaxed)),
+            salt: self.salt,
             decode: Arc::new(move |json, recursion| (self.decode)(json, recursion).map(&transform)),
         }
     }
@@ -48,7 +56,7 @@ impl<T: 'static> Decoder<T> {
 
 impl<T> Clone for Decoder<T> {
     fn clone(&self) -> Self {
-        Self { id: self.id, decode: self.decode.clone() }
+        Self { id: self.id, salt: self.salt, decode: self.decode.clone() }
     }
 }
 

@@ -127,6 +127,24 @@ impl Catalog {
         Self::from_versions(versions)
     }
 
+    /// The resources that pass, in the versions that have any.
+    pub(crate) fn filtered(&self, keep: impl Fn(&ApiResource) -> bool) -> Self {
+        let mut versions: Vec<GroupVersion> = self.versions().cloned().collect();
+        versions.retain_mut(|version| {
+            version.resources.retain(&keep);
+            !version.resources.is_empty()
+        });
+        Self::from_versions(versions)
+    }
+
+    /// Whether it has this plural in this group and version.
+    pub(crate) fn has(&self, resource: &ApiResource) -> bool {
+        let version = self.group_version(resource.api_version());
+        version.is_some_and(|version| {
+            version.resources.iter().any(|each| each.plural() == resource.plural())
+        })
+    }
+
     /// The groups, with their versions and resources.
     pub fn groups(&self) -> &[ApiGroup] {
         &self.0

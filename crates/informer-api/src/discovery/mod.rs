@@ -19,6 +19,7 @@ use parking_lot::Mutex;
 pub use self::backend::{DiscoveryBackend, DiscoveryRequest};
 pub use self::catalog::{ApiGroup, Catalog, GroupVersion};
 use self::origin::Origin;
+pub(crate) use self::origin::on_cluster;
 pub use self::resource::{ApiResource, ResourceScope};
 
 /// Asks a cluster which resources it serves, and remembers the answer as a [`Catalog`].

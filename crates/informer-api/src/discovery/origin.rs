@@ -30,7 +30,8 @@ impl Origin {
         async move {
             let answers = join_all(parts.iter().map(|(_, part)| part.refresh())).await;
             let failed = parts.iter().zip(answers);
-            let failed = failed.filter_map(|((name, _), answer)| Some(on(name, answer.err()?)));
+            let failed =
+                failed.filter_map(|((name, _), answer)| Some(on_cluster(name, answer.err()?)));
             let mut failed: Vec<Error> = failed.collect();
             if failed.len() == parts.len() {
                 return Err(failed.swap_remove(0));
@@ -72,7 +73,7 @@ impl Origin {
 }
 
 /// The same error, saying which cluster it is about.
-pub(crate) fn on(cluster: &str, error: Error) -> Error {
+pub(crate) fn on_cluster(cluster: &str, error: Error) -> Error {
     if cluster.is_empty() {
         return error;
     }

@@ -63,6 +63,7 @@ impl Factory {
             discovery: Discovery::union(parts.collect()),
             members: members.into(),
             informers: Arc::default(),
+            groups: Arc::default(),
             selection: Selection::default(),
             ..first
         })

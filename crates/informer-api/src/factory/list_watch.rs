@@ -11,8 +11,8 @@ use informer_core::{
 };
 use parking_lot::Mutex;
 
-use super::Connection;
 use super::allowance::Allowance;
+use super::{Connection, Version};
 use crate::decode::{self, Reading};
 use crate::resource::field_equals;
 use crate::{Body, Collection};
@@ -21,6 +21,7 @@ pub(super) struct ApiListWatch<T> {
     connection: Arc<Connection>,
     collection: Collection,
     reading: Arc<Reading<T>>,
+    version: Version,
     /// Discovery has confirmed that the type is gone, and every answer since has been a 404.
     absent: AtomicBool,
     /// That of the last paged list.
@@ -32,9 +33,10 @@ impl<T: Send + Sync + 'static> ApiListWatch<T> {
         connection: Arc<Connection>,
         collection: Collection,
         reading: Reading<T>,
+        version: Version,
     ) -> Self {
         let (absent, allowance) = Default::default();
-        Self { connection, collection, reading: Arc::new(reading), absent, allowance }
+        Self { connection, collection, reading: Arc::new(reading), version, absent, allowance }
     }
 
     /// Makes a request, and finds out what a 404 in answer to it means.
@@ -64,6 +66,14 @@ impl<T: Send + Sync + 'static> ApiListWatch<T> {
             true => Ok(false),
             false => self.connection.discovery.serves(api_version, plural).await,
         };
+        if matches!(served, Ok(false)) && !was_absent && self.version == Version::Preferred {
+            let Ok(catalog) = self.connection.discovery.refresh().await else { return Err(error) };
+            let names = (collection.group(), plural);
+            if catalog.resources().iter().any(|each| (each.group(), each.plural()) == names) {
+                let message = format!("the server has {plural}, but no longer in {api_version}");
+                return Err(Error::new(ErrorKind::NotFound, message).with_code(404));
+            }
+        }
         self.absent.store(matches!(served, Ok(false)), Ordering::Relaxed);
         let (kind, message) = match served {
             Ok(false) => {

@@ -3,10 +3,12 @@
 mod allowance;
 mod clusters;
 mod connection;
+mod lending;
 mod list_watch;
 mod observer;
 mod sources;
 mod sync;
+mod wildcard;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -19,6 +21,8 @@ use parking_lot::Mutex;
 use self::clusters::{Member, WILDCARD};
 pub use self::connection::Connection;
 pub use self::observer::{Observer, Work};
+pub(crate) use self::sources::{Plan, Version};
+pub(crate) use self::sync::{Group, all_synced, first_failure};
 use crate::decode::DecoderId;
 use crate::resource::{Namespaces, Selection, Spec};
 use crate::{Discovery, NamespaceSet, Resource};
@@ -34,11 +38,13 @@ use crate::{Discovery, NamespaceSet, Resource};
 pub struct Factory {
     members: Arc<[Member]>,
     /// The one member is a kcp, read across its logical clusters.
-    logical: bool,
+    pub(crate) logical: bool,
     /// The one cluster that this handle shows.
-    view: Option<Arc<str>>,
+    pub(crate) view: Option<Arc<str>>,
     discovery: Discovery,
     informers: Arc<Mutex<HashMap<Identity, AnyInformer>>>,
+    /// The discovering factories that it has made.
+    groups: Arc<Mutex<Vec<Arc<dyn Group>>>>,
     selection: Selection,
     settings: Settings,
 }
@@ -56,6 +62,7 @@ impl Factory {
             logical: false,
             view: None,
             informers: Arc::default(),
+            groups: Arc::default(),
             selection: Selection::default(),
             settings: Settings::default(),
         }
@@ -127,8 +134,10 @@ impl Factory {
             periods(&self.settings).for_each(|(period, mode)| informer.resync_every(period, mode));
             return self.in_view(informer);
         }
-        let (specs, decoder) = (&identity.0, &resource.decoder);
-        let informer = sources::start(&self.members, specs, decoder, self.settings.clone());
+        let (informer, sources) = self.empty_informer(resource.spec.collection.resource_name());
+        for member in self.members.iter() {
+            self.feed((&informer, &sources), member, &resource, Version::Exact);
+        }
         informers.retain(|_, informer| !informer.is_stopped());
         informers.insert(identity, informer.clone().into());
         self.in_view(informer)
@@ -156,15 +165,27 @@ impl Factory {
         spec
     }
 
-    /// The running informers, ordered by name.
+    /// The running informers, ordered by name. Those of its discovering factories are among them.
     pub fn informers(&self) -> Vec<AnyInformer> {
-        let mut informers: Vec<AnyInformer> = self.informers.lock().values().cloned().collect();
+        let mut informers = self.shared_informers();
+        informers
+            .extend(self.groups().iter().flat_map(|each| each.informers(self.view.as_deref())));
         informers.retain(|informer| !informer.is_stopped());
         informers.sort_by(|a, b| a.name().cmp(b.name()));
-        if let Some(name) = &self.view {
-            informers.iter_mut().for_each(|informer| *informer = informer.cluster(name));
-        }
         informers
+    }
+
+    fn shared_informers(&self) -> Vec<AnyInformer> {
+        let in_view = |whole: &AnyInformer| {
+            self.view.as_ref().map_or_else(|| whole.clone(), |name| whole.cluster(name))
+        };
+        let mut informers: Vec<_> = self.informers.lock().values().map(in_view).collect();
+        informers.sort_by(|a, b| a.name().cmp(b.name()));
+        informers
+    }
+
+    fn groups(&self) -> Vec<Arc<dyn Group>> {
+        self.groups.lock().clone()
     }
 
     /// The running informers that are synced, and those that are not.
@@ -172,7 +193,7 @@ impl Factory {
         self.informers().into_iter().partition(AnyInformer::is_synced)
     }
 
-    /// Waits until each informer that runs now is synced or has been stopped.
+    /// Waits until each informer and discovering factory that runs now is synced or has been stopped.
     ///
     /// It fails as soon as one does, as [`Informer::synced`] describes, with an error that names
     /// every source that is not synced and why. It is cancel safe.
@@ -182,7 +203,7 @@ impl Factory {
 
     /// Like [`synced`](Self::synced), with a time limit. It is cancel safe.
     pub async fn synced_within(&self, timeout: Duration) -> Result<(), Error> {
-        sync::all_synced(&self.informers(), timeout).await
+        all_synced(&self.shared_informers(), &self.groups(), self.view.as_deref(), timeout).await
     }
 
     /// Stops the informer for a resource, for everyone who shares it. Returns whether one ran.
@@ -191,14 +212,20 @@ impl Factory {
         removed.filter(|informer| !informer.is_stopped()).inspect(AnyInformer::stop).is_some()
     }
 
-    /// Stops every informer, and waits until their requests are closed. The factory can still
-    /// start new ones. If this is cancelled after its first poll, they are stopped all the same.
+    /// Stops every informer and discovering factory, and waits until their requests are closed.
+    /// The factory can still start new ones. If this is cancelled after its first poll, they are
+    /// stopped all the same.
     pub async fn shutdown(&self) {
+        let groups = std::mem::take(&mut *self.groups.lock());
+        groups.iter().for_each(|group| group.stop());
         let informers =
             self.informers.lock().drain().map(|(_, informer)| informer).collect::<Vec<_>>();
         informers.iter().for_each(AnyInformer::stop);
         for informer in informers {
             informer.stopped().await;
+        }
+        for group in groups {
+            group.stopped().await;
         }
     }
 

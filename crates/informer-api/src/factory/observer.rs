@@ -9,8 +9,8 @@ use crate::{Collection, Factory};
 /// Hears of everything that runs on a [`Connection`](crate::Connection), through handles that keep
 /// nothing alive. `informer-fake` builds its `settle()` on this.
 pub trait Observer: Send + Sync + 'static {
-    /// An informer has started. Each of its sources reads `collection`, in the namespace of the
-    /// source's scope. This must not call the factory.
+    /// An informer has started, or has moved to another version. Each of its sources reads
+    /// `collection`, in the namespace of the source's scope. This must not call the factory.
     fn informer_started(&self, informer: Monitor, collection: &Collection);
 
     /// Something has been given to [`Factory::track`].

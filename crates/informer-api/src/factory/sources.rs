@@ -1,89 +1,207 @@
-//! The sources of one informer: one for each server and namespace.
+//! The sources that one server gives one informer: one for each namespace.
 
-use informer_core::{Informer, Scope, Settings, Source, Sources};
+use std::collections::BTreeSet;
+use std::future::pending;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use informer_core::{
+    Error, Informer, List, ListRequest, ListWatch, Monitor, Scope, Source, Sources, Watch,
+    WatchRequest, outside_deadline,
+};
+use parking_lot::Mutex;
 
 use super::Member;
 use super::list_watch::ApiListWatch;
+use super::wildcard::{Sieve, Sifted};
 use crate::Collection;
 use crate::decode::{Decoder, Reading};
 use crate::resource::{Follower, Namespaces, Spec};
 
-struct Plan<T> {
-    sources: Sources<T>,
-    member: Member,
-    collection: Collection,
-    decoder: Decoder<T>,
-    keep_managed_fields: bool,
-    optional: bool,
+/// What it means when the version that a source reads is no longer served.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Version {
+    /// The objects are gone.
+    Exact,
+    /// They stay for as long as any version is served, since the source will be switched to it.
+    Preferred,
+    /// The server has not said what it serves. The source asks nothing and is not synced.
+    Unknown,
 }
 
-/// `specs` has one entry for each member.
-pub(super) fn start<T: Send + Sync + 'static>(
-    members: &[Member],
-    specs: &[Spec],
-    decoder: &Decoder<T>,
-    settings: Settings,
-) -> Informer<T> {
-    let (informer, sources) = Informer::empty(specs[0].collection.resource_name(), settings);
-    for (member, spec) in members.iter().cloned().zip(specs) {
-        let collection = spec.selection.narrow(spec.collection.clone());
-        if let Some(observer) = &member.connection.observer {
-            observer.informer_started(informer.cluster(&member.cluster).monitor(), &collection);
-        }
-        let (sources, decoder) = (sources.clone(), decoder.clone());
-        let Spec { keep_managed_fields, optional, .. } = *spec;
-        let plan = Plan { sources, member, collection, decoder, keep_managed_fields, optional };
-        match &spec.selection.namespaces {
-            None | Some(Namespaces::All) => plan.add([None]),
-            Some(Namespaces::Fixed(names)) => plan.add(names.iter().map(|name| Some(&**name))),
-            Some(Namespaces::Changing(set)) => set.follow(Box::new(plan)),
-        }
-    }
-    informer
+pub(crate) struct Plan<T> {
+    sources: Sources<T>,
+    monitor: Monitor,
+    member: Member,
+    spec: Spec,
+    /// What the server is not asked to select.
+    sieve: Sieve,
+    decoder: Decoder<T>,
+    running: Mutex<Running>,
+}
+
+struct Running {
+    /// With its selectors and no namespace.
+    collection: Collection,
+    version: Version,
+    /// `None` stands for all.
+    namespaces: BTreeSet<Option<String>>,
+    retired: bool,
 }
 
 impl<T: Send + Sync + 'static> Plan<T> {
+    /// Adds the sources of `member` to an informer. They stay when the plan is dropped.
+    pub(super) fn start(
+        (informer, sources): (&Informer<T>, &Sources<T>),
+        member: &Member,
+        mut spec: Spec,
+        decoder: Decoder<T>,
+        version: Version,
+    ) -> Arc<Self> {
+        let mut sieve = Sieve::default();
+        if spec.collection.logical_cluster().is_some() {
+            sieve.names = spec.selection.take_equals("metadata.name");
+            sieve.namespaces = spec.selection.take_equals("metadata.namespace");
+        }
+        let collection = spec.selection.narrow(spec.collection.clone());
+        let plan = Arc::new(Self {
+            sources: sources.clone(),
+            monitor: informer.cluster(&member.cluster).monitor(),
+            member: member.clone(),
+            running: Mutex::new(Running {
+                collection,
+                version,
+                namespaces: BTreeSet::new(),
+                retired: false,
+            }),
+            spec,
+            sieve,
+            decoder,
+        });
+        plan.announce();
+        match &plan.spec.selection.namespaces {
+            None | Some(Namespaces::All) => plan.add([None]),
+            Some(Namespaces::Fixed(names)) => plan.add(names.iter().map(|name| Some(&**name))),
+            Some(Namespaces::Changing(set)) => set.follow(Box::new(plan.clone())),
+        }
+        plan
+    }
+
+    /// Reads the same objects at another version from now on.
+    pub(crate) fn switch_to(&self, api_version: &str, version: Version) {
+        let mut running = self.running.lock();
+        running.version = version;
+        running.collection = running.collection.clone().with_api_version(api_version);
+        for namespace in &running.namespaces {
+            self.sources.replace(self.source(&running, namespace.as_deref()));
+        }
+        drop(running);
+        self.announce();
+    }
+
+    /// Removes its sources for good, and with them their objects.
+    pub(crate) fn retire(&self) {
+        let mut running = self.running.lock();
+        running.retired = true;
+        for namespace in std::mem::take(&mut running.namespaces) {
+            self.sources.remove(&self.scope(namespace.as_deref()));
+        }
+    }
+
+    fn announce(&self) {
+        let running = self.running.lock();
+        if let Some(observer) = &self.member.connection.observer
+            && running.version != Version::Unknown
+        {
+            observer.informer_started(self.monitor.clone(), &running.collection);
+        }
+    }
+
     fn add<'a>(&self, namespaces: impl IntoIterator<Item = Option<&'a str>>) {
-        let sources = namespaces.into_iter().map(|namespace| self.source(&self.member, namespace));
+        let running = &mut *self.running.lock();
+        if running.retired {
+            return;
+        }
+        let sources = namespaces.into_iter().map(|namespace| {
+            running.namespaces.insert(namespace.map(str::to_owned));
+            self.source(running, namespace)
+        });
         // Members and namespaces are distinct, so this fails only once the informer has stopped.
         let _stopped = self.sources.add(sources);
     }
 
-    fn source(&self, member: &Member, namespace: Option<&str>) -> Source<T> {
-        let collection =
-            namespace.into_iter().fold(self.collection.clone(), Collection::with_namespace);
-        let name = match &*member.cluster {
-            "" => collection.to_string(),
-            cluster => format!("{collection} on {cluster}"),
+    fn source(&self, running: &Running, namespace: Option<&str>) -> Source<T> {
+        let (collection, version) = (&running.collection, running.version);
+        let narrowed = namespace.into_iter().fold(collection.clone(), Collection::with_namespace);
+        let name = match &*self.member.cluster {
+            "" => narrowed.to_string(),
+            cluster => format!("{narrowed} on {cluster}"),
         };
+        let is_wildcard = collection.logical_cluster().is_some();
         let reading = Reading {
-            decoder: self.decoder.clone(),
-            keep_managed_fields: self.keep_managed_fields,
-            logical_clusters: collection.logical_cluster().is_some(),
-            limits: member.connection.limits,
+            // Whole objects differ between versions, if only by their `apiVersion`.
+            decoder: match version {
+                Version::Preferred if !collection.is_metadata_only() => {
+                    self.decoder.clone().salted(collection.api_version())
+                }
+                _ => self.decoder.clone(),
+            },
+            keep_managed_fields: self.spec.keep_managed_fields,
+            logical_clusters: is_wildcard,
+            limits: self.member.connection.limits,
         };
-        let source = Source::new(ApiListWatch::new(member.connection.clone(), collection, reading));
-        let source = source.name(name).scope(scope(member, namespace));
-        if self.optional { source.optional() } else { source }
+        let connection = self.member.connection.clone();
+        let read = |collection| ApiListWatch::new(connection, collection, reading, version);
+        let source = if version == Version::Unknown {
+            Source::new(Silent(PhantomData))
+        } else if is_wildcard && namespace != Some("") {
+            let mut sieve = self.sieve.clone();
+            sieve.namespaces.extend(namespace.map(str::to_owned));
+            Source::new(Sifted { inner: read(collection.clone()), sieve: Arc::new(sieve) })
+        } else {
+            Source::new(read(narrowed))
+        };
+        let source = source.name(name).scope(self.scope(namespace));
+        if self.spec.optional { source.optional() } else { source }
+    }
+
+    fn scope(&self, namespace: Option<&str>) -> Scope {
+        // An empty name would mean all namespaces. It gets a scope of its own, where it fails alone.
+        let namespace = namespace.map_or("", |name| if name.is_empty() { "\"\"" } else { name });
+        Scope::all().in_cluster(&self.member.cluster).in_namespace(namespace)
     }
 }
 
-fn scope(member: &Member, namespace: Option<&str>) -> Scope {
-    // An empty name would mean all namespaces. It gets a scope of its own, where it fails alone.
-    let namespace = namespace.map_or("", |name| if name.is_empty() { "\"\"" } else { name });
-    Scope::all().in_cluster(&member.cluster).in_namespace(namespace)
-}
-
-impl<T: Send + Sync + 'static> Follower for Plan<T> {
+impl<T: Send + Sync + 'static> Follower for Arc<Plan<T>> {
     fn watch(&self, namespaces: &[&str]) {
         self.add(namespaces.iter().copied().map(Some));
     }
 
     fn unwatch(&self, namespace: &str) {
-        self.sources.remove(&scope(&self.member, Some(namespace)));
+        let mut running = self.running.lock();
+        if running.namespaces.remove(&Some(namespace.to_owned())) {
+            self.sources.remove(&self.scope(Some(namespace)));
+        }
     }
 
     fn is_stopped(&self) -> bool {
-        self.sources.is_stopped()
+        self.running.lock().retired || self.sources.is_stopped()
+    }
+}
+
+/// Holds a source's place until it is replaced.
+struct Silent<T>(PhantomData<T>);
+
+#[async_trait]
+impl<T: Send + Sync + 'static> ListWatch for Silent<T> {
+    type Value = T;
+
+    async fn list(&self, _: ListRequest) -> Result<List<T>, Error> {
+        outside_deadline(pending()).await
+    }
+
+    async fn watch(&self, _: WatchRequest) -> Result<Watch<T>, Error> {
+        outside_deadline(pending()).await
     }
 }

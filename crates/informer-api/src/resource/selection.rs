@@ -57,6 +57,18 @@ impl Selection {
         }
     }
 
+    /// Takes out the terms that say what `field` equals, and returns their values.
+    pub(crate) fn take_equals(&mut self, field: &str) -> Vec<String> {
+        let mut values = Vec::new();
+        self.fields.retain(|term| {
+            let value = term.strip_prefix(field).and_then(|rest| rest.strip_prefix('='));
+            let value = value.map(|value| value.strip_prefix('=').unwrap_or(value));
+            values.extend(value.map(unescaped));
+            value.is_none()
+        });
+        values
+    }
+
     /// Puts the selectors on a collection.
     pub(crate) fn narrow(&self, mut collection: Collection) -> Collection {
         for selector in [&self.labels.to_string()].into_iter().chain(&self.other_labels) {
@@ -69,4 +81,10 @@ impl Selection {
 /// A field selector term in which `value` is only ever a value.
 pub(crate) fn field_equals(field: &str, value: &str) -> String {
     format!("{field}={}", value.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\="))
+}
+
+fn unescaped(value: &str) -> String {
+    let mut chars = value.chars();
+    std::iter::from_fn(|| chars.next().and_then(|c| if c == '\\' { chars.next() } else { Some(c) }))
+        .collect()
 }

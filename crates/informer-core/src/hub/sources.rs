@@ -17,7 +17,7 @@ use crate::{Cause, Error, ErrorKind, Key, ListWatch, Scope, Settings, Source, So
 /// The hub's end of one source. Dropping it ends the driver.
 pub(super) struct Link<T> {
     id: u64,
-    orders: mpsc::UnboundedSender<Order>,
+    orders: mpsc::UnboundedSender<Order<T>>,
     list_watch: Arc<dyn ListWatch<Value = T>>,
 }
 
@@ -112,6 +112,17 @@ impl<T> Hub<T> {
         self.publish(state, scope, &events);
         drop((writing, link));
         true
+    }
+
+    pub(crate) fn replace_source(&self, source: Source<T>) -> bool {
+        let mut links = self.links.lock();
+        let Some(link) = links.sources.get_mut(&source.profile.scope) else { return false };
+        let replaced = std::mem::replace(&mut link.list_watch, source.list_watch.clone());
+        let sent = link.orders.send(Order::Replace(source.list_watch));
+        // Dropping a `ListWatch` can run users' code, so not under the lock.
+        drop(links);
+        drop(replaced);
+        sent.is_ok()
     }
 
     pub(crate) fn list_watch_for(&self, key: &Key) -> Option<Arc<dyn ListWatch<Value = T>>> {

@@ -108,6 +108,13 @@ impl<T: Send + Sync + 'static> Sources<T> {
         self.hub.upgrade().is_some_and(|hub| hub.remove_source(scope))
     }
 
+    /// Gives the source that has the scope of `source` its `ListWatch`, and returns whether there
+    /// was one. It lists at once, and reports only what differs from the objects that it holds,
+    /// with cause *relist*. Its name and options stay.
+    pub fn replace(&self, source: Source<T>) -> bool {
+        self.hub.upgrade().is_some_and(|hub| hub.replace_source(source))
+    }
+
     /// Whether the informer has stopped.
     pub fn is_stopped(&self) -> bool {
         self.hub.upgrade().is_none_or(|hub| hub.is_stopped())

@@ -53,6 +53,13 @@ impl Monitor {
     }
 }
 
+/// Equal for the same view of the same informer.
+impl PartialEq for Monitor {
+    fn eq(&self, other: &Self) -> bool {
+        Weak::ptr_eq(&self.hub, &other.hub) && self.view == other.view
+    }
+}
+
 impl fmt::Debug for Monitor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Monitor").finish_non_exhaustive()

@@ -202,6 +202,15 @@ impl<T> Machine<T> {
         }
     }
 
+    /// Another `ListWatch` has taken over, whose versions need not continue ours.
+    pub(crate) fn handle_replacement(&mut self, now: Instant) {
+        self.recovery.start_afresh();
+        self.status.refusal = None;
+        self.lister = Lister::new(&self.settings);
+        self.doubt(Position::Lost);
+        self.proceed(now);
+    }
+
     /// Shortens the period of resyncs from the server.
     pub(crate) fn handle_period(&mut self, period: Duration, now: Instant) {
         if self.resyncs.period.is_none_or(|current| period < current) {

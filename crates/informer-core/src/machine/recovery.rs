@@ -49,6 +49,12 @@ impl Recovery {
         self.unreadable_after = None;
     }
 
+    pub(super) fn start_afresh(&mut self) {
+        self.listed();
+        self.watching();
+        self.backoff.reset();
+    }
+
     pub(super) fn watching(&mut self) {
         self.failing = false;
         self.refused_since = None;

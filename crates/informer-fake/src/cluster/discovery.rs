@@ -11,6 +11,11 @@ use crate::{Request, Verb};
 
 #[async_trait]
 impl DiscoveryBackend for FakeCluster {
+    /// Every logical cluster has the same types.
+    async fn discover_in(&self, _: &str, request: DiscoveryRequest) -> Result<Bytes, Error> {
+        self.discover(request).await
+    }
+
     async fn discover(&self, request: DiscoveryRequest) -> Result<Bytes, Error> {
         self.admit_whole(Request::new(Verb::Discover, &request.path())).await?;
         let registry = self.0.lock().registry.clone();

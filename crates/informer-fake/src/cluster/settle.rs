@@ -31,6 +31,7 @@ pub(super) struct Clients {
 impl Observer for FakeCluster {
     fn informer_started(&self, informer: Monitor, collection: &Collection) {
         let mut state = self.0.lock();
+        state.clients.informers.retain(|(other, _)| *other != informer);
         state.clients.informers.push((informer, collection.clone()));
         state.stir();
     }

@@ -1,5 +1,6 @@
 //! Tests of the fakes, and of the whole informer through them.
 
+mod fleet;
 mod settling;
 
 use std::time::Duration;

@@ -1,0 +1,233 @@
+//! Informers for every type, started and stopped as types come and go.
+//!
+//! Each source has a task (`reporter`) that tells the `keeper`, which starts, changes and stops
+//! informers and publishes a `picture`. Subscribers and indexes attach to every informer in it.
+
+mod builder;
+mod changes;
+mod events;
+mod handler;
+mod index;
+mod keeper;
+mod picture;
+mod reporter;
+mod sources;
+mod subscription;
+
+use std::fmt;
+use std::hash::Hash;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use informer_core::{Error, ErrorKind, Informer, Object, Resync};
+
+pub use self::builder::DiscoveringBuilder;
+pub use self::changes::{ResourceChange, ResourceChanges};
+pub use self::events::{ResourceEvent, ResourceEvents};
+pub use self::handler::ResourceHandler;
+pub use self::index::ResourceIndex;
+use self::keeper::Keeper;
+pub use self::sources::{CrdResources, FixedResources, ResourceSource, ServedResources};
+pub use self::subscription::ResourceSubscription;
+use crate::factory::{Group, all_synced};
+use crate::{ApiResource, Catalog, Metadata};
+
+/// Runs an informer for each resource that can be listed and watched, for as long as its
+/// [`ResourceSource`]s name it. Made by [`Factory::discovering`](crate::Factory::discovering).
+///
+/// ```
+/// use informer_api::{Factory, ResourceEvent};
+///
+/// # async fn run(factory: Factory) -> Result<(), informer_core::Error> {
+/// let all = factory.discovering().spawn();
+/// all.on_event(|event| {
+///     if let ResourceEvent::Of { resource, event } = event {
+///         println!("{resource}: {event}");
+///     }
+/// });
+/// all.synced().await?;
+/// println!("{} deployments", all.informer("deploy")?.store().len());
+/// # Ok(())
+/// # }
+/// ```
+///
+/// When a type goes, its remaining objects are reported as deleted with cause *unwatched* and its
+/// informer stops. When its preferred version changes, the same informer lists the new one and
+/// reports only what differs.
+///
+/// It is a cheap clone. It runs until it is stopped or nothing needs it: no handle, stream, index
+/// or handler, and no handle of the factory that made it.
+pub struct DiscoveringFactory<T = Metadata> {
+    keeper: Arc<Keeper<T>>,
+    view: Option<Arc<str>>,
+}
+
+impl<T: Send + Sync + 'static> DiscoveringFactory<T> {
+    fn view(&self) -> Option<&str> {
+        self.view.as_deref()
+    }
+
+    /// Everything that the sources name right now, watched or not. It makes no request.
+    pub fn catalog(&self) -> Catalog {
+        Catalog::merged(self.keeper.picture().reports_in(self.view()).map(|each| &each.catalog))
+    }
+
+    /// The informer for a resource, by any name that [`Catalog::resolve`] knows.
+    ///
+    /// Stopping it silences that type for everyone, with no deletions, until the type has gone
+    /// and come back. To leave a type out, use [`DiscoveringBuilder::only`].
+    pub fn informer(&self, name: &str) -> Result<Informer<T>, Error> {
+        let picture = self.keeper.picture();
+        if picture.stopped {
+            return Err(keeper::stopped());
+        }
+        let catalog = self.catalog();
+        let resource =
+            catalog.resolve(name).map_err(|error| match &self.keeper.unready(self.view())[..] {
+                [] => error,
+                why => {
+                    let message =
+                        format!("the resource {name:?} is not known yet: {}", why.join("; "));
+                    Error::new(error.kind(), message)
+                }
+            })?;
+        self.informer_for(resource).ok_or_else(|| {
+            let message = format!("{resource} is not watched: it cannot be, or was not chosen");
+            Error::new(ErrorKind::NotFound, message)
+        })
+    }
+
+    /// The informer for a resource, if it is watched. Its version counts only with
+    /// [`every_version`](DiscoveringBuilder::every_version).
+    pub fn informer_for(&self, resource: &ApiResource) -> Option<Informer<T>> {
+        let picture = self.keeper.picture();
+        let watched = picture.types.get(&self.keeper.id_of(resource))?;
+        watched.resource_in(self.view()).map(|_| watched.informer_in(self.view()))
+    }
+
+    /// The informers, synced or not, ordered by group and plural.
+    pub fn informers(&self) -> Vec<(ApiResource, Informer<T>)> {
+        let (picture, view) = (self.keeper.picture(), self.view());
+        let types = picture.types.values();
+        types
+            .filter_map(|each| Some((each.resource_in(view)?.clone(), each.informer_in(view))))
+            .collect()
+    }
+
+    /// Subscribes to the set of watched resources: the current ones, then each change.
+    pub fn changes(&self) -> ResourceChanges {
+        ResourceChanges::new(self.clone())
+    }
+
+    /// Adds an index over every type, present and future. See
+    /// [`Store::index`](informer_core::Store::index) for what `keys_of` may do.
+    pub fn index<K, I>(
+        &self,
+        keys_of: impl Fn(&ApiResource, &Object<T>) -> I + Send + Sync + 'static,
+    ) -> ResourceIndex<T, K>
+    where
+        K: Hash + Eq + Send + Sync + 'static,
+        I: IntoIterator<Item = K>,
+    {
+        let keys_of =
+            move |resource: &_, object: &_| keys_of(resource, object).into_iter().collect();
+        ResourceIndex::new(self.clone(), Arc::new(keys_of))
+    }
+
+    /// Sets up a subscriber to every type, with a filter or a name.
+    #[track_caller]
+    pub fn subscribe(&self) -> ResourceSubscription<T> {
+        ResourceSubscription::new(self.clone())
+    }
+
+    /// Subscribes to every type as one stream.
+    #[track_caller]
+    pub fn events(&self) -> ResourceEvents<T> {
+        self.subscribe().events()
+    }
+
+    /// Calls `handler` for every event of every type. It must be brief.
+    #[track_caller]
+    pub fn on_event(
+        &self,
+        handler: impl FnMut(ResourceEvent<T>) + Send + 'static,
+    ) -> ResourceHandler {
+        self.subscribe().on_event(handler)
+    }
+
+    /// The same factory as seen from one cluster, with no new watch. Stopping it stops the whole.
+    /// It fails where [`Factory::cluster`](crate::Factory::cluster) does.
+    pub fn cluster(&self, name: &str) -> Result<Self, Error> {
+        let parent = &self.keeper.factory;
+        let parent = self.view().map_or_else(|| Ok(parent.clone()), |view| parent.cluster(view))?;
+        Ok(Self { keeper: self.keeper.clone(), view: parent.cluster(name)?.view })
+    }
+
+    /// Waits until every source is ready and every informer is synced.
+    ///
+    /// It rides out faults that can pass and fails on a refusal that lasts, as
+    /// [`Informer::synced`] does, with an error that names all that is not synced and why. The
+    /// rest keeps running. It is cancel safe.
+    pub async fn synced(&self) -> Result<(), Error> {
+        self.synced_within(Duration::MAX).await
+    }
+
+    /// Like [`synced`](Self::synced), with a time limit. It is cancel safe.
+    pub async fn synced_within(&self, timeout: Duration) -> Result<(), Error> {
+        let group: Arc<dyn Group> = self.keeper.clone();
+        all_synced(&[], &[group], self.view(), timeout).await?;
+        if self.is_stopped() { Err(keeper::stopped()) } else { Ok(()) }
+    }
+
+    /// Whether every source is ready and every informer is synced.
+    pub fn is_synced(&self) -> bool {
+        let picture = self.keeper.picture();
+        !picture.stopped
+            && picture.reports_in(self.view()).all(|report| report.ready)
+            && picture.types.values().all(|each| each.informer_in(self.view()).is_synced())
+    }
+
+    /// [Resyncs](Informer::resync) every type. If this is cancelled after its first poll, the
+    /// resyncs go ahead all the same.
+    pub async fn resync(&self, mode: Resync) -> Result<(), Error> {
+        let resyncs = self.informers().into_iter().map(|(_, informer)| informer.resync(mode));
+        let resyncs =
+            resyncs.collect::<Vec<_>>().into_iter().map(async |resync| match resync.await {
+                // Its type has gone meanwhile.
+                Err(error) if error.kind() == ErrorKind::Stopped => Ok(()),
+                outcome => outcome,
+            });
+        try_join_all(resyncs).await?;
+        if self.is_stopped() { Err(keeper::stopped()) } else { Ok(()) }
+    }
+
+    /// Stops the sources and every informer for good: streams end, waits fail, and no further
+    /// event is handed to a handler. This may be done twice, and from inside a handler.
+    pub fn stop(&self) {
+        self.keeper.stop();
+    }
+
+    /// Whether it has been stopped.
+    pub fn is_stopped(&self) -> bool {
+        self.keeper.is_stopped()
+    }
+
+    /// Waits until it has been stopped and has dropped its requests. It is cancel safe.
+    pub async fn stopped(&self) {
+        self.keeper.stopped().await;
+    }
+}
+
+impl<T> Clone for DiscoveringFactory<T> {
+    fn clone(&self) -> Self {
+        Self { keeper: self.keeper.clone(), view: self.view.clone() }
+    }
+}
+
+impl<T> fmt::Debug for DiscoveringFactory<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let types = self.keeper.picture.borrow().types.len();
+        f.debug_struct("DiscoveringFactory").field("types", &types).finish_non_exhaustive()
+    }
+}

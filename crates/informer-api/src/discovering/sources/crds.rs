@@ -1,0 +1,134 @@
+//! The resources that CustomResourceDefinitions define.
+
+use std::future::pending;
+
+use async_trait::async_trait;
+use informer_core::{Error, Event, Events, Informer, Lookup, Unknown};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::ResourceSource;
+use crate::{ApiResource, Catalog, Factory, Resource, ResourceScope};
+
+/// The served versions of every established CRD, from an informer of its own, which needs the
+/// rights to list and watch CRDs. It knows no built-in resource. Dropping it ends its watch.
+#[derive(Debug)]
+pub struct CrdResources {
+    informer: Informer<Vec<ApiResource>>,
+    events: Events<Vec<ApiResource>>,
+}
+
+impl CrdResources {
+    /// Starts to watch the CRDs of every cluster of `factory`, whatever its selectors.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
+    pub fn new(factory: &Factory) -> Self {
+        let informer = factory.own_informer(definitions().transform(Definition::resources));
+        Self { events: informer.subscribe().name("the CRD source").events(), informer }
+    }
+}
+
+pub(super) fn definitions<T: DeserializeOwned + 'static>() -> Resource<T> {
+    Resource::new("apiextensions.k8s.io/v1", "customresourcedefinitions").cluster_scoped()
+}
+
+#[async_trait]
+impl ResourceSource for CrdResources {
+    fn catalog(&self) -> Catalog {
+        self.informer.store().snapshot().iter().flat_map(|crd| crd.iter().cloned()).collect()
+    }
+
+    fn is_ready(&self) -> bool {
+        self.informer.is_synced()
+    }
+
+    fn error(&self) -> Option<Error> {
+        let status = self.informer.status();
+        let failure = status.stale_for().and(status.last_error()).cloned();
+        failure.or_else(|| match self.informer.store().lookup(status.undecodable().first()?) {
+            Lookup::Unknown(Unknown::Undecodable(error)) => Some(error),
+            _ => None,
+        })
+    }
+
+    async fn changed(&mut self) {
+        loop {
+            match self.events.recv().await {
+                Some(Event::Bookmark { .. }) => {}
+                // The store is ahead of its events, so one reading covers those that wait.
+                Some(_) => return drop(self.events.drain()),
+                None => pending().await,
+            }
+        }
+    }
+}
+
+/// A CRD without its schemas, which are most of it.
+#[derive(Deserialize)]
+struct Definition {
+    spec: Spec,
+    status: Option<Status>,
+}
+
+#[derive(Deserialize)]
+struct Spec {
+    group: String,
+    scope: String,
+    names: Names,
+    versions: Vec<Version>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Names {
+    plural: String,
+    singular: String,
+    kind: String,
+    short_names: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+struct Version {
+    name: String,
+    served: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Status {
+    conditions: Option<Vec<Condition>>,
+    accepted_names: Option<Names>,
+}
+
+#[derive(Deserialize)]
+struct Condition {
+    r#type: String,
+    status: String,
+}
+
+impl Definition {
+    fn resources(self) -> Vec<ApiResource> {
+        let (spec, status) = (self.spec, self.status.unwrap_or_default());
+        let mut conditions = status.conditions.iter().flatten();
+        if !conditions.any(|each| each.r#type == "Established" && each.status == "True") {
+            return Vec::new();
+        }
+        // A name that clashes with another CRD's is asked for in the spec but is not served.
+        let accepted = status.accepted_names.filter(|names| !names.plural.is_empty());
+        let names = accepted.unwrap_or(spec.names);
+        let scope = match &*spec.scope {
+            "Cluster" => ResourceScope::Cluster,
+            _ => ResourceScope::Namespaced,
+        };
+        let served = spec.versions.iter().filter(|version| version.served);
+        let resources = served.map(|version| {
+            let api_version = format!("{}/{}", spec.group, version.name);
+            ApiResource::new(&api_version, &names.plural, &names.kind, scope)
+                .with_singular(&names.singular)
+                .with_short_names(names.short_names.iter().flatten())
+        });
+        resources.collect()
+    }
+}

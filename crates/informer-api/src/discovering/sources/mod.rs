@@ -1,0 +1,62 @@
+//! Where a discovering factory learns which resources there are.
+
+mod crds;
+mod served;
+
+use std::future::pending;
+
+use async_trait::async_trait;
+use informer_core::Error;
+
+pub use self::crds::CrdResources;
+pub use self::served::ServedResources;
+use crate::{ApiResource, Catalog};
+
+/// Tells a [`DiscoveringFactory`](crate::DiscoveringFactory) which resources there are.
+///
+/// The factory reads a source, awaits [`changed`](Self::changed), and reads it again, on a task
+/// of the source's own. A resource that the source stops naming is taken to be gone, so a source
+/// that fails must keep naming what it knew.
+#[async_trait]
+pub trait ResourceSource: Send + 'static {
+    /// The current resources. It is read only while the source is ready.
+    fn catalog(&self) -> Catalog;
+
+    /// Whether the catalog is complete.
+    fn is_ready(&self) -> bool;
+
+    /// Why it is not ready or not up to date, for as long as that lasts.
+    fn error(&self) -> Option<Error> {
+        None
+    }
+
+    /// Ends when any of the above may have changed since it was last read. It is cancelled only
+    /// when the source is about to be dropped.
+    async fn changed(&mut self);
+}
+
+/// A list of resources that never changes. One that is not installed is synced and empty.
+#[derive(Clone, Debug)]
+pub struct FixedResources(Catalog);
+
+impl FixedResources {
+    /// These resources. Of several versions of one, the most mature is preferred.
+    pub fn new(resources: impl IntoIterator<Item = ApiResource>) -> Self {
+        Self(resources.into_iter().collect())
+    }
+}
+
+#[async_trait]
+impl ResourceSource for FixedResources {
+    fn catalog(&self) -> Catalog {
+        self.0.clone()
+    }
+
+    fn is_ready(&self) -> bool {
+        true
+    }
+
+    async fn changed(&mut self) {
+        pending().await
+    }
+}
