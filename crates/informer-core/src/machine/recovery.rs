@@ -20,6 +20,8 @@ pub(super) struct Recovery {
     backoff: Backoff,
     failing: bool,
     absent: bool,
+    /// The last failure was word that the version is of no use.
+    outdated: bool,
     refused_since: Option<Instant>,
     /// When the first watch after the last failure was accepted.
     working_since: Option<Instant>,
@@ -30,7 +32,15 @@ pub(super) struct Recovery {
 impl Recovery {
     pub(super) fn new(backoff: Backoff) -> Self {
         let (failing, absent, refused_since, working_since, unreadable_after) = Default::default();
-        Self { backoff, failing, absent, refused_since, working_since, unreadable_after }
+        Self {
+            backoff,
+            failing,
+            absent,
+            outdated: false,
+            refused_since,
+            working_since,
+            unreadable_after,
+        }
     }
 
     pub(super) fn is_failing(&self) -> bool {
@@ -100,6 +110,11 @@ impl<T> Machine<T> {
         self.recovery.working_since = None;
 
         let mut delay = self.recovery.backoff.after_failure();
+        // This news ends an outage, whose long waits should not delay the list. Repeats back off.
+        let outdated = matches!(error.kind(), ErrorKind::Expired | ErrorKind::VersionTooNew);
+        if !std::mem::replace(&mut self.recovery.outdated, outdated) && outdated {
+            delay = self.recovery.backoff.pause();
+        }
         let absent = error.kind() == ErrorKind::Absent;
         let was_absent = std::mem::replace(&mut self.recovery.absent, absent);
         if absent && self.optional {

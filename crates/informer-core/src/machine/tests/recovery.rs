@@ -131,6 +131,21 @@ fn a_version_that_is_too_large_is_forgotten_and_lower_ones_are_accepted() {
 }
 
 #[test]
+fn a_server_that_returns_restored_or_without_history_is_listed_without_another_long_wait() {
+    let returned = || {
+        let mut rig = Rig::watching("a@1");
+        outage(&mut rig, |rig, _| _ = rig.fail(ErrorKind::Transport));
+        rig.retries("check 10");
+        rig
+    };
+    assert!(returned().fail(ErrorKind::VersionTooNew).wait() < 800 * MILLI);
+    let mut rig = returned();
+    assert!(rig.end().open().fail(ErrorKind::Expired).wait() < 800 * MILLI);
+    rig.expect("list 500").list("a@1", "20").open();
+    assert!(rig.fail(ErrorKind::Expired).wait() >= 15 * SECOND);
+}
+
+#[test]
 fn after_a_restore_an_equal_version_without_a_fingerprint_proves_nothing() {
     let mut rig = Rig::watching("a@8=1");
     rig.fail(ErrorKind::VersionTooNew).retries("list 500");

@@ -21,6 +21,8 @@ pub(super) struct Referee {
     restore: Option<Restore>,
     /// Failures in a row, and when the first watch after them was accepted.
     failures: (u32, Option<Instant>),
+    /// The last failure said that the version is of no use.
+    outdated: bool,
     watched_since: Option<Instant>,
     next_request: Option<RangeInclusive<Instant>>,
     pub(super) watch_ends: Instant,
@@ -47,6 +49,7 @@ impl Referee {
             reported: Things::new(),
             needs_list: true,
             garbled_after: None,
+            outdated: false,
             asked: 0,
             served: 0,
             due: None,
@@ -239,12 +242,15 @@ impl Referee {
         }
         let healthy = |since: Option<Instant>| since.is_some_and(|at| now - at >= 10 * SECOND);
         let in_a_row = if healthy(self.failures.1) { 0 } else { self.failures.0 };
+        let outdated = matches!(error.kind(), ErrorKind::Expired | ErrorKind::VersionTooNew);
+        let is_news = outdated && !self.outdated;
         let least = match error.kind() {
+            _ if is_news => 400 * MILLI,
             // One try comes early, just when the patience with a refusal runs out.
             ErrorKind::Refused | ErrorKind::Absent => Duration::from_nanos(1),
             _ => (400 * MILLI * (1 << in_a_row.min(6))).min(15 * SECOND),
         };
-        let most = if healthy(self.watched_since) { 800 * MILLI } else { 30 * SECOND };
+        let most = if is_news || healthy(self.watched_since) { 800 * MILLI } else { 30 * SECOND };
         let asked = error.retry_after().unwrap_or_default();
         self.next_request = Some(now + least.max(asked)..=now + most.max(asked + 800 * MILLI));
         (self.failures, self.watched_since) = ((in_a_row + 1, None), None);
@@ -264,6 +270,8 @@ impl Referee {
         assert_eq!(self.rig.status().resource_version(), told.as_deref());
         assert_eq!(self.rig.status().resyncs_served, self.served);
         assert!(!resync || self.rig.status().phase != Phase::Watching, "a resync is late");
+        let last_failure = self.rig.status().last_error().map(Error::kind);
+        self.outdated = matches!(last_failure, Some(ErrorKind::Expired | ErrorKind::VersionTooNew));
         let request = self.rig.machine.poll_request();
         if let Some(Request::Watch(watch) | Request::StreamList(watch)) = &request {
             self.watch_ends = now + watch.timeout();
