@@ -148,6 +148,10 @@ impl Collection {
         self.metadata_only
     }
 
+    pub(crate) fn without_selectors(self) -> Self {
+        Self { label_selector: String::new(), field_selector: String::new(), ..self }
+    }
+
     /// The resource as kubectl names it in full: `pods`, `deployments.apps`.
     pub(crate) fn resource_name(&self) -> String {
         match self.group() {

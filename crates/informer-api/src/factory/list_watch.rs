@@ -24,6 +24,8 @@ pub(super) struct ApiListWatch<T> {
     version: Version,
     /// Discovery has confirmed that the type is gone, and every answer since has been a 404.
     absent: AtomicBool,
+    /// The server has refused a probe without the selectors, and answered one with them.
+    needs_selectors: AtomicBool,
     /// That of the last paged list.
     allowance: Mutex<Arc<Allowance>>,
 }
@@ -35,8 +37,9 @@ impl<T: Send + Sync + 'static> ApiListWatch<T> {
         reading: Reading<T>,
         version: Version,
     ) -> Self {
-        let (absent, allowance) = Default::default();
-        Self { connection, collection, reading: Arc::new(reading), version, absent, allowance }
+        let (absent, needs_selectors, allowance) = Default::default();
+        let reading = Arc::new(reading);
+        Self { connection, collection, reading, version, absent, needs_selectors, allowance }
     }
 
     /// Makes a request, and finds out what a 404 in answer to it means.
@@ -86,6 +89,25 @@ impl<T: Send + Sync + 'static> ApiListWatch<T> {
             Ok(true) | Err(_) => return Err(error),
         };
         Err(Error::new(kind, message).with_code(404).with_source(error))
+    }
+
+    /// Leaves out the selectors if it may, or the server would scan until an object matches.
+    async fn current_version(&self) -> Result<String, Error> {
+        let unselected = self.collection.clone().without_selectors();
+        // Rights are often given for one name alone.
+        let is_named = self.collection.field_selector().contains("metadata.name=");
+        if unselected == self.collection || is_named || self.needs_selectors.load(Ordering::Relaxed)
+        {
+            return Ok(self.probe(self.collection.clone()).await?.0);
+        }
+        match self.probe(unselected).await {
+            Err(error) if matches!(error.kind(), ErrorKind::Refused | ErrorKind::Invalid) => {
+                let (version, _) = self.probe(self.collection.clone()).await?;
+                self.needs_selectors.store(true, Ordering::Relaxed);
+                Ok(version)
+            }
+            answer => Ok(answer?.0),
+        }
     }
 
     /// The current version of `collection`, and whether it may hold anything.
@@ -163,7 +185,7 @@ impl<T: Send + Sync + 'static> ListWatch for ApiListWatch<T> {
     /// Compares with a consistent list. Asking for a list "not older than" our version would be
     /// shorter, but a watch cache that lags refuses that for versions that are perfectly good.
     async fn check_version(&self, ours: &str) -> Result<(), Error> {
-        let (theirs, _) = self.probe(self.collection.clone()).await?;
+        let theirs = self.current_version().await?;
         if compare_versions(ours, &theirs).is_some_and(|order| order.is_gt()) {
             let message =
                 format!("the server went back from version {ours} to {theirs}, as after a restore");
