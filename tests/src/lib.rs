@@ -5,6 +5,8 @@
 #[cfg(test)]
 mod connecting;
 #[cfg(test)]
+mod faults;
+#[cfg(test)]
 mod informers;
 pub mod rig;
 #[cfg(test)]

@@ -18,4 +18,8 @@ pub mod vars {
     pub const UNCACHED: &str = "INFORMER_TEST_UNCACHED";
     /// A JSON map from `bin/NAME` and `example/NAME` to the programs just built.
     pub const PROGRAMS: &str = "INFORMER_TEST_PROGRAMS";
+    /// How long the real-server soak runs.
+    pub const SOAK_SECONDS: &str = "INFORMER_SOAK_SECONDS";
+    /// The seed of its churn and faults.
+    pub const SOAK_SEED: &str = "INFORMER_SOAK_SEED";
 }

@@ -2,6 +2,7 @@
 
 #[cfg(test)]
 mod guarantees;
+mod real_soak;
 mod workspace;
 
 use std::process::{Command, ExitCode};
@@ -10,6 +11,7 @@ use std::thread;
 use anyhow::{Context, Result, bail};
 use xtask::{Assets, Cluster, Options, vars};
 
+use crate::real_soak::real_soak;
 use crate::workspace::{Workspace, cargo, run};
 
 const USAGE: &str = "\
@@ -24,6 +26,9 @@ Tasks:
   cluster [--uncached]
       Start a server, print its kubeconfig's path and wait for Ctrl-C.
       --uncached turns its watch cache off, so that it serves streaming lists.
+  soak --real [--minutes N] [--seed N]
+      Churn a real server and inflict random faults, for 30 minutes by default. It fails if
+      an informer diverges, or if memory, tasks or file descriptors grow. Linux only.
 
 The servers' binaries are those of --kubernetes (1.25 to 1.34), else those in the folder
 $KUBEBUILDER_ASSETS, else pinned ones. They are installed from conda-forge into
@@ -35,6 +40,7 @@ enum Task {
     Test,
     E2e { test_args: Vec<String>, programs: bool },
     Cluster { uncached: bool },
+    Soak { real: bool, minutes: u64, seed: Option<u64> },
 }
 
 fn main() -> ExitCode {
@@ -50,6 +56,8 @@ fn main() -> ExitCode {
             Task::E2e { test_args, programs } => e2e(&assets()?, &test_args, programs),
             Task::Cluster { uncached: true } => cluster(&assets()?, Options::uncached()),
             Task::Cluster { uncached: false } => cluster(&assets()?, Options::default()),
+            Task::Soak { real: true, minutes, seed } => real_soak(&assets()?, minutes, seed),
+            Task::Soak { real: false, .. } => bail!("soak needs --real"),
         }
     });
     let Err(error) = result else { return ExitCode::SUCCESS };
@@ -64,6 +72,7 @@ fn parse(mut args: impl Iterator<Item = String>) -> Result<(Task, Option<String>
         Some("test") => Task::Test,
         Some("e2e") => Task::E2e { test_args: Vec::new(), programs: true },
         Some("cluster") => Task::Cluster { uncached: false },
+        Some("soak") => Task::Soak { real: false, minutes: 30, seed: None },
         Some(other) => bail!("there is no task {other:?}\n\n{USAGE}"),
     };
     let mut version = None;
@@ -77,6 +86,9 @@ fn parse(mut args: impl Iterator<Item = String>) -> Result<(Task, Option<String>
                 version = arg.split_once('=').map(|(_, value)| value.to_owned());
             }
             (Task::Cluster { uncached }, "--uncached") => *uncached = true,
+            (Task::Soak { real, .. }, "--real") => *real = true,
+            (Task::Soak { minutes, .. }, "--minutes") => *minutes = number(&arg, args.next())?,
+            (Task::Soak { seed, .. }, "--seed") => *seed = Some(number(&arg, args.next())?),
             (Task::E2e { programs, .. }, "--no-programs") => *programs = false,
             (Task::E2e { test_args, .. }, "--") => test_args.extend(args.by_ref()),
             (Task::E2e { test_args, .. }, _) if !arg.starts_with('-') => test_args.push(arg),
@@ -84,6 +96,10 @@ fn parse(mut args: impl Iterator<Item = String>) -> Result<(Task, Option<String>
         }
     }
     Ok((task, version))
+}
+
+fn number(option: &str, value: Option<String>) -> Result<u64> {
+    value.and_then(|text| text.parse().ok()).with_context(|| format!("{option} needs a number"))
 }
 
 fn test(assets: &Assets) -> Result<()> {
@@ -163,6 +179,7 @@ mod tests {
             ("tset", "there is no task \"tset\""),
             ("test --uncached", "unexpected argument \"--uncached\""),
             ("cluster --kubernetes", "--kubernetes needs a version"),
+            ("soak --real --minutes ten", "--minutes needs a number"),
         ] {
             assert_eq!(parsed(line).unwrap_err().to_string().lines().next(), Some(message));
         }

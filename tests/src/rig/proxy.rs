@@ -4,6 +4,7 @@ use std::io;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -36,6 +37,7 @@ struct State {
     accepted: usize,
     black_holed_below: usize,
     bytes_until_reset: Option<usize>,
+    bytes_until_stall: Option<usize>,
 }
 
 impl Proxy {
@@ -96,6 +98,17 @@ impl Proxy {
     /// connection that has more to pass. It fires once.
     pub fn reset_after(&self, bytes: usize) {
         self.shared.state.lock().bytes_until_reset = Some(bytes);
+    }
+
+    /// Passes about `bytes` more from the server, then reads no more of it until
+    /// [`flow`](Self::flow). Nothing is lost.
+    pub fn stall_after(&self, bytes: usize) {
+        self.shared.state.lock().bytes_until_stall = Some(bytes);
+    }
+
+    /// Ends a stall.
+    pub fn flow(&self) {
+        self.shared.state.lock().bytes_until_stall = None;
     }
 
     /// How many connections are open now, black-holed ones included.
@@ -178,6 +191,9 @@ impl Connection {
     async fn download(&self, mut from: ReadHalf<'_>, mut to: WriteHalf<'_>) -> io::Result<()> {
         let mut buffer = vec![0; 16 * 1024];
         while let read @ 1.. = from.read(&mut buffer).await? {
+            while self.stalls(read) {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
             if !self.is_black_holed() {
                 let allowed = self.spend(read);
                 to.write_all(&buffer[..allowed]).await?;
@@ -191,6 +207,12 @@ impl Connection {
 
     fn is_black_holed(&self) -> bool {
         self.number < self.shared.state.lock().black_holed_below
+    }
+
+    fn stalls(&self, bytes: usize) -> bool {
+        let budget = &mut self.shared.state.lock().bytes_until_stall;
+        let left = std::mem::replace(budget, budget.map(|left| left.saturating_sub(bytes)));
+        left == Some(0)
     }
 
     /// How many of `wanted` bytes may pass.

@@ -1,0 +1,58 @@
+//! Faults on real sockets. Every scenario ends in the same [`Oracle::verdict`].
+//!
+//! A real server is used wherever it fails on cue, and the [`Mock`](mock::Mock) elsewhere.
+
+mod answers;
+mod limits;
+mod mock;
+mod network;
+mod oracle;
+mod restarts;
+mod retries;
+mod served;
+mod soak;
+mod stalls;
+
+use std::time::Duration;
+
+use informer_http::{Error, ErrorKind, ListMode, Settings};
+
+use self::oracle::{Oracle, Thing, Truth};
+use crate::rig::{PATIENCE, eventually};
+
+const MILLI: Duration = Duration::from_millis(1);
+const SECOND: Duration = Duration::from_secs(1);
+const HOUR: Duration = Duration::from_secs(3600);
+const NOTHING: [&str; 0] = [];
+
+/// Retries at once, and has no deadline that a loaded machine could pass.
+fn brisk() -> Settings {
+    let settings = Settings::default().seed(1).backoff(20 * MILLI, 200 * MILLI);
+    settings.request_timeout(PATIENCE).watch_timeout(HOUR)
+}
+
+fn paged() -> Settings {
+    brisk().list_mode(ListMode::Paged)
+}
+
+/// Moves tokio's clock on, so that default timeouts cost no real time. Sockets stay real.
+async fn skip(time: Duration) {
+    tokio::time::pause();
+    tokio::time::advance(time).await;
+    tokio::time::resume();
+}
+
+#[track_caller]
+fn assert_error(error: &Error, kind: ErrorKind, words: &str) {
+    assert!(
+        error.kind() == kind && error.to_string().contains(words),
+        "{:?}: {error}",
+        error.kind()
+    );
+}
+
+/// Text that gzip cannot shrink by much.
+fn noise(bytes: usize) -> String {
+    let mut rng = fastrand::Rng::with_seed(bytes as u64);
+    std::iter::repeat_with(|| rng.alphanumeric()).take(bytes).collect()
+}
