@@ -15,3 +15,7 @@ mod selectors;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/connecting.md")]
 mod connecting_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/faults.md")]
+mod faults_page {}
