@@ -207,7 +207,7 @@ impl<T> Machine<T> {
         self.recovery.start_afresh();
         self.status.refusal = None;
         self.lister = Lister::new(&self.settings);
-        self.doubt(Position::Lost);
+        self.doubt(Position::Restored);
         self.proceed(now);
     }
 

@@ -267,3 +267,14 @@ fn an_optional_collection_that_is_absent_is_synced_empty_and_no_error() {
     rig.fail(ErrorKind::Transport).heard("Error: cannot list pods: transport");
     assert_eq!((rig.status().phase, rig.stale_for()), (Phase::BackingOff, Some(Duration::ZERO)));
 }
+
+#[test]
+fn a_replaced_list_watch_is_listed_at_once_and_inherits_no_backoff_and_no_version() {
+    let mut rig = Rig::watching("a@1=1 b@2~2");
+    (0..8).for_each(|_| _ = rig.fail(ErrorKind::Refused).wait());
+    rig.fail(ErrorKind::Refused);
+    rig.machine.handle_replacement(rig.now);
+    assert!(rig.expect("list 500").status().refusal.is_none());
+    assert!(rig.fail(ErrorKind::Transport).wait() < SECOND);
+    rig.holds("a=1, b=2").list("a@1=3 b@2~2", "10").heard("Modified a (relist)").holds("a=3, b=2");
+}
