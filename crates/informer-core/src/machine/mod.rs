@@ -24,6 +24,7 @@ use self::listing::{Lister, Paging, Streaming};
 use self::recovery::Recovery;
 use self::watching::Watching;
 use crate::deadline::no_answer;
+use crate::header::Sharing;
 use crate::source::Profile;
 use crate::{
     Error, ErrorKind, Item, ListPart, ListRequest, Phase, Settings, SourceStatus, WatchEvent,
@@ -90,6 +91,7 @@ pub(crate) struct Machine<T> {
     recovery: Recovery,
     resyncs: Resyncs,
     contents: Contents<T>,
+    sharing: Sharing,
     request: Option<Request>,
     status: SourceStatus,
 }
@@ -105,6 +107,7 @@ impl<T> Machine<T> {
             recovery: Recovery::new(Backoff::new(&settings, rng.fork())),
             resyncs: Resyncs { period: settings.server_resync, ..Resyncs::default() },
             contents: Contents::new(profile.name.clone()),
+            sharing: Sharing::default(),
             request: None,
             status: SourceStatus::new(profile, now),
             settings,
@@ -284,6 +287,7 @@ impl<T> Machine<T> {
             return None;
         }
         item.header_mut().rekey(key);
+        self.sharing.share(item.header_mut());
         Some(item)
     }
 }

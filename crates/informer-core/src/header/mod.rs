@@ -1,7 +1,15 @@
 //! What the informer knows about an object without looking inside it.
 
+mod labels;
+mod owner;
+mod sharing;
+
+use std::fmt;
 use std::sync::Arc;
 
+use self::labels::Labels;
+pub use self::owner::Owner;
+pub(crate) use self::sharing::Sharing;
 use crate::Key;
 
 /// An object's identity and bookkeeping, read by the backend so that the value can be any type.
@@ -15,27 +23,29 @@ use crate::Key;
 /// let header = Header::new("shop/web").with_resource_version("7").with_labels([("app", "web")]);
 /// assert_eq!(header.label("app"), Some("web"));
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Header {
     key: Key,
-    uid: Box<str>,
-    resource_version: Box<str>,
+    /// The uid and then the version, in one allocation.
+    ids: Box<str>,
+    uid_length: usize,
     generation: Option<i64>,
     fingerprint: Option<u64>,
-    labels: Option<Arc<[Label]>>,
-    owners: Option<Arc<[Owner]>>,
+    labels: Option<Arc<Labels>>,
+    owners: Option<Arc<Owners>>,
     deleting: bool,
 }
 
-type Label = (Box<str>, Box<str>);
+/// Boxed inside its `Arc`, so that a weak reference does not keep the memory.
+type Owners = Box<[Owner]>;
 
 impl Header {
     /// A header with nothing but a key.
     pub fn new(key: impl Into<Key>) -> Self {
         Self {
             key: key.into(),
-            uid: Box::default(),
-            resource_version: Box::default(),
+            ids: Box::default(),
+            uid_length: 0,
             generation: None,
             fingerprint: None,
             labels: None,
@@ -46,15 +56,16 @@ impl Header {
 
     /// Sets what tells this object from an earlier one of the same name. Empty means none.
     #[must_use]
-    pub fn with_uid(mut self, uid: impl Into<String>) -> Self {
-        self.uid = uid.into().into();
+    pub fn with_uid(mut self, uid: impl AsRef<str>) -> Self {
+        self.ids = [uid.as_ref(), &self.ids[self.uid_length..]].concat().into();
+        self.uid_length = uid.as_ref().len();
         self
     }
 
     /// Sets the version of the collection at which the object last changed. Empty means none.
     #[must_use]
-    pub fn with_resource_version(mut self, version: impl Into<String>) -> Self {
-        self.resource_version = version.into().into();
+    pub fn with_resource_version(mut self, version: impl AsRef<str>) -> Self {
+        self.ids = [&self.ids[..self.uid_length], version.as_ref()].concat().into();
         self
     }
 
@@ -75,18 +86,11 @@ impl Header {
 
     /// Sets the labels. Of two with one name, the later counts.
     #[must_use]
-    pub fn with_labels<K: Into<String>, V: Into<String>>(
+    pub fn with_labels<K: AsRef<str>, V: AsRef<str>>(
         mut self,
         labels: impl IntoIterator<Item = (K, V)>,
     ) -> Self {
-        let mut labels: Vec<Label> = labels
-            .into_iter()
-            .map(|(name, value)| (name.into().into(), value.into().into()))
-            .collect();
-        labels.reverse();
-        labels.sort_by(|a, b| a.0.cmp(&b.0));
-        labels.dedup_by(|a, b| a.0 == b.0);
-        self.labels = (!labels.is_empty()).then(|| labels.into());
+        self.labels = Labels::new(labels.into_iter().collect()).map(Arc::new);
         self
     }
 
@@ -94,7 +98,7 @@ impl Header {
     #[must_use]
     pub fn with_owners(mut self, owners: impl IntoIterator<Item = Owner>) -> Self {
         let owners: Vec<Owner> = owners.into_iter().collect();
-        self.owners = (!owners.is_empty()).then(|| owners.into());
+        self.owners = (!owners.is_empty()).then(|| Arc::new(owners.into()));
         self
     }
 
@@ -112,12 +116,12 @@ impl Header {
 
     /// What tells this object from an earlier one of the same name.
     pub fn uid(&self) -> Option<&str> {
-        Some(&*self.uid).filter(|uid| !uid.is_empty())
+        Some(&self.ids[..self.uid_length]).filter(|uid| !uid.is_empty())
     }
 
     /// The version of the collection at which the object last changed.
     pub fn resource_version(&self) -> Option<&str> {
-        Some(&*self.resource_version).filter(|version| !version.is_empty())
+        Some(&self.ids[self.uid_length..]).filter(|version| !version.is_empty())
     }
 
     /// The number that grows when the desired state changes.
@@ -132,19 +136,17 @@ impl Header {
 
     /// The value of one label.
     pub fn label(&self, name: &str) -> Option<&str> {
-        let labels = self.labels.as_deref()?;
-        let at = labels.binary_search_by(|label| (*label.0).cmp(name)).ok()?;
-        Some(&labels[at].1)
+        self.labels.as_ref()?.get(name)
     }
 
     /// Every label, ordered by name.
     pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> + Send {
-        self.labels.as_deref().unwrap_or_default().iter().map(|(name, value)| (&**name, &**value))
+        self.labels.iter().flat_map(|labels| labels.iter())
     }
 
     /// The objects that own this one.
     pub fn owners(&self) -> impl Iterator<Item = &Owner> + Send {
-        self.owners.as_deref().unwrap_or_default().iter()
+        self.owners.iter().flat_map(|owners| owners.iter())
     }
 
     /// The owner that manages this object, if one does.
@@ -167,52 +169,17 @@ impl Header {
     }
 }
 
-/// A reference from an object to one that owns it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Owner {
-    api_version: Box<str>,
-    kind: Box<str>,
-    name: Box<str>,
-    uid: Box<str>,
-    controller: bool,
-}
-
-impl Owner {
-    /// An owner that does not manage the object.
-    pub fn new(api_version: &str, kind: &str, name: &str, uid: &str) -> Self {
-        let [api_version, kind, name, uid] = [api_version, kind, name, uid].map(Box::from);
-        Self { api_version, kind, name, uid, controller: false }
-    }
-
-    /// Marks this owner as the one that manages the object.
-    #[must_use]
-    pub fn controlling(mut self) -> Self {
-        self.controller = true;
-        self
-    }
-
-    /// The owner's group and version, such as `apps/v1`.
-    pub fn api_version(&self) -> &str {
-        &self.api_version
-    }
-
-    /// The owner's kind, such as `ReplicaSet`.
-    pub fn kind(&self) -> &str {
-        &self.kind
-    }
-
-    /// The owner's name. It is in the owned object's namespace, or in none.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The owner's uid.
-    pub fn uid(&self) -> &str {
-        &self.uid
-    }
-
-    /// Whether this owner manages the object.
-    pub fn is_controller(&self) -> bool {
-        self.controller
+impl fmt::Debug for Header {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Header")
+            .field("key", &self.key)
+            .field("uid", &self.uid())
+            .field("resource_version", &self.resource_version())
+            .field("generation", &self.generation)
+            .field("fingerprint", &self.fingerprint)
+            .field("labels", &self.labels().collect::<Vec<_>>())
+            .field("owners", &self.owners().collect::<Vec<_>>())
+            .field("is_deleting", &self.deleting)
+            .finish()
     }
 }
