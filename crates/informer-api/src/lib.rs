@@ -24,6 +24,7 @@ mod discovery;
 mod factory;
 mod failure;
 mod limits;
+mod packed;
 mod resource;
 
 pub use backend::{Body, Collection, ReadBackend};
@@ -39,4 +40,5 @@ pub use discovery::{
 pub use factory::{Connection, Factory, Observer, Work};
 pub use failure::error_from_response;
 pub use limits::Limits;
+pub use packed::Packed;
 pub use resource::{Metadata, NamespaceSet, Resource};

@@ -5,7 +5,6 @@ use std::thread;
 
 use informer_core::{Error, ErrorKind};
 
-use super::Decoder;
 use crate::limits::exceeded;
 
 /// Up to this many levels are decoded on the caller's stack, which is 2 MiB under tokio.
@@ -14,42 +13,53 @@ const SHALLOW: usize = 32;
 const STACK_PER_LEVEL: usize = 64 << 10;
 const STACK_BASE: usize = 2 << 20;
 
-/// Whether serde_json's own limit of 128 levels applies.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Recursion {
-    Limited,
-    /// The object has been measured, and the stack has room for it.
-    Free,
+/// How deep an object is, and how deep it may be.
+#[derive(Clone, Copy)]
+pub(crate) struct Nesting {
+    depth: u32,
+    limit: u32,
 }
 
-/// Decodes an object of `depth` levels. Past `limit`, only a type that skips the deep part can.
-pub(super) fn decode<T: Send + 'static>(
-    decoder: &Decoder<T>,
-    json: &[u8],
-    depth: usize,
-    limit: usize,
-) -> Result<T, Error> {
-    if depth <= SHALLOW {
-        return decoder.decode(json, Recursion::Limited);
+impl Nesting {
+    pub(crate) fn new(depth: usize, limit: usize) -> Self {
+        let [depth, limit] = [depth, limit].map(|levels| levels.try_into().unwrap_or(u32::MAX));
+        Self { depth, limit }
     }
-    let recursion = if depth <= limit { Recursion::Free } else { Recursion::Limited };
-    let stack = depth.min(limit).saturating_mul(STACK_PER_LEVEL).saturating_add(STACK_BASE);
-    let runtime = tokio::runtime::Handle::try_current();
-    let decoded = thread::scope(|scope| {
-        let builder = thread::Builder::new().name("informer-decode".into()).stack_size(stack);
-        let spawned = builder.spawn_scoped(scope, || {
-            // A transform must find the same runtime whatever the object's depth.
-            let _entered = runtime.as_ref().map(|runtime| runtime.enter());
-            decoder.decode(json, recursion)
+
+    /// Whether [`with_room`](Self::with_room) makes room for every level, so that serde_json's
+    /// own limit of 128 can be lifted.
+    pub(super) fn has_room(self) -> bool {
+        self.depth <= self.limit
+    }
+
+    /// Runs `decode` on a stack that suits. Past the limit, only a type that skips the deep part
+    /// can be decoded.
+    pub(crate) fn with_room<T: Send>(
+        self,
+        decode: impl FnOnce() -> Result<T, Error> + Send,
+    ) -> Result<T, Error> {
+        let (depth, limit) = (self.depth as usize, self.limit as usize);
+        if depth <= SHALLOW {
+            return decode();
+        }
+        let stack = depth.min(limit).saturating_mul(STACK_PER_LEVEL).saturating_add(STACK_BASE);
+        let runtime = tokio::runtime::Handle::try_current();
+        let decoded = thread::scope(|scope| {
+            let builder = thread::Builder::new().name("informer-decode".into()).stack_size(stack);
+            let spawned = builder.spawn_scoped(scope, || {
+                // A transform must find the same runtime whatever the object's depth.
+                let _entered = runtime.as_ref().map(|runtime| runtime.enter());
+                decode()
+            });
+            let no_stack = |error| {
+                let message = format!("found no stack for its {depth} levels of nesting: {error}");
+                Error::new(ErrorKind::Undecodable, message)
+            };
+            spawned.map_err(no_stack)?.join().unwrap_or_else(|panic| resume_unwind(panic))
         });
-        let no_stack = |error| {
-            let message = format!("found no stack for its {depth} levels of nesting: {error}");
-            Error::new(ErrorKind::Undecodable, message)
-        };
-        spawned.map_err(no_stack)?.join().unwrap_or_else(|panic| resume_unwind(panic))
-    });
-    decoded.map_err(|error| match error.message().ends_with("recursion limit exceeded") {
-        true => exceeded(format!("it nests {depth} deep, past the limit of {limit}"), "depth"),
-        false => error,
-    })
+        decoded.map_err(|error| match error.message().ends_with("recursion limit exceeded") {
+            true => exceeded(format!("it nests {depth} deep, past the limit of {limit}"), "depth"),
+            false => error,
+        })
+    }
 }

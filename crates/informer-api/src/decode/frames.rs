@@ -5,7 +5,8 @@ use futures_util::StreamExt;
 use informer_core::{Error, ErrorKind};
 use memchr::memchr;
 
-use super::scan::{Extent, compact};
+use super::extent::Extent;
+use super::scan::compact;
 use crate::limits::exceeded;
 use crate::{Body, error_from_response};
 

@@ -8,7 +8,8 @@ use bytes::Bytes;
 use informer_core::{Error, ErrorKind, Item};
 
 use super::outline::Outline;
-use super::{Decoder, depth};
+use super::value::Traits;
+use super::{Decoder, Nesting};
 use crate::Limits;
 
 /// How the objects of one resource are read.
@@ -57,8 +58,9 @@ impl<T: Send + 'static> Reading<T> {
         };
         let (frame, decoder) = (frame.clone(), self.decoder.clone());
         let kept = if self.keep_managed_fields { outline.managed_depth } else { 0 };
-        let (depth, limit) = (outline.depth.max(kept), self.limits.depth());
-        Ok(Item::lazy(header, move || depth::decode(&decoder, &edit.apply(&frame), depth, limit)))
+        let nesting = Nesting::new(outline.depth.max(kept), self.limits.depth());
+        let traits = Traits { nesting, kin: outline.kin() };
+        Ok(Item::lazy(header, move || decoder.decode(&edit.apply(&frame), traits)))
     }
 }
 

@@ -2,6 +2,7 @@
 //! otherwise cut `managedFields` and decode once. No page is ever held as a whole.
 
 mod depth;
+mod extent;
 mod frames;
 mod item;
 mod list;
@@ -12,7 +13,9 @@ mod tests;
 mod value;
 mod watch;
 
+pub(crate) use self::depth::Nesting;
 pub(crate) use self::item::Reading;
 pub(crate) use self::list::list;
-pub(crate) use self::value::{Decoder, DecoderId};
+pub(crate) use self::outline::Kin;
+pub(crate) use self::value::{Decoder, DecoderId, from_json};
 pub(crate) use self::watch::events;

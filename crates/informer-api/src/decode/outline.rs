@@ -24,6 +24,7 @@ pub(super) struct Outline<'a> {
     /// Leaves out what differs between a list and a watch, and the order of members.
     fingerprint: u64,
     name: Option<&'a [u8]>,
+    generate_name: Option<&'a [u8]>,
     namespace: Option<&'a [u8]>,
     uid: Option<&'a [u8]>,
     resource_version: Option<&'a [u8]>,
@@ -32,6 +33,13 @@ pub(super) struct Outline<'a> {
     annotations: Option<&'a [u8]>,
     owners: Option<&'a [u8]>,
     deletion: Option<&'a [u8]>,
+}
+
+/// Hashes that tell which objects were made from one template, and which of them this is.
+#[derive(Clone, Copy)]
+pub(crate) struct Kin {
+    pub(crate) family: u64,
+    pub(crate) member: u64,
 }
 
 #[derive(Default, Deserialize)]
@@ -97,6 +105,7 @@ impl<'a> Outline<'a> {
         self.mix(!xxh3_64(name), value);
         let field = match name {
             b"name" => &mut self.name,
+            b"generateName" => &mut self.generate_name,
             b"namespace" => &mut self.namespace,
             b"uid" => &mut self.uid,
             b"resourceVersion" => &mut self.resource_version,
@@ -116,19 +125,25 @@ impl<'a> Outline<'a> {
     }
 
     pub(super) fn resource_version(&self) -> Result<String, Error> {
-        field("resourceVersion", self.resource_version)
+        text("resourceVersion", self.resource_version).map(Cow::into_owned)
     }
 
     pub(super) fn annotations(&self) -> Result<Annotations, Error> {
         field("annotations", self.annotations)
     }
 
+    pub(super) fn kin(&self) -> Option<Kin> {
+        let family =
+            xxh3_64_with_seed(self.generate_name?, xxh3_64(self.namespace.unwrap_or_default()));
+        Some(Kin { family, member: xxh3_64(self.name?) })
+    }
+
     pub(super) fn key(&self) -> Result<Key, Error> {
-        let name: String = field("name", self.name)?;
+        let name = text("name", self.name)?;
         if name.is_empty() {
             return Err(Error::new(ErrorKind::Undecodable, "an object has no metadata.name"));
         }
-        Ok(Key::namespaced(&field::<String>("namespace", self.namespace)?, &name))
+        Ok(Key::namespaced(&text("namespace", self.namespace)?, &name))
     }
 
     /// The header, as far as it can be read, and the first fault in it.
@@ -137,7 +152,7 @@ impl<'a> Outline<'a> {
             value.map_err(|error| _ = fault.get_or_insert(error)).unwrap_or_default()
         }
         let mut fault = None;
-        let labels: BTreeMap<String, String> = keep(field("labels", self.labels), &mut fault);
+        let labels: BTreeMap<Text<'_>, Text<'_>> = keep(field("labels", self.labels), &mut fault);
         let owners: Vec<OwnerReference<'_>> =
             keep(field("ownerReferences", self.owners), &mut fault);
         let owners = owners.iter().map(|reference| {
@@ -146,10 +161,10 @@ impl<'a> Outline<'a> {
             if *controller == Some(true) { owner.controlling() } else { owner }
         });
         let mut header = Header::new(key)
-            .with_uid(keep(field::<String>("uid", self.uid), &mut fault))
-            .with_resource_version(keep(self.resource_version(), &mut fault))
+            .with_uid(keep(text("uid", self.uid), &mut fault))
+            .with_resource_version(keep(text("resourceVersion", self.resource_version), &mut fault))
             .with_fingerprint(self.fingerprint ^ salt)
-            .with_labels(labels)
+            .with_labels(labels.iter().map(|(name, value)| (&name.0, &value.0)))
             .with_owners(owners);
         if let Some(generation) = keep(field("generation", self.generation), &mut fault) {
             header = header.with_generation(generation);
@@ -159,6 +174,14 @@ impl<'a> Outline<'a> {
         }
         (header, fault)
     }
+}
+
+/// A string that is borrowed unless it has escapes.
+#[derive(Default, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+fn text<'a>(name: &str, json: Option<&'a [u8]>) -> Result<Cow<'a, str>, Error> {
+    field(name, json).map(|Text(text)| text)
 }
 
 fn field<'a, V: Default + Deserialize<'a>>(name: &str, json: Option<&'a [u8]>) -> Result<V, Error> {

@@ -7,9 +7,17 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use informer_core::{Error, ErrorKind};
 use serde::de::DeserializeOwned;
 
-use super::depth::Recursion;
+use super::{Kin, Nesting};
+use crate::packed::{Packed, Packer};
 
-type Decode<T> = dyn Fn(&str, Recursion) -> Result<T, Error> + Send + Sync;
+/// What the scan of an object found that bears on decoding it.
+#[derive(Clone, Copy)]
+pub(super) struct Traits {
+    pub(super) nesting: Nesting,
+    pub(super) kin: Option<Kin>,
+}
+
+type Decode<T> = dyn Fn(&str, Traits) -> Result<T, Error> + Send + Sync;
 
 pub(crate) struct Decoder<T> {
     pub(crate) id: DecoderId,
@@ -31,7 +39,11 @@ impl<T: 'static> Decoder<T> {
     where
         T: DeserializeOwned,
     {
-        Self { id: DecoderId::Type(TypeId::of::<T>()), salt: 0, decode: Arc::new(from_json) }
+        Self {
+            id: DecoderId::Type(TypeId::of::<T>()),
+            salt: 0,
+            decode: Arc::new(|json, traits| from_json(json, traits.nesting)),
+        }
     }
 
     /// Makes objects count as changed against those that were read with another salt.
@@ -39,18 +51,39 @@ impl<T: 'static> Decoder<T> {
         Self { salt: xxhash_rust::xxh3::xxh3_64(salt.as_bytes()), ..self }
     }
 
+    /// Keeps a clone of each value. It is equal, so the decoder keeps its identity.
+    pub(crate) fn cloned(self) -> Self
+    where
+        T: Clone,
+    {
+        Self { id: self.id, ..self.map(|value| T::clone(&value)) }
+    }
+
+    pub(crate) fn packed() -> Decoder<Packed<T>> {
+        let (id, packer) = (DecoderId::Type(TypeId::of::<Packed<T>>()), Packer::default());
+        Decoder {
+            id,
+            salt: 0,
+            decode: Arc::new(move |json, traits| packer.pack(json, traits.nesting, traits.kin)),
+        }
+    }
+
     pub(crate) fn map<U>(self, transform: impl Fn(T) -> U + Send + Sync + 'static) -> Decoder<U> {
         static CLOSURES: AtomicU64 = AtomicU64::new(0);
         Decoder {
             id: DecoderId::Closure(CLOSURES.fetch_add(1, Ordering::Relaxed)),
             salt: self.salt,
-            decode: Arc::new(move |json, recursion| (self.decode)(json, recursion).map(&transform)),
+            decode: Arc::new(move |json, traits| (self.decode)(json, traits).map(&transform)),
         }
     }
 
-    pub(super) fn decode(&self, json: &[u8], recursion: Recursion) -> Result<T, Error> {
+    pub(super) fn decode(&self, json: &[u8], traits: Traits) -> Result<T, Error>
+    where
+        T: Send,
+    {
         let not_text = |_| Error::new(ErrorKind::Undecodable, "the object is not valid UTF-8");
-        (self.decode)(std::str::from_utf8(json).map_err(not_text)?, recursion)
+        let json = std::str::from_utf8(json).map_err(not_text)?;
+        traits.nesting.with_room(|| (self.decode)(json, traits))
     }
 }
 
@@ -61,10 +94,10 @@ impl<T> Clone for Decoder<T> {
 }
 
 /// Decodes an object. An error names the field and what was expected, but never the value.
-pub(crate) fn from_json<T: DeserializeOwned>(json: &str, recursion: Recursion) -> Result<T, Error> {
+pub(crate) fn from_json<T: DeserializeOwned>(json: &str, nesting: Nesting) -> Result<T, Error> {
     let reader = || {
         let mut reader = serde_json::Deserializer::from_str(json);
-        if recursion == Recursion::Free {
+        if nesting.has_room() {
             reader.disable_recursion_limit();
         }
         reader

@@ -10,7 +10,7 @@ use super::keeper::Keeper;
 use super::picture::Report;
 use super::reporter::{Choice, Reporter};
 use super::{CrdResources, DiscoveringFactory, ResourceSource, ServedResources};
-use crate::{ApiResource, Collection, Factory, Metadata, Resource};
+use crate::{ApiResource, Collection, Factory, Metadata, Packed, Resource};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(30);
 
@@ -93,6 +93,11 @@ impl<T: Send + Sync + 'static> DiscoveringBuilder<T> {
     /// See [`Resource::decode_as`]. What the server sends stays the same.
     pub fn decode_as<U: DeserializeOwned + Send + Sync + 'static>(self) -> DiscoveringBuilder<U> {
         DiscoveringBuilder { template: self.template.decode_as(), options: self.options }
+    }
+
+    /// See [`Resource::packed`].
+    pub fn packed(self) -> DiscoveringBuilder<Packed<T>> {
+        DiscoveringBuilder { template: self.template.packed(), options: self.options }
     }
 
     /// See [`Resource::transform`].

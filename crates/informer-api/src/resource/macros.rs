@@ -11,7 +11,8 @@ macro_rules! builtin {
         let resource = $crate::Resource::<$type>::new(
             <$type as ::k8s_openapi::Resource>::API_VERSION,
             <$type as ::k8s_openapi::Resource>::URL_PATH_SEGMENT,
-        );
+        )
+        .shrink_to_fit();
         let scope = ::std::any::TypeId::of::<<$type as ::k8s_openapi::Resource>::Scope>();
         if scope == ::std::any::TypeId::of::<::k8s_openapi::ClusterResourceScope>() {
             resource.cluster_scoped()

@@ -14,7 +14,7 @@ pub(crate) use self::namespaces::Follower;
 pub use self::namespaces::NamespaceSet;
 pub(crate) use self::selection::{Namespaces, Selection, field_equals};
 use crate::decode::Decoder;
-use crate::{ApiResource, Collection, ResourceScope};
+use crate::{ApiResource, Collection, Packed, ResourceScope};
 
 /// A Kubernetes resource, which of its objects are wanted, and the type `T` that holds each.
 ///
@@ -142,6 +142,21 @@ impl<T: 'static> Resource<T> {
     /// The same objects as another type, in place of the type and any transform so far.
     pub fn decode_as<U: DeserializeOwned + 'static>(self) -> Resource<U> {
         Resource { spec: self.spec, decoder: Decoder::serde() }
+    }
+
+    /// Keeps each whole object as compressed JSON, to be decoded as `T` on demand. It takes the
+    /// place of any transform so far.
+    pub fn packed(self) -> Resource<Packed<T>> {
+        Resource { spec: self.spec, decoder: Decoder::packed() }
+    }
+
+    /// Gives back the spare capacity that decoding leaves in vectors, by caching a clone. That is
+    /// a fifth of a `k8s-openapi` pod. `builtin!` does this already.
+    pub fn shrink_to_fit(self) -> Self
+    where
+        T: Clone,
+    {
+        Self { spec: self.spec, decoder: self.decoder.cloned() }
     }
 
     /// Caches what `transform` makes of each value. The key and header are kept beside it.

@@ -1,0 +1,70 @@
+//! Whole objects, kept as compressed JSON.
+
+mod packer;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use informer_core::{Error, ErrorKind};
+use serde::de::DeserializeOwned;
+
+pub(crate) use self::packer::Packer;
+use crate::decode::{Nesting, from_json};
+
+/// A whole object as compressed JSON, decoded on demand. Made by
+/// [`Resource::packed`](crate::Resource::packed).
+///
+/// A pod takes about a twentieth of the memory of a decoded one, and each read costs a decode.
+/// The key, labels and owners are in the object's header, and need none. Whether the object fits
+/// `T` is found out only when it is decoded. `Debug` does not show the content.
+pub struct Packed<T> {
+    block: Box<[u8]>,
+    dictionary: Arc<Dictionary>,
+    length: usize,
+    nesting: Nesting,
+    decodes_as: PhantomData<fn() -> T>,
+}
+
+/// The start of a similar object, to which a block refers for what they have in common.
+struct Dictionary(Box<[u8]>);
+
+impl<T> Packed<T> {
+    /// Decodes the object.
+    pub fn decode(&self) -> Result<T, Error>
+    where
+        T: DeserializeOwned + Send,
+    {
+        self.decode_as()
+    }
+
+    /// Decodes the object as another type. A struct with few fields is much quicker than `T`.
+    pub fn decode_as<U: DeserializeOwned + Send>(&self) -> Result<U, Error> {
+        let json = self.json()?;
+        self.nesting.with_room(|| from_json(&json, self.nesting))
+    }
+
+    /// The object's JSON as the server wrote it, less `managedFields` unless those are kept.
+    pub fn json(&self) -> Result<String, Error> {
+        let damaged = |_| Error::new(ErrorKind::Undecodable, "a packed object is damaged");
+        let mut json = vec![0; self.length];
+        lz4_flex::block::decompress_into_with_dict(&self.block, &mut json, &self.dictionary.0)
+            .map_err(damaged)?;
+        String::from_utf8(json)
+            .map_err(|error| Error::caused_by(ErrorKind::Undecodable, error.utf8_error()))
+    }
+}
+
+impl<T> Clone for Packed<T> {
+    fn clone(&self) -> Self {
+        Self { block: self.block.clone(), dictionary: self.dictionary.clone(), ..*self }
+    }
+}
+
+impl<T> fmt::Debug for Packed<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Packed").field("json_bytes", &self.length).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,79 @@
+//! Packing loses nothing, and dictionaries are shared and freed.
+
+use proptest::prelude::*;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::decode::Kin;
+
+fn pack(packer: &Packer, family: u64, member: u64) -> Packed<Value> {
+    let json = json!({"family": family, "member": member}).to_string();
+    packer.pack(&json, Nesting::new(1, 9), Some(Kin { family, member })).unwrap()
+}
+
+fn share(a: &Packed<Value>, b: &Packed<Value>) -> bool {
+    Arc::ptr_eq(&a.dictionary, &b.dictionary)
+}
+
+#[test]
+fn an_object_decodes_whole_or_as_a_view_and_a_misfit_is_an_error() {
+    #[derive(Debug, Deserialize, PartialEq)]
+    struct View {
+        member: u8,
+    }
+    let packer = Packer::default();
+    assert_eq!(pack(&packer, 1, 2).decode().unwrap(), json!({"family": 1, "member": 2}));
+    assert_eq!(pack(&packer, 1, 3).decode_as::<View>().unwrap(), View { member: 3 });
+    let error = pack(&packer, 1, 300).decode_as::<View>().unwrap_err();
+    assert!(error.message().ends_with("at member: invalid value, expected u8"), "{error}");
+    assert_eq!(format!("{:?}", pack(&packer, 1, 2)), "Packed { json_bytes: 23, .. }");
+}
+
+#[test]
+fn a_family_gets_a_dictionary_with_its_second_member() {
+    let packer = Packer::default();
+    let [only_child, changed, first, second, third, first_changed] =
+        [(1, 1), (1, 1), (2, 1), (2, 2), (2, 3), (2, 1)]
+            .map(|(family, member)| pack(&packer, family, member));
+    assert!(share(&only_child, &changed) && share(&only_child, &first));
+    assert!(!share(&first, &second));
+    assert!(share(&second, &third) && share(&second, &first_changed));
+}
+
+#[test]
+fn dictionaries_and_families_go_with_their_objects() {
+    let packer = Packer::default();
+    let kept = [pack(&packer, 0, 1), pack(&packer, 0, 2)];
+    for family in 1..10_000 {
+        let members = [1, 2, 3].map(|member| pack(&packer, family, member));
+        let dictionary = Arc::downgrade(&members[2].dictionary);
+        drop(members);
+        assert!(dictionary.upgrade().is_none());
+    }
+    assert!(packer.families() < 2000);
+    assert!(share(&kept[1], &pack(&packer, 0, 3)));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        cases: 64,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn any_text_comes_back(objects in prop::collection::vec(("[abé]{0,30}", 1..4000usize, 0..3u64), 1..6)) {
+        let packer = Packer::default();
+        let packed: Vec<(String, Packed<Value>)> = (objects.iter().zip(0..))
+            .map(|((piece, times, family), member)| {
+                let text = piece.repeat(*times);
+                let packed = packer.pack(&text, Nesting::new(1, 9), Some(Kin { family: *family, member })).unwrap();
+                (text, packed)
+            })
+            .collect();
+        for (text, packed) in packed {
+            prop_assert_eq!(packed.clone().json().unwrap(), text);
+        }
+    }
+}
