@@ -1,0 +1,50 @@
+//! A process's CPU time and memory, from Linux's `/proc`.
+
+use std::fs;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+/// Reads the figures of one process.
+#[derive(Clone, Copy, Debug)]
+pub struct Meter(pub u32);
+
+impl Meter {
+    /// This process.
+    pub fn own() -> Self {
+        Self(std::process::id())
+    }
+
+    /// User and system time of its live threads, which is counted in nanoseconds where the
+    /// process's total is counted in hundredths. None of the programs ends a busy thread.
+    pub fn cpu(self) -> Result<Duration> {
+        let mut total = 0;
+        for task in fs::read_dir(format!("/proc/{}/task", self.0))? {
+            let Ok(text) = fs::read_to_string(task?.path().join("schedstat")) else { continue };
+            total += text.split(' ').next().unwrap_or_default().parse::<u64>()?;
+        }
+        Ok(Duration::from_nanos(total))
+    }
+
+    /// Resident memory, in MiB.
+    pub fn rss(self) -> Result<f64> {
+        self.memory("VmRSS:")
+    }
+
+    /// The most resident memory since [`reset_peak`](Self::reset_peak), in MiB.
+    pub fn peak(self) -> Result<f64> {
+        self.memory("VmHWM:")
+    }
+
+    /// Starts the peak afresh.
+    pub fn reset_peak(self) -> Result<()> {
+        Ok(fs::write(format!("/proc/{}/clear_refs", self.0), "5")?)
+    }
+
+    fn memory(self, field: &str) -> Result<f64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.0))?;
+        let line = status.lines().find_map(|line| line.strip_prefix(field));
+        let kilobytes = line.context("the process has ended")?.trim_end_matches("kB").trim();
+        Ok(kilobytes.parse::<f64>()? / 1024.0)
+    }
+}
