@@ -1,5 +1,6 @@
 //! The `cargo xtask` command.
 
+mod bench;
 #[cfg(test)]
 mod guarantees;
 mod real_soak;
@@ -29,6 +30,10 @@ Tasks:
   soak --real [--minutes N] [--seed N]
       Churn a real server and inflict random faults, for 30 minutes by default. It fails if
       an informer diverges, or if memory, tasks or file descriptors grow. Linux only.
+  bench [--pods N] [--deployments N] [--rounds N] [--idle SECONDS] [--only TEXT,...]
+      Compare with kube-rs, and with the client-go build in $INFORMER_BENCH_CLIENT_GO.
+  bench scale PODS [DEPLOYMENTS] | bench micro [FILTER]
+      Measure the informer alone: memory and reads at scale, or criterion's benchmarks.
 
 The servers' binaries are those of --kubernetes (1.25 to 1.34), else those in the folder
 $KUBEBUILDER_ASSETS, else pinned ones. They are installed from conda-forge into
@@ -37,6 +42,7 @@ $INFORMER_CACHE_DIR (default: ~/.cache/informer).";
 #[derive(Debug, PartialEq)]
 enum Task {
     Help,
+    Bench(Vec<String>),
     Test,
     E2e { test_args: Vec<String>, programs: bool },
     Cluster { uncached: bool },
@@ -52,6 +58,7 @@ fn main() -> ExitCode {
                 println!("{USAGE}");
                 Ok(())
             }
+            Task::Bench(args) => bench::bench(&args),
             Task::Test => test(&assets()?),
             Task::E2e { test_args, programs } => e2e(&assets()?, &test_args, programs),
             Task::Cluster { uncached: true } => cluster(&assets()?, Options::uncached()),
@@ -69,6 +76,7 @@ fn main() -> ExitCode {
 fn parse(mut args: impl Iterator<Item = String>) -> Result<(Task, Option<String>)> {
     let mut task = match args.next().as_deref() {
         None | Some("help" | "--help" | "-h") => Task::Help,
+        Some("bench") => return Ok((Task::Bench(args.collect()), None)),
         Some("test") => Task::Test,
         Some("e2e") => Task::E2e { test_args: Vec::new(), programs: true },
         Some("cluster") => Task::Cluster { uncached: false },
@@ -106,7 +114,7 @@ fn test(assets: &Assets) -> Result<()> {
     let workspace = Workspace::load()?;
     run(cargo("fmt").args(["--all", "--check"]))?;
     run(cargo("fmt").args(["--manifest-path=xtask/unpack/Cargo.toml", "--check"]))?;
-    run(workspace.cargo("clippy").args(["--all-targets", "--", "-D", "warnings"]))?;
+    run(workspace.cargo_with_benchmarks("clippy").args(["--all-targets", "--", "-D", "warnings"]))?;
     run(workspace.cargo("doc").arg("--no-deps").env("RUSTDOCFLAGS", "-D warnings"))?;
     let programs = workspace.build(&["--all-targets"])?;
     with_servers(

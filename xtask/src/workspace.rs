@@ -23,6 +23,12 @@ impl Workspace {
     }
 
     pub(crate) fn cargo(&self, subcommand: &str) -> Command {
+        let mut command = self.cargo_with_benchmarks(subcommand);
+        command.args(["--exclude", crate::bench::PACKAGE]);
+        command
+    }
+
+    pub(crate) fn cargo_with_benchmarks(&self, subcommand: &str) -> Command {
         let mut command = cargo(subcommand);
         command.arg("--workspace");
         if !self.features.is_empty() {
