@@ -1,0 +1,151 @@
+//! Starts the informers of one cluster, and passes on what they report.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use informer_http::{
+    ApiResource, Error, ErrorKind, Event, Events, Factory, Resource, ResourceEvent,
+};
+use serde_json::Value;
+use tokio::sync::mpsc::Sender;
+use tokio::time::{Instant, timeout};
+
+use crate::args::Args;
+use crate::output::Held;
+use crate::resolve::resolve;
+
+pub(crate) struct Cluster {
+    /// The context, if keys start with it.
+    pub(crate) prefix: Option<String>,
+    pub(crate) factory: Factory,
+}
+
+pub(crate) enum Message {
+    Event(Arc<Cluster>, ApiResource, Event<Held>),
+    /// Discovery failed, and will be tried again.
+    Trouble(Arc<Cluster>, Error),
+    Fatal(Error),
+}
+
+struct Follower {
+    cluster: Arc<Cluster>,
+    args: Arc<Args>,
+    messages: Sender<Message>,
+    started: Instant,
+}
+
+/// Ends after the first sync with `--once`, and otherwise only on a fault that cannot pass.
+pub(crate) async fn follow(cluster: Arc<Cluster>, args: Arc<Args>, messages: Sender<Message>) {
+    let follower = Follower { cluster, args, messages, started: Instant::now() };
+    let outcome =
+        if follower.args.all { follower.every_type().await } else { follower.named_types().await };
+    if let Err(mut error) = outcome {
+        if let Some(context) = &follower.cluster.prefix {
+            error = Error::new(error.kind(), format!("{context}: {error}"));
+        }
+        follower.send(Message::Fatal(error)).await;
+    }
+}
+
+impl Follower {
+    async fn send(&self, message: Message) {
+        // The receiver goes only when the command ends.
+        let _ = self.messages.send(message).await;
+    }
+
+    fn time_left(&self) -> Duration {
+        let limited = self.args.once && !self.args.timeout.is_zero();
+        let elapsed = Duration::from_secs(self.started.elapsed().as_secs());
+        if limited { self.args.timeout.saturating_sub(elapsed) } else { Duration::MAX }
+    }
+
+    /// With `--once`, a first sync that fails ends the command.
+    async fn insist_on(&self, sync: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
+        if self.args.once { sync.await } else { Ok(()) }
+    }
+
+    async fn named_types(&self) -> Result<(), Error> {
+        let mut wanted = Vec::new();
+        for (typed, name) in self.args.targets().unwrap_or_default() {
+            let target = (self.resolve(typed).await?, name);
+            if !wanted.contains(&target) {
+                wanted.push(target);
+            }
+        }
+        let factory = &self.cluster.factory;
+        let streams = try_join_all(wanted.into_iter().map(|(found, name)| {
+            let mut resource =
+                name.into_iter().fold(Resource::<Value>::from(&found), Resource::name);
+            if self.args.show_managed_fields {
+                resource = resource.keep_managed_fields();
+            }
+            self.pass_on(found, factory.informer(resource.packed()).events())
+        }));
+        tokio::try_join!(streams, self.insist_on(factory.synced_within(self.time_left()))).map(drop)
+    }
+
+    async fn resolve(&self, typed: &str) -> Result<ApiResource, Error> {
+        let mut last_failure = None;
+        let failed = |error: &Error| {
+            last_failure = Some(error.clone());
+            let _skipped_if_busy =
+                self.messages.try_send(Message::Trouble(self.cluster.clone(), error.clone()));
+        };
+        let discovery = self.cluster.factory.discovery();
+        let found =
+            timeout(self.time_left(), resolve(&discovery, typed, self.args.once, failed)).await;
+        found.unwrap_or_else(|_| {
+            let cause = last_failure
+                .map_or("the server has not answered".to_owned(), |error| error.to_string());
+            Err(Error::new(
+                ErrorKind::TimedOut,
+                format!("no sync within {:?}: {cause}", self.args.timeout),
+            ))
+        })
+    }
+
+    async fn pass_on(&self, resource: ApiResource, mut events: Events<Held>) -> Result<(), Error> {
+        let mut synced = false;
+        while let Some(event) = events.recv().await {
+            match event {
+                Event::Synced if self.args.once => break,
+                Event::Synced => synced = true,
+                // A selector that the server refuses is a mistake to correct, not an outage.
+                Event::Error(error) if error.kind() == ErrorKind::Invalid && !synced => {
+                    return Err(error);
+                }
+                event => {
+                    self.send(Message::Event(self.cluster.clone(), resource.clone(), event)).await
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn every_type(&self) -> Result<(), Error> {
+        let mut builder = self.cluster.factory.discovering().decode_as::<Value>().packed();
+        if self.args.show_managed_fields {
+            builder = builder.keep_managed_fields();
+        }
+        let types = builder.spawn();
+        let mut events = types.events();
+        let stream = async {
+            while let Some(event) = events.recv().await {
+                let cluster = self.cluster.clone();
+                match event {
+                    ResourceEvent::Of { resource, event } => {
+                        self.send(Message::Event(cluster, resource, event)).await
+                    }
+                    ResourceEvent::Error(error) => {
+                        self.send(Message::Trouble(cluster, error)).await
+                    }
+                    ResourceEvent::Synced if self.args.once => break,
+                    _ => {}
+                }
+            }
+            Ok(())
+        };
+        tokio::try_join!(stream, self.insist_on(types.synced_within(self.time_left()))).map(drop)
+    }
+}

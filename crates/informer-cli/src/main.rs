@@ -1,0 +1,75 @@
+//! The `informer` command.
+
+mod args;
+mod console;
+mod demo;
+mod follow;
+mod health;
+mod output;
+mod resolve;
+mod run;
+mod signals;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::error::ErrorKind as Usage;
+use clap::{CommandFactory, Parser};
+use informer_http::Error;
+
+use crate::args::Args;
+
+/// Why the command ended before its time.
+enum Failure {
+    Cluster(Error),
+    Output(io::Error),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Cluster(error)
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::Output(error)
+    }
+}
+
+fn main() -> ExitCode {
+    let args = Args::parse();
+    if let Err(message) = args.targets() {
+        Args::command().error(Usage::ValueValidation, message).exit();
+    }
+    match start(args) {
+        Ok(()) => return ExitCode::SUCCESS,
+        Err(Failure::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => {
+            return ExitCode::SUCCESS;
+        }
+        Err(Failure::Output(error)) => {
+            console::note(format!("error: cannot write the output: {error}"))
+        }
+        Err(Failure::Cluster(error)) => console::note(format!("error: {error}")),
+    }
+    ExitCode::FAILURE
+}
+
+fn start(args: Args) -> Result<(), Failure> {
+    if let Some(shell) = args.completions {
+        // The generator panics if its writer fails.
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Args::command(), "informer", &mut script);
+        return Ok(io::stdout().write_all(&script)?);
+    }
+    console::start_logging(args.verbose);
+    // This thread prints, and may block on a slow reader. The informers go on on the other.
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+    let outcome = runtime.map_err(Error::from)?.block_on(async {
+        let nudges = signals::listen();
+        if args.demo { demo::run(&args).await } else { run::run(args, nudges).await }
+    });
+    console::clear_progress();
+    outcome
+}

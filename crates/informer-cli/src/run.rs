@@ -1,0 +1,90 @@
+//! The main loop: connects, then prints what each cluster reports.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use informer_http::{Error, Event, Kubeconfig, Resync};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
+
+use crate::args::Args;
+use crate::follow::{Cluster, Message, follow};
+use crate::health::Health;
+use crate::output::Printer;
+use crate::{Failure, console};
+
+/// How often progress and recovery are looked at, while there is any to expect.
+const TICK: Duration = Duration::from_millis(250);
+/// Beyond this, changes wait in the informers, which merge them if they must.
+const QUEUE: usize = 64;
+
+pub(crate) async fn run(args: Args, mut nudges: mpsc::Receiver<()>) -> Result<(), Failure> {
+    let (args, clusters) = (Arc::new(args), &mut Vec::new());
+    let mut contexts: Vec<Option<&str>> = args.context.iter().map(|name| Some(&**name)).collect();
+    contexts.sort_unstable();
+    contexts.dedup();
+    for context in if contexts.is_empty() { &[None][..] } else { &contexts } {
+        clusters.push(connect(&args, *context, contexts.len() > 1).await?);
+    }
+    let (sender, mut messages) = mpsc::channel(QUEUE);
+    for cluster in clusters.iter() {
+        tokio::spawn(follow(cluster.clone(), args.clone(), sender.clone()));
+    }
+    drop(sender);
+
+    let (mut printer, mut health) = (Printer::new(&args), Health::new(clusters, args.verbose > 0));
+    let mut ticks = interval_at(Instant::now() + 2 * TICK, TICK);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        let message = tokio::select! {
+            message = messages.recv() => message,
+            _ = ticks.tick(), if health.is_unsettled() => {
+                health.look();
+                continue;
+            }
+            Some(()) = nudges.recv() => {
+                let informers = clusters.iter().flat_map(|cluster| cluster.factory.informers());
+                informers.for_each(|informer| drop(informer.resync(Resync::FromServer)));
+                continue;
+            }
+        };
+        match message {
+            None => return Ok(()),
+            Some(Message::Fatal(error)) => return Err(error.into()),
+            Some(Message::Trouble(cluster, error)) => health.note(&cluster, &error),
+            Some(Message::Event(cluster, _, Event::Error(error))) => health.note(&cluster, &error),
+            Some(Message::Event(_, resource, Event::Merging)) => {
+                console::note(format!(
+                    "the output is read too slowly: changes to {resource} are merged per object"
+                ));
+            }
+            Some(Message::Event(cluster, resource, event)) => {
+                printer.print(cluster.prefix.as_deref(), &resource.to_string(), &event)?;
+            }
+        }
+    }
+}
+
+/// Each context is followed by itself, as it has its own namespace and its own API versions.
+async fn connect(
+    args: &Args,
+    context: Option<&str>,
+    prefixed: bool,
+) -> Result<Arc<Cluster>, Error> {
+    let kubeconfig = args.kubeconfig.iter().fold(Kubeconfig::new(), Kubeconfig::path);
+    let config = context.into_iter().fold(kubeconfig, Kubeconfig::context).load()?;
+    let or_default =
+        |name: &str| if name.is_empty() { config.namespace() } else { name }.to_owned();
+    let mut namespaces: Vec<String> = args.namespace.iter().map(|name| or_default(name)).collect();
+    if namespaces.is_empty() {
+        namespaces.push(or_default(""));
+    }
+    let mut factory = config.connect().await?;
+    if !args.all_namespaces {
+        factory = factory.namespaces(namespaces);
+    }
+    factory = factory.labels(args.selector.clone().unwrap_or_default());
+    factory = factory.fields(args.field_selector.as_deref().unwrap_or_default());
+    factory = factory.resync_every(args.resync.unwrap_or_default(), Resync::FromServer);
+    Ok(Arc::new(Cluster { prefix: context.filter(|_| prefixed).map(str::to_owned), factory }))
+}
