@@ -3,7 +3,8 @@
 use fastrand::Rng;
 use serde_json::{Map, Value, json};
 
-const NAMESPACES: usize = 50;
+/// The Deployments take these in turn.
+pub const NAMESPACES: usize = 50;
 const WORDS: &str = "account alert api archive audit auth backup badge basket batch billing blob \
     booking broker cache campaign cart catalog chat checkout claim config consent content coupon \
     credit cron customer dash delivery device digest dispatch edge email event export feed file \

@@ -1,12 +1,13 @@
 //! The real server under the comparison: seeding it, and changing its pods.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use base64::prelude::*;
 use informer_bench::peer::MARKER;
-use informer_bench::pods::{Pods, time};
+use informer_bench::pods::{NAMESPACES, Pods, time};
 use reqwest::Method;
 use serde_json::{Value, json};
 use xtask::{Assets, Cluster, Options};
@@ -50,6 +51,11 @@ impl Server {
         }
         let mut server = Self { cluster, http, pods, count, patches: 0 };
         server.restart().await?;
+        let namespaces =
+            (0..NAMESPACES as u64).map(|number| field(&pods.pod(number), "namespace").to_owned());
+        for name in namespaces.collect::<BTreeSet<_>>() {
+            server.send(Method::POST, "namespaces", json!({"metadata": {"name": name}})).await?;
+        }
         Ok(server)
     }
 
