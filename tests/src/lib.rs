@@ -5,6 +5,8 @@
 #[cfg(test)]
 mod connecting;
 #[cfg(test)]
+mod factories;
+#[cfg(test)]
 mod faults;
 #[cfg(test)]
 mod informers;
@@ -15,6 +17,10 @@ mod selectors;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/connecting.md")]
 mod connecting_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/factories.md")]
+mod factories_page {}
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/faults.md")]
