@@ -173,6 +173,7 @@ pub(super) enum Outcome {
 pub(super) struct Faults {
     active: Vec<Fault>,
     pub(super) lacks_streaming: bool,
+    latency: Duration,
     /// How often a counted fault has hit.
     pub(super) spent: u64,
     outcomes: HashMap<Collection, Outcome>,
@@ -220,21 +221,29 @@ impl Faults {
             Effect::Hang | Effect::Damage(Damage::Stall) => Some(Outcome::HangsOnce),
             _ => lasts.then_some(Outcome::Fails),
         };
+        let effect = fault.effect.clone();
+        // A 404 whose meaning could not be confirmed has not had its full effect yet.
+        if request.verb == Verb::Discover && !lasts {
+            self.forget_outcomes();
+        }
         self.outcomes.extend(key.zip(outcome));
-        Some(fault.effect.clone())
+        Some(effect)
     }
 }
 
 impl FakeCluster {
     /// Logs a request and lets the faults at it. Every request starts here.
     pub(super) async fn admit(&self, request: Request) -> Result<Option<Damage>, Error> {
-        let effect = {
+        let (effect, latency) = {
             let mut state = self.0.lock();
             let effect = state.faults.strike(&request);
             state.log.push(request);
             state.stir();
-            effect
+            (effect, state.faults.latency)
         };
+        if !latency.is_zero() {
+            tokio::time::sleep(latency).await;
+        }
         match effect {
             None => Ok(None),
             Some(Effect::Damage(damage)) => Ok(Some(damage)),
@@ -269,6 +278,11 @@ impl FakeCluster {
         let faults = &mut self.0.lock().faults;
         faults.active.clear();
         faults.forget_outcomes();
+    }
+
+    /// Makes each request take this long to arrive, so that things can happen between two pages.
+    pub fn set_latency(&self, latency: Duration) {
+        self.0.lock().faults.latency = latency;
     }
 
     /// Refuses streaming lists from now on, as most servers before 1.34 do. Informers then list

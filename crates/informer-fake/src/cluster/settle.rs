@@ -137,7 +137,7 @@ impl FakeCluster {
             look.progress.1 = look.progress.1.wrapping_add(work.progress());
         }
         let state = self.0.lock();
-        state.watches.pending().for_each(|problem| look.note(problem, None));
+        state.watches.pending(state.history.version).for_each(|problem| look.note(problem, None));
         (look.progress.0, look.faults_spent) = (state.activity, state.faults.spent);
         look
     }

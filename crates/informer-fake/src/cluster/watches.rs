@@ -113,13 +113,14 @@ impl Watches {
     }
 
     /// What each watch has yet to bring about, leaving out what is held.
-    pub(super) fn pending(&self) -> impl Iterator<Item = String> {
-        self.open.values().filter_map(|watch| {
+    pub(super) fn pending(&self, version: u64) -> impl Iterator<Item = String> {
+        self.open.values().filter_map(move |watch| {
             let problem = match watch.condition {
                 Condition::Hung => "hangs, and its client has not given up",
                 Condition::Closed | Condition::Dropped => {
                     "has ended, and its client has not noticed"
                 }
+                _ if watch.from > version => "is silent, as its version lies in the future",
                 _ if self.holds(watch) => return None,
                 Condition::Live if watch.queue.is_empty() => return None,
                 Condition::Live | Condition::Finishing => "is not being read",

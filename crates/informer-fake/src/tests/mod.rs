@@ -1,6 +1,7 @@
 //! Tests of the fakes, and of the whole informer through them.
 
 mod fleet;
+mod properties;
 mod settling;
 
 use std::time::Duration;

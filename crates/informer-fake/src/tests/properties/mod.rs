@@ -1,0 +1,384 @@
+//! The whole informer, from the factory down, under generated histories.
+//!
+//! `story` generates them, `servers` makes them happen, `model` and `subscribers` know what may
+//! be seen, and this file runs one and says what must hold after each step.
+
+mod model;
+mod servers;
+mod story;
+mod subscribers;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use tokio::task::yield_now;
+use tokio::time::{Instant, sleep, timeout};
+
+use self::model::{Model, Thing, Verdict, ensure, index_keys};
+use self::servers::Servers;
+use self::story::{CLUSTERS, Clusters, Failure, Manner, Mishap, NAMESPACES, RETRY_AFTER};
+use self::story::{Setup, Step, Story, Terms, story};
+use self::subscribers::{Replica, Subscriber};
+use super::SECOND;
+use crate::{
+    Cause, Event, Events, Factory, Informer, Key, NamespaceSet, Resource, Resync, Resyncing,
+    Settings,
+};
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 1500,
+        max_shrink_iters: 20_000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn the_whole_informer_keeps_its_guarantees_through_any_history(story in story()) {
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        let runtime = runtime.enable_time().start_paused(true).build().unwrap();
+        runtime.block_on(Run::tell(story)).map_err(TestCaseError::fail)?;
+    }
+}
+
+struct Run {
+    setup: Setup,
+    model: Arc<Mutex<Model>>,
+    servers: Servers,
+    namespaces: NamespaceSet,
+    informer: Informer<Thing>,
+    /// A stream with no limit, there from the start and read after each step.
+    events: Events<Thing>,
+    witness: Replica,
+    subscribers: Vec<Subscriber>,
+    /// Each with the moment at which each server was when it was asked for.
+    resyncs: Vec<(Resyncing, Vec<usize>)>,
+}
+
+impl Run {
+    async fn tell(Story(setup, steps): Story) -> Verdict {
+        let mut run = Self::start(setup);
+        for (number, step) in steps.into_iter().enumerate() {
+            let verdict = run.take(step).await.and_then(|()| run.observe().map(drop));
+            verdict.map_err(|failure| format!("at step {number}, {step:?}: {failure}"))?;
+            if run.is_stopped() {
+                break;
+            }
+        }
+        if !run.is_stopped() {
+            run.calm().await.map_err(|failure| format!("once the faults had ended: {failure}"))?;
+        }
+        run.check_resyncs().await.map_err(|failure| format!("in the last resyncs: {failure}"))?;
+        run.stop().await.map_err(|failure| format!("at the stop: {failure}"))
+    }
+
+    fn start(setup: Setup) -> Self {
+        let model = Arc::new(Mutex::new(Model::new(setup)));
+        let servers = Servers::new(setup, model.clone());
+        let mut factories = servers.all.iter().map(|server| server.cluster.factory());
+        let factory = match setup.clusters {
+            Clusters::One => factories.next().unwrap(),
+            Clusters::Logical => factories.next().unwrap().logical_clusters().unwrap(),
+            Clusters::TwoServers => {
+                Factory::from_clusters(CLUSTERS.into_iter().zip(factories)).unwrap()
+            }
+        };
+        let period = |seconds: Option<u64>| Duration::from_secs(seconds.unwrap_or(0));
+        let settings = Settings::default()
+            .seed(setup.seed)
+            .list_mode(setup.list_mode)
+            .page_size(setup.page_size)
+            .resync_every(period(setup.cache_resync_s), Resync::FromCache)
+            .resync_every(period(setup.server_resync_s), Resync::FromServer);
+        let ([api_version, plural, _], namespaces) =
+            (servers.names(), NamespaceSet::new(NAMESPACES));
+        let mut resource = Resource::<Thing>::new(api_version, plural);
+        if setup.namespace_set {
+            resource = resource.namespace_set(&namespaces);
+            NAMESPACES.iter().for_each(|name| model.lock().add_sources(Some(name)));
+        } else {
+            model.lock().add_sources(None);
+        }
+        if setup.selector {
+            resource = resource.labels("app=web");
+        }
+        if setup.optional {
+            resource = resource.optional();
+        }
+        let informer = factory.settings(settings).informer(resource);
+
+        // States that last for less than a step are seen by this handler.
+        let (store, shared) = (informer.store(), model.clone());
+        informer.on_event(move |event| {
+            if event.cause().is_some_and(|cause| cause != Cause::Resync) {
+                let mut model = shared.lock();
+                let verdict = model.check(&store.snapshot());
+                model.failure = model.failure.take().or(verdict.err());
+            }
+        });
+        let terms =
+            Terms { manner: Manner::Stream, filter: false, projection: false, backlog_limit: None };
+        let witness = Replica::new(terms, &informer.store().snapshot());
+        let events = informer.subscribe().backlog_limit(usize::MAX).events();
+        let (subscribers, resyncs) = Default::default();
+        Self { setup, model, servers, namespaces, informer, events, witness, subscribers, resyncs }
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.model.lock().stopped
+    }
+
+    async fn take(&mut self, step: Step) -> Verdict {
+        match step {
+            Step::Yield => yield_now().await,
+            Step::WaitMs(time) => sleep(Duration::from_millis(time)).await,
+            Step::Settle => self.settle().await?,
+            Step::Calm => self.calm().await?,
+            Step::Put { at, group, labelled } => self.servers.put(at, Some(group), labelled),
+            Step::PutIllTyped(at) => self.servers.put(at, None, true),
+            Step::Corrupt(at) => self.servers.corrupt(at),
+            Step::Delete(at) => self.servers.delete(at),
+            Step::On(server, mishap) => {
+                self.servers.suffer(server, mishap);
+                if matches!(mishap, Mishap::RestoreAndCalm) {
+                    self.calm().await?;
+                }
+            }
+            Step::Outage(failure, seconds) => self.outage(failure, seconds).await?,
+            Step::ToggleNamespace(number) if self.setup.namespace_set => {
+                self.toggle(NAMESPACES[number]);
+            }
+            Step::ResyncFromCache => {
+                let resync = self.informer.resync(Resync::FromCache);
+                let heard: Vec<_> = self.observe()?.iter().map(Event::to_string).collect();
+                let keys = self.informer.store().keys();
+                let wanted: Vec<_> =
+                    keys.iter().map(|key| format!("Modified {key} (resync)")).collect();
+                ensure!(heard == wanted, "the resync was {heard:?}, not {wanted:?}");
+                resync.await.map_err(|error| error.to_string())?;
+            }
+            Step::ResyncFromServer => {
+                let moments = self.model.lock().timelines.iter().map(|all| all.len() - 1).collect();
+                self.resyncs.push((self.informer.resync(Resync::FromServer), moments));
+                self.servers.relists_allowed += 1;
+            }
+            Step::AddIndex => self.model.lock().index = Some(self.informer.index(index_keys)),
+            Step::Join(terms) => {
+                let heard = self.witness.log.len();
+                self.subscribers.push(Subscriber::join(&self.informer, terms, &self.model, heard));
+            }
+            Step::Read(who, count) if who < self.subscribers.len() => {
+                self.subscribers[who].read(count)?
+            }
+            Step::Leave(who) if who < self.subscribers.len() => {
+                self.subscribers.remove(who).leave()
+            }
+            Step::Stop => {
+                self.informer.stop();
+                self.model.lock().stopped = true;
+            }
+            Step::ToggleNamespace(_) | Step::Read(..) | Step::Leave(_) => {}
+        }
+        Ok(())
+    }
+
+    /// Checks what must always hold, and returns the events since the last call.
+    fn observe(&mut self) -> Result<Vec<Event<Thing>>, String> {
+        let mut model = self.model.lock();
+        if let Some(failure) = model.failure.take() {
+            return Err(failure);
+        }
+        if model.stopped {
+            return Ok(Vec::new());
+        }
+        self.resyncs.retain_mut(|(resync, moments)| {
+            let Some(result) = resync.now_or_never() else { return true };
+            for (server, moment) in moments.iter().enumerate().filter(|_| result.is_ok()) {
+                model.raise_floor(server, *moment);
+            }
+            false
+        });
+        let (store, events) = (self.informer.store().snapshot(), self.events.drain());
+        model.check(&store)?;
+        for event in &events {
+            let watched = |key: &Key| {
+                let mut sources = model.sources.iter().map(|source| source.namespace);
+                sources.any(|namespace| namespace.is_none() || namespace == key.namespace())
+            };
+            let is_unwatched = event.object().is_some_and(|object| !watched(object.key()));
+            ensure!(
+                is_unwatched == (event.cause() == Some(Cause::Unwatched)),
+                "{event}: wrong cause"
+            );
+            self.witness.hear(event.clone())?;
+        }
+        self.witness.check_against(&store)?;
+
+        let (status, allowed) = (self.informer.status(), self.servers.relists_allowed);
+        for source in status.sources() {
+            let relists = source.relists();
+            ensure!(
+                relists <= allowed,
+                "{} relisted {relists} times for {allowed} reasons",
+                source.name()
+            );
+        }
+        let backlogs = status.subscribers()[2..].iter().map(|subscriber| subscriber.backlog());
+        self.subscribers.iter().zip(backlogs).try_for_each(|(who, len)| who.check_backlog(len))?;
+        Ok(events)
+    }
+
+    fn toggle(&mut self, namespace: &'static str) {
+        let mut model = self.model.lock();
+        if self.namespaces.remove(namespace) {
+            model.sources.retain(|source| source.namespace != Some(namespace));
+        } else {
+            self.namespaces.insert(namespace);
+            model.add_sources(Some(namespace));
+        }
+    }
+
+    /// Afterwards each untroubled server's objects are in the store, and handlers have heard all.
+    async fn settle(&mut self) -> Verdict {
+        // Waiting for one server lets time pass for the other.
+        let mut since = None;
+        while since.replace(Instant::now()) != Some(Instant::now()) {
+            for server in &self.servers.all {
+                server.cluster.settle().await;
+            }
+        }
+        self.observe()?;
+        if self.is_stopped() {
+            return Ok(());
+        }
+        for (number, server) in self.servers.all.iter().enumerate() {
+            if !server.is_troubled() {
+                let mut model = self.model.lock();
+                let present = model.timelines[number].len() - 1;
+                model.raise_floor(number, present);
+            }
+        }
+        self.observe()?;
+        let store = self.informer.store().snapshot();
+        let can_sync = |server: &servers::Server| {
+            !server.is_troubled() && (server.is_installed || self.setup.optional)
+        };
+        ensure!(store.is_synced() || !self.servers.all.iter().all(can_sync), "it is not synced");
+        let mut handlers = self.subscribers.iter_mut().filter(|who| !who.is_stream());
+        handlers.try_for_each(|who| who.check_caught_up(&store, &self.witness))
+    }
+
+    async fn calm(&mut self) -> Verdict {
+        self.servers.all.iter_mut().for_each(servers::Server::calm);
+        self.settle().await?;
+        if self.model.lock().sources.iter().any(|source| source.misled) {
+            self.servers.relists_allowed += 1;
+            drop(self.informer.resync(Resync::FromServer));
+            self.settle().await?;
+            self.model.lock().sources.iter_mut().for_each(|source| source.misled = false);
+            self.settle().await?;
+        }
+        Ok(())
+    }
+
+    /// Each source tries neither too often nor too seldom.
+    async fn outage(&mut self, failure: Failure, seconds: u64) -> Verdict {
+        for server in &mut self.servers.all {
+            server.calm();
+            server.cluster.fail(failure.fault());
+            server.cluster.drop_watches();
+            server.cluster.take_requests();
+        }
+        sleep(Duration::from_secs(seconds)).await;
+        for server in &mut self.servers.all {
+            server.calm();
+            let mut tries: BTreeMap<_, Vec<_>> = BTreeMap::new();
+            for request in server.cluster.take_requests() {
+                if let Some(collection) = request.collection() {
+                    tries.entry(collection.to_string()).or_default().push(request.at());
+                }
+            }
+            let (least, most) = match failure {
+                Failure::Throttle => (RETRY_AFTER, RETRY_AFTER + 2 * SECOND),
+                _ => (Duration::ZERO, 31 * SECOND),
+            };
+            for (source, times) in tries {
+                let gaps: Vec<_> = times.windows(2).map(|pair| pair[1] - pair[0]).collect();
+                let is_kind = gaps.len() as u64 <= 7 + seconds / 15
+                    && gaps.iter().all(|gap| (least..=most).contains(gap));
+                ensure!(is_kind, "{source} waited {gaps:?} between its tries");
+            }
+        }
+        Ok(())
+    }
+
+    /// On a calm cluster, a resync replays each readable object and changes nothing.
+    async fn check_resyncs(&mut self) -> Verdict {
+        if self.is_stopped() || self.servers.all.iter().any(|server| !server.is_installed) {
+            return Ok(());
+        }
+        ensure!(self.resyncs.is_empty(), "a resync from the server has not ended");
+        let Setup { cache_resync_s, server_resync_s, .. } = self.setup;
+        let (store, bad) = (self.informer.store(), self.informer.status());
+        let readable = store.keys().into_iter().filter(|key| !bad.undecodable().contains(key));
+        let readable: BTreeSet<Key> = readable.collect();
+        self.servers.relists_allowed += 1;
+        match cache_resync_s.into_iter().chain(server_resync_s).min() {
+            // A list of twelve pages takes its time.
+            Some(period) => sleep(Duration::from_secs(period + 2)).await,
+            None => self.informer.resync(Resync::FromServer).await.map_err(|e| e.to_string())?,
+        }
+        let mut changes = self.observe()?;
+        changes.retain(|event| event.object().is_some());
+        let replayed: BTreeSet<Key> = changes.iter().filter_map(Event::key).cloned().collect();
+        let only_replays = changes.iter().all(|event| event.cause() == Some(Cause::Resync));
+        let is_whole = only_replays && replayed.is_superset(&readable);
+        ensure!(is_whole || self.is_stopped(), "{changes:?} is no replay of {readable:?}");
+        Ok(())
+    }
+
+    async fn stop(&mut self) -> Verdict {
+        if !self.is_stopped() {
+            self.settle().await?;
+        }
+        if !self.is_stopped() {
+            let store = self.informer.store().snapshot();
+            self.subscribers
+                .iter_mut()
+                .try_for_each(|who| who.check_caught_up(&store, &self.witness))?;
+        }
+        self.informer.stop();
+        self.model.lock().stopped = true;
+        let ends = async {
+            self.informer.stopped().await;
+            for (resync, _) in self.resyncs.drain(..) {
+                let _either = resync.await;
+            }
+            let _either = self.informer.synced().await;
+            for subscriber in &mut self.subscribers {
+                subscriber.check_ended().await?;
+            }
+            Verdict::Ok(())
+        };
+        timeout(Duration::from_millis(1), ends).await.map_err(|_| "a waiter did not wake")??;
+        for server in &self.servers.all {
+            ensure!(server.cluster.open_watches().is_empty(), "a watch is still open");
+            server.cluster.take_requests();
+        }
+        sleep(600 * SECOND).await;
+        for server in &self.servers.all {
+            ensure!(
+                server.cluster.requests().is_empty(),
+                "it asked for {:?}",
+                server.cluster.requests()
+            );
+        }
+        self.observe().map(drop)
+    }
+}

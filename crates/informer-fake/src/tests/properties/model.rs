@@ -1,0 +1,213 @@
+//! What the servers have held, and what a store may therefore show. It never asks the fake.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::story::{CLUSTERS, Clusters, NAMES, NAMESPACES, Place, Setup};
+use crate::{Index, Key, Lookup, Object, Snapshot, Unknown};
+
+pub(super) type Verdict = Result<(), String>;
+
+/// Fails the check with a message unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err(format!($($message)+));
+        }
+    };
+}
+pub(super) use ensure;
+
+#[derive(Debug, Deserialize)]
+pub(super) struct Thing {
+    pub(super) spec: Spec,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+pub(super) struct Spec {
+    /// No two writes have the same.
+    pub(super) stamp: u32,
+    /// The stamp of the write that created the object.
+    pub(super) life: u32,
+    pub(super) group: u8,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Truth {
+    pub(super) spec: Spec,
+    pub(super) labelled: bool,
+    pub(super) readable: bool,
+}
+
+/// All that one server holds at one moment.
+pub(super) type Moment = BTreeMap<Key, Truth>;
+
+pub(super) struct SourceModel {
+    pub(super) server: usize,
+    pub(super) namespace: Option<&'static str>,
+    keys: Vec<Key>,
+    /// The earliest moment that it may still show.
+    pub(super) floor: usize,
+    was_synced: bool,
+    /// What it showed when last seen.
+    held: Vec<Option<Spec>>,
+    /// A restore may have gone unnoticed, so it may show anything until a resync.
+    pub(super) misled: bool,
+}
+
+pub(super) struct Model {
+    setup: Setup,
+    keys: Vec<Key>,
+    /// For each server, every moment so far. A restore adds one like any change.
+    pub(super) timelines: Vec<Vec<Moment>>,
+    pub(super) sources: Vec<SourceModel>,
+    pub(super) index: Option<Index<Thing, u8>>,
+    pub(super) stopped: bool,
+    /// The first failure that a handler has found.
+    pub(super) failure: Option<String>,
+}
+
+/// An object has no key, one or two in the index.
+pub(super) fn index_keys(thing: &Object<Thing>) -> Vec<u8> {
+    (0..thing.spec.group).collect()
+}
+
+impl Model {
+    pub(super) fn new(setup: Setup) -> Self {
+        let servers = if setup.clusters == Clusters::TwoServers { 2 } else { 1 };
+        let (keys, sources, index, stopped, failure) = Default::default();
+        let timelines = vec![vec![Moment::new()]; servers];
+        let mut model = Self { setup, keys, timelines, sources, index, stopped, failure };
+        let clusters = if setup.clusters == Clusters::One { 1 } else { 2 };
+        let places = (0..clusters * 6).map(|n| Place(n / 6, n / 3 % 2, n % 3));
+        model.keys = places.map(|place| model.locate(place).1).collect();
+        model
+    }
+
+    /// The server of a place, and its key in the store.
+    pub(super) fn locate(&self, Place(cluster, namespace, name): Place) -> (usize, Key) {
+        let key = Key::namespaced(NAMESPACES[namespace], NAMES[name]);
+        match self.setup.clusters {
+            Clusters::One => (0, key),
+            Clusters::Logical => (0, key.in_cluster(CLUSTERS[cluster])),
+            Clusters::TwoServers => (cluster, key.in_cluster(CLUSTERS[cluster])),
+        }
+    }
+
+    pub(super) fn now(&self, server: usize) -> &Moment {
+        self.timelines[server].last().unwrap()
+    }
+
+    pub(super) fn change(&mut self, server: usize, change: impl FnOnce(&mut Moment)) {
+        let mut moment = self.now(server).clone();
+        change(&mut moment);
+        self.timelines[server].push(moment);
+    }
+
+    pub(super) fn add_sources(&mut self, namespace: Option<&'static str>) {
+        for (server, timeline) in self.timelines.iter().enumerate() {
+            let covers = |key: &&Key| {
+                (self.timelines.len() == 1 || key.cluster() == Some(CLUSTERS[server]))
+                    && (namespace.is_none() || key.namespace() == namespace)
+            };
+            let keys: Vec<Key> = self.keys.iter().filter(covers).cloned().collect();
+            let (floor, held) = (timeline.len() - 1, vec![None; keys.len()]);
+            let (was_synced, misled) = (false, false);
+            self.sources.push(SourceModel {
+                server,
+                namespace,
+                keys,
+                floor,
+                was_synced,
+                held,
+                misled,
+            });
+        }
+    }
+
+    /// From now on, the sources of `server` must show its moment number `floor` or a later one.
+    pub(super) fn raise_floor(&mut self, server: usize, floor: usize) {
+        for source in self.sources.iter_mut().filter(|source| source.server == server) {
+            source.floor = source.floor.max(floor);
+        }
+    }
+
+    /// Each source shows one whole moment of its server, and none before the last that it showed.
+    pub(super) fn check(&mut self, store: &Snapshot<Thing>) -> Verdict {
+        if self.stopped {
+            return Ok(());
+        }
+        for source in &mut self.sources {
+            source.check(store, &self.timelines[source.server], self.setup.selector)?;
+        }
+        for key in &self.keys {
+            if !self.sources.iter().any(|source| source.keys.contains(key)) {
+                let found = store.lookup(key);
+                let is_unknown = matches!(found, Lookup::Unknown(Unknown::NotWatched));
+                ensure!(is_unknown && store.get(key).is_none(), "unwatched {key} is {found:?}");
+            }
+        }
+        let Some(index) = &self.index else { return Ok(()) };
+        for value in 0..2 {
+            let mut found = store.by_index(index, &value);
+            found.sort_by(|a, b| a.key().cmp(b.key()));
+            let wanted: Vec<_> = store.iter().filter(|thing| thing.spec.group > value).collect();
+            let same = found.len() == wanted.len()
+                && found.iter().zip(&wanted).all(|(found, wanted)| Object::ptr_eq(found, wanted));
+            ensure!(same, "the index has {found:?} under {value}, but the store has {wanted:?}");
+        }
+        Ok(())
+    }
+}
+
+impl SourceModel {
+    fn check(&mut self, store: &Snapshot<Thing>, timeline: &[Moment], selector: bool) -> Verdict {
+        let found: Vec<_> = self.keys.iter().map(|key| store.lookup(key)).collect();
+        let held: Vec<_> = self.keys.iter().map(|key| store.get(key).map(|it| it.spec)).collect();
+        let before = std::mem::replace(&mut self.held, held.clone());
+        if found.iter().all(|each| matches!(each, Lookup::Unknown(Unknown::NotSynced))) {
+            ensure!(!self.was_synced, "a source is no longer synced");
+            ensure!(held.iter().all(Option::is_none), "a source shows {held:?} before its sync");
+            return Ok(());
+        }
+        self.was_synced = true;
+        if self.misled {
+            return Ok(());
+        }
+        let visible = |moment: &Moment, key: &Key| {
+            moment.get(key).copied().filter(|truth| truth.labelled || !selector)
+        };
+        let shows = |moment: &Moment| {
+            self.keys.iter().zip(&found).zip(&held).all(|((key, found), held)| {
+                match (visible(moment, key), found) {
+                    (None, Lookup::Absent) => true,
+                    (Some(truth), Lookup::Present(it)) => truth.readable && truth.spec == it.spec,
+                    (Some(truth), Lookup::Unknown(Unknown::Undecodable(error))) => {
+                        !truth.readable
+                            && error.key() == Some(key)
+                            && held.is_none_or(|good| good.life == truth.spec.life)
+                    }
+                    _ => false,
+                }
+            })
+        };
+        let possible = &timeline[self.floor..];
+        let Some(advance) = possible.iter().position(shows) else {
+            let shown: Vec<_> = self.keys.iter().zip(&held).zip(&found).collect();
+            return Err(format!("the store shows {shown:?}, which is none of {possible:#?}"));
+        };
+        for ((key, before), held) in self.keys.iter().zip(before).zip(held) {
+            let lives = |moment| visible(moment, key).map(|it| it.spec.life);
+            let lasted =
+                |good: Spec| possible.iter().all(|moment| lives(moment) == Some(good.life));
+            ensure!(
+                held.is_some() || !before.is_some_and(lasted),
+                "{key} lost its last good value"
+            );
+        }
+        self.floor += advance;
+        Ok(())
+    }
+}
