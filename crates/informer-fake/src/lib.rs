@@ -1,7 +1,8 @@
 //! Test informers with no socket, no sleep and no hand-written version.
 //!
 //! A [`FakeCluster`] is an API server in memory, behind the same [`Factory`] as a real one. A
-//! [`Script`] gives exact answers in order. Everything that a test needs is re-exported here.
+//! [`Script`] gives exact answers in order, and [`Conformance`] checks a `ListWatch` of your own.
+//! Everything that a test needs is re-exported here.
 //!
 //! ```
 //! use informer_fake::{FakeCluster, Resource, Value, json};
@@ -21,12 +22,16 @@
 //! ```
 
 mod cluster;
+mod conformance;
 mod request;
 mod script;
+#[cfg(any(test, feature = "proptest"))]
+pub mod strategy;
 #[cfg(test)]
 mod tests;
 
 pub use cluster::{Backup, FakeCluster, Fault};
+pub use conformance::{Change, Conformance};
 pub use informer_api::*;
 pub use informer_core::*;
 pub use request::{Request, Verb};

@@ -1,12 +1,18 @@
 //! Tests of the fakes, and of the whole informer through them.
 
 mod fleet;
+mod cluster;
+mod conformance;
+mod field_faults;
 mod properties;
+mod script;
 mod settling;
 
 use std::time::Duration;
 
-use crate::{FakeCluster, Informer, Key, Resource, Value, json};
+use proptest::test_runner::{Config, RngSeed};
+
+use crate::{Event, FakeCluster, Informer, Key, Resource, Value, json};
 
 const SECOND: Duration = Duration::from_secs(1);
 const NOTHING: [&str; 0] = [];
@@ -31,4 +37,20 @@ async fn running(keys: &[&str]) -> (FakeCluster, Informer<Value>) {
     cluster.settle().await;
     cluster.take_requests();
     (cluster, informer)
+}
+
+fn changes<T>(mut events: Vec<Event<T>>) -> Vec<Event<T>> {
+    events.retain(|event| event.object().is_some());
+    events
+}
+
+/// A fixed seed. `PROPTEST_CASES` and `PROPTEST_RNG_SEED` override both numbers.
+fn seeded(cases: u32) -> Config {
+    let (rng_seed, failure_persistence) = (RngSeed::Fixed(1), None);
+    Config { cases, rng_seed, failure_persistence, max_shrink_iters: 20_000, ..Config::default() }
+}
+
+fn paused<R>(test: impl Future<Output = R>) -> R {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime.enable_time().start_paused(true).build().unwrap().block_on(test)
 }

@@ -90,9 +90,7 @@ async fn a_type_that_comes_and_goes_is_followed() {
     }
     cluster.settle().await;
     let (added, deleted) = ("Added g (relist)", "Deleted g (watch)");
-    let mut heard = events.drain();
-    heard.retain(|event| event.object().is_some());
-    assert_eq!(heard, [added, deleted, added, deleted]);
+    assert_eq!(changes(events.drain()), [added, deleted, added, deleted]);
     assert_eq!(cluster.open_watches(), []);
 }
 

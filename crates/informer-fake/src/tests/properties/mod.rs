@@ -15,7 +15,6 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use tokio::task::yield_now;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -24,26 +23,18 @@ use self::servers::Servers;
 use self::story::{CLUSTERS, Clusters, Failure, Manner, Mishap, NAMESPACES, RETRY_AFTER};
 use self::story::{Setup, Step, Story, Terms, story};
 use self::subscribers::{Replica, Subscriber};
-use super::SECOND;
+use super::{SECOND, paused, seeded};
 use crate::{
     Cause, Event, Events, Factory, Informer, Key, NamespaceSet, Resource, Resync, Resyncing,
     Settings,
 };
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 1500,
-        max_shrink_iters: 20_000,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(seeded(1500))]
 
     #[test]
     fn the_whole_informer_keeps_its_guarantees_through_any_history(story in story()) {
-        let mut runtime = tokio::runtime::Builder::new_current_thread();
-        let runtime = runtime.enable_time().start_paused(true).build().unwrap();
-        runtime.block_on(Run::tell(story)).map_err(TestCaseError::fail)?;
+        paused(Run::tell(story)).map_err(TestCaseError::fail)?;
     }
 }
 
