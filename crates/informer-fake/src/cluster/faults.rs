@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::future::pending;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -142,19 +143,34 @@ impl Fault {
     }
 }
 
-impl Damage {
-    pub(super) fn apply(self, start: &[Bytes]) -> Body {
+impl Faults {
+    /// The first half of an answer.
+    pub(super) fn damage(&mut self, how: Damage, of: &Collection, start: &[Bytes]) -> Body {
         // A page is cut in the middle of its bytes, and a stream between two lines.
         let half = match start {
             [page] if !page.starts_with(br#"{"type""#) => vec![page.slice(..page.len() / 2)],
             lines => lines[..lines.len() / 2].to_vec(),
         };
         let half = stream::iter(half).map(Ok);
-        match self {
-            Self::Cut => half.chain(stream::iter([Err(reset())])).boxed(),
-            Self::Close => half.boxed(),
-            Self::Stall => half.chain(stream::pending()).boxed(),
+        match how {
+            Damage::Cut => half.chain(stream::iter([Err(reset())])).boxed(),
+            Damage::Close => half.boxed(),
+            Damage::Stall => {
+                let waiting = Arc::new(());
+                self.stalled.retain(|(_, other)| other.strong_count() > 0);
+                self.stalled.push((of.clone(), Arc::downgrade(&waiting)));
+                half.chain(stream::pending())
+                    .inspect(move |_| _ = Arc::strong_count(&waiting))
+                    .boxed()
+            }
         }
+    }
+
+    /// The stalled answers that a later request will make up for.
+    pub(super) fn pending(&self) -> impl Iterator<Item = String> {
+        let waited_on = self.stalled.iter().filter(|(_, waiting)| waiting.strong_count() > 0);
+        let passing = waited_on.filter(|(of, _)| self.outcome(of) != Some(Outcome::Hangs));
+        passing.map(|(of, _)| format!("an answer about {of} stalls, and its client still waits"))
     }
 }
 
@@ -165,8 +181,6 @@ pub(super) enum Outcome {
     Fails,
     /// It hangs, and so will the next.
     Hangs,
-    /// It hangs, but a later one will work.
-    HangsOnce,
 }
 
 #[derive(Default)]
@@ -177,6 +191,8 @@ pub(super) struct Faults {
     /// How often a counted fault has hit.
     pub(super) spent: u64,
     outcomes: HashMap<Collection, Outcome>,
+    /// Each handle lives for as long as a client waits on that answer.
+    stalled: Vec<(Collection, Weak<()>)>,
 }
 
 /// A probe is metadata-only even where its informer is not.
@@ -186,7 +202,14 @@ fn outcome_key(collection: &Collection) -> Collection {
 
 impl Faults {
     pub(super) fn outcome(&self, collection: &Collection) -> Option<Outcome> {
-        self.outcomes.get(&outcome_key(collection)).copied()
+        // A version check leaves out the selectors, and a lasting failure does not depend on them.
+        let whole = Collection::new(collection.api_version(), collection.plural());
+        let whole = collection.namespace().into_iter().fold(whole, Collection::with_namespace);
+        let cluster = collection.logical_cluster().into_iter();
+        let whole =
+            self.outcomes.get(&outcome_key(&cluster.fold(whole, Collection::with_logical_cluster)));
+        let own = self.outcomes.get(&outcome_key(collection));
+        whole.or(own).copied()
     }
 
     pub(super) fn note_lasting_failure(&mut self, collection: &Collection) {
@@ -195,8 +218,7 @@ impl Faults {
 
     /// Something has changed, so what failed deserves another try.
     pub(super) fn forget_outcomes(&mut self) {
-        self.outcomes.retain(|_, outcome| *outcome != Outcome::Fails);
-        self.outcomes.values_mut().for_each(|outcome| *outcome = Outcome::HangsOnce);
+        self.outcomes.clear();
     }
 
     fn strike(&mut self, request: &Request) -> Option<Effect> {
@@ -218,7 +240,6 @@ impl Faults {
         let lasts = fault.times.is_none() && fault.verb != Some(Verb::Stream);
         let outcome = match fault.effect {
             Effect::Hang | Effect::Damage(Damage::Stall) if lasts => Some(Outcome::Hangs),
-            Effect::Hang | Effect::Damage(Damage::Stall) => Some(Outcome::HangsOnce),
             _ => lasts.then_some(Outcome::Fails),
         };
         let effect = fault.effect.clone();

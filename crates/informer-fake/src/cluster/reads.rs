@@ -93,7 +93,7 @@ impl FakeCluster {
             answer(&mut state, filter)?
         };
         Ok(match damage {
-            Some(damage) => damage.apply(&start),
+            Some(damage) => self.0.lock().faults.damage(damage, collection, &start),
             None => stream::iter(start).map(Ok).chain(stream::iter(rest).flatten()).boxed(),
         })
     }

@@ -138,16 +138,19 @@ impl FakeCluster {
         }
         let state = self.0.lock();
         state.watches.pending(state.history.version).for_each(|problem| look.note(problem, None));
+        state.faults.pending().for_each(|problem| look.note(problem, None));
         (look.progress.0, look.faults_spent) = (state.activity, state.faults.spent);
         look
     }
 
     fn look_at(&self, status: &Status, collection: &Collection, look: &mut Look) {
         for source in status.sources() {
-            let read = source.scope().namespace().into_iter();
-            let read = read.fold(collection.clone(), Collection::with_namespace);
+            let namespace = source.scope().namespace();
+            // Across logical clusters, the client picks the namespace out by itself.
+            let asked = namespace.filter(|_| collection.logical_cluster().is_none());
+            let read = asked.into_iter().fold(collection.clone(), Collection::with_namespace);
             // The factory fails an empty namespace by itself, with no request.
-            let is_unsent = read.namespace() == Some("\"\"");
+            let is_unsent = namespace == Some("\"\"");
             let outcome =
                 self.0.lock().faults.outcome(&read).or(is_unsent.then_some(Outcome::Fails));
             if !is_settled(source, outcome) {
@@ -178,7 +181,6 @@ impl FakeCluster {
 fn is_settled(source: &SourceStatus, outcome: Option<Outcome>) -> bool {
     match (source.phase(), outcome) {
         (Phase::Stopped, _) | (_, Some(Outcome::Hangs)) => true,
-        (_, Some(Outcome::HangsOnce)) => false,
         (Phase::Watching, _) => source.stale_for().is_none(),
         (_, Some(Outcome::Fails)) => source.retry_in().is_some(),
         (_, None) => false,

@@ -1,9 +1,9 @@
 //! Tests of the fakes, and of the whole informer through them.
 
-mod fleet;
 mod cluster;
 mod conformance;
 mod field_faults;
+mod fleet;
 mod properties;
 mod script;
 mod settling;

@@ -190,3 +190,15 @@ async fn tracked_work_is_waited_for() {
     cluster.settle().await;
     assert_eq!(work.0.load(SeqCst), 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_settles_for_an_informer_whose_version_check_leaves_out_its_selector() {
+    let cluster = FakeCluster::new();
+    let informer = cluster.factory().informer(pods().labels("app=web"));
+    cluster.settle().await;
+    cluster.fail(Fault::unreachable());
+    cluster.drop_watches();
+    cluster.settle().await;
+    assert_eq!(informer.status().phase(), Phase::BackingOff);
+    assert_eq!(cluster.requests(), ["stream pods", "probe pods"]);
+}

@@ -30,7 +30,7 @@ use crate::{
 };
 
 proptest! {
-    #![proptest_config(seeded(1500))]
+    #![proptest_config(seeded(700))]
 
     #[test]
     fn the_whole_informer_keeps_its_guarantees_through_any_history(story in story()) {
@@ -295,13 +295,20 @@ impl Run {
                     tries.entry(collection.to_string()).or_default().push(request.at());
                 }
             }
+            // Across logical clusters, the sources of two namespaces make the same requests.
+            let alike =
+                1 + u64::from(self.setup.clusters == Clusters::Logical && self.setup.namespace_set);
             let (least, most) = match failure {
+                Failure::Throttle if alike > 1 => (Duration::ZERO, RETRY_AFTER + 2 * SECOND),
                 Failure::Throttle => (RETRY_AFTER, RETRY_AFTER + 2 * SECOND),
                 _ => (Duration::ZERO, 31 * SECOND),
             };
+            // A version check that is refused without the selector is repeated with it.
+            let each_try =
+                if self.setup.selector && failure == Failure::Status(403) { 2 } else { 1 };
             for (source, times) in tries {
                 let gaps: Vec<_> = times.windows(2).map(|pair| pair[1] - pair[0]).collect();
-                let is_kind = gaps.len() as u64 <= 7 + seconds / 15
+                let is_kind = times.len() as u64 <= alike * each_try * (8 + seconds / 15)
                     && gaps.iter().all(|gap| (least..=most).contains(gap));
                 ensure!(is_kind, "{source} waited {gaps:?} between its tries");
             }

@@ -210,12 +210,13 @@ fn mishap() -> impl Strategy<Value = Mishap> {
     ];
     const VERBS: &[Verb] = &[Verb::List, Verb::Stream, Verb::Watch, Verb::Probe, Verb::Discover];
     let aim = (option::of(select(VERBS)), option::weighted(0.2, 0..2usize));
-    let fail = (select(FAILURES), aim, option::weighted(0.75, (0..3u32, 1..4u32)))
-        .prop_map(|(how, (verb, namespace), times)| Fail { how, verb, namespace, times })
-        // A server that cannot check versions is trusted, so its restore would never settle.
-        .prop_filter("no lasting refusal of version checks", |fail| {
-            !matches!(fail, Fail { how: Status(400), verb: Some(Verb::Probe), times: None, .. })
-        });
+    let fail = (select(FAILURES), aim, option::weighted(0.75, (0..3u32, 1..4u32))).prop_map(
+        |(how, (verb, namespace), times)| {
+            // A server that never checks versions is trusted, so its restore would never settle.
+            let refuses_checks = (how, verb) == (Status(400), Some(Verb::Probe));
+            Fail { how, verb, namespace, times: times.or(refuses_checks.then_some((0, 3))) }
+        },
+    );
     prop_oneof![
         5 => select(&[DropWatches, Expire, Hold, Release, CloseWatches][..]),
         3 => select(&[Bookmark, Heal, HangWatches, Backup, ToggleType][..]),
