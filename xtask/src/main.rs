@@ -4,6 +4,7 @@ mod bench;
 #[cfg(test)]
 mod guarantees;
 mod real_soak;
+mod soak;
 mod workspace;
 
 use std::process::{Command, ExitCode};
@@ -13,6 +14,7 @@ use anyhow::{Context, Result, bail};
 use xtask::{Assets, Cluster, Options, vars};
 
 use crate::real_soak::real_soak;
+use crate::soak::soak;
 use crate::workspace::{Workspace, cargo, run};
 
 const USAGE: &str = "\
@@ -27,6 +29,8 @@ Tasks:
   cluster [--uncached]
       Start a server, print its kubeconfig's path and wait for Ctrl-C.
       --uncached turns its watch cache off, so that it serves streaming lists.
+  soak [--histories N] [--seed N]
+      Run each property test on N generated cases (default: 100000) in an optimised build.
   soak --real [--minutes N] [--seed N]
       Churn a real server and inflict random faults, for 30 minutes by default. It fails if
       an informer diverges, or if memory, tasks or file descriptors grow. Linux only.
@@ -46,7 +50,7 @@ enum Task {
     Test,
     E2e { test_args: Vec<String>, programs: bool },
     Cluster { uncached: bool },
-    Soak { real: bool, minutes: u64, seed: Option<u64> },
+    Soak { real: bool, histories: u64, minutes: u64, seed: Option<u64> },
 }
 
 fn main() -> ExitCode {
@@ -63,8 +67,8 @@ fn main() -> ExitCode {
             Task::E2e { test_args, programs } => e2e(&assets()?, &test_args, programs),
             Task::Cluster { uncached: true } => cluster(&assets()?, Options::uncached()),
             Task::Cluster { uncached: false } => cluster(&assets()?, Options::default()),
-            Task::Soak { real: true, minutes, seed } => real_soak(&assets()?, minutes, seed),
-            Task::Soak { real: false, .. } => bail!("soak needs --real"),
+            Task::Soak { real: true, minutes, seed, .. } => real_soak(&assets()?, minutes, seed),
+            Task::Soak { real: false, histories, seed, .. } => soak(histories, seed),
         }
     });
     let Err(error) = result else { return ExitCode::SUCCESS };
@@ -80,7 +84,7 @@ fn parse(mut args: impl Iterator<Item = String>) -> Result<(Task, Option<String>
         Some("test") => Task::Test,
         Some("e2e") => Task::E2e { test_args: Vec::new(), programs: true },
         Some("cluster") => Task::Cluster { uncached: false },
-        Some("soak") => Task::Soak { real: false, minutes: 30, seed: None },
+        Some("soak") => Task::Soak { real: false, histories: 100_000, minutes: 30, seed: None },
         Some(other) => bail!("there is no task {other:?}\n\n{USAGE}"),
     };
     let mut version = None;
@@ -96,6 +100,9 @@ fn parse(mut args: impl Iterator<Item = String>) -> Result<(Task, Option<String>
             (Task::Cluster { uncached }, "--uncached") => *uncached = true,
             (Task::Soak { real, .. }, "--real") => *real = true,
             (Task::Soak { minutes, .. }, "--minutes") => *minutes = number(&arg, args.next())?,
+            (Task::Soak { histories, .. }, "--histories") => {
+                *histories = number(&arg, args.next())?
+            }
             (Task::Soak { seed, .. }, "--seed") => *seed = Some(number(&arg, args.next())?),
             (Task::E2e { programs, .. }, "--no-programs") => *programs = false,
             (Task::E2e { test_args, .. }, "--") => test_args.extend(args.by_ref()),
@@ -187,6 +194,7 @@ mod tests {
             ("tset", "there is no task \"tset\""),
             ("test --uncached", "unexpected argument \"--uncached\""),
             ("cluster --kubernetes", "--kubernetes needs a version"),
+            ("soak --histories", "--histories needs a number"),
             ("soak --real --minutes ten", "--minutes needs a number"),
         ] {
             assert_eq!(parsed(line).unwrap_err().to_string().lines().next(), Some(message));
