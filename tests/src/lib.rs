@@ -10,6 +10,10 @@ mod factories;
 mod faults;
 #[cfg(test)]
 mod informers;
+#[cfg(test)]
+mod loopback;
+#[cfg(test)]
+mod parity;
 pub mod rig;
 #[cfg(test)]
 mod selectors;
@@ -25,3 +29,7 @@ mod factories_page {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/faults.md")]
 mod faults_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/testing.md")]
+mod testing_page {}
