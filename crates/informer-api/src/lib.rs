@@ -26,6 +26,7 @@ mod failure;
 mod limits;
 mod packed;
 mod resource;
+mod write;
 
 pub use backend::{Body, Collection, ReadBackend};
 pub use discovering::{
@@ -42,3 +43,7 @@ pub use failure::error_from_response;
 pub use limits::Limits;
 pub use packed::Packed;
 pub use resource::{Metadata, NamespaceSet, Resource};
+pub use write::{
+    DeleteOptions, OnConflict, Operation, Propagation, RawRequest, WriteBackend, WriteRequest,
+    Writer, Written,
+};

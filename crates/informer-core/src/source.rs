@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use futures_util::TryStreamExt;
 
 use crate::{
-    Error, Item, Key, List, ListPart, ListRequest, ListWatch, Scope, Watch, WatchEvent,
+    Error, Item, Key, List, ListPart, ListRequest, ListWatch, Scope, Shard, Watch, WatchEvent,
     WatchRequest,
 };
 
@@ -25,6 +25,7 @@ pub struct Source<T> {
 pub(crate) struct Profile {
     pub(crate) name: Arc<str>,
     pub(crate) scope: Scope,
+    pub(crate) shard: Option<Shard>,
     pub(crate) optional: bool,
 }
 
@@ -33,7 +34,7 @@ impl<T: Send + Sync + 'static> Source<T> {
     pub fn new<L: ListWatch<Value = T>>(list_watch: L) -> Self {
         let path = std::any::type_name::<L>().split('<').next().unwrap_or_default();
         let name = path.rsplit("::").next().unwrap_or_default().into();
-        let profile = Profile { name, scope: Scope::all(), optional: false };
+        let profile = Profile { name, scope: Scope::all(), shard: None, optional: false };
         Self { list_watch: Arc::new(list_watch), profile }
     }
 
@@ -49,6 +50,13 @@ impl<T: Send + Sync + 'static> Source<T> {
     #[must_use]
     pub fn scope(mut self, scope: Scope) -> Self {
         self.profile.scope = scope;
+        self
+    }
+
+    /// Keeps only one shard's items. The others are never decoded, but still move the version.
+    #[must_use]
+    pub fn shard(mut self, shard: Shard) -> Self {
+        self.profile.shard = Some(shard);
         self
     }
 

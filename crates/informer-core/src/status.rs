@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::source::Profile;
-use crate::{Error, ErrorKind, Key, Scope};
+use crate::{Error, ErrorKind, Key, Scope, Shard};
 
 /// What a source is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -134,6 +134,7 @@ pub(crate) fn stopped(name: &str) -> Error {
 pub struct SourceStatus {
     pub(crate) name: Arc<str>,
     pub(crate) scope: Scope,
+    pub(crate) shard: Option<Shard>,
     pub(crate) phase: Phase,
     pub(crate) synced: bool,
     pub(crate) resource_version: Option<Arc<str>>,
@@ -153,6 +154,7 @@ impl SourceStatus {
         Self {
             name: profile.name.clone(),
             scope: profile.scope.clone(),
+            shard: profile.shard,
             phase: Phase::Listing,
             synced: false,
             resource_version: None,
@@ -235,6 +237,11 @@ impl SourceStatus {
     }
 
     /// An error that says "NAME `problem`", and why if a request failed.
+    /// Whether an object of this key, which is in the scope, may belong to another shard.
+    pub(crate) fn may_leave_out(&self, key: &Key) -> bool {
+        self.shard.is_some_and(|shard| !shard.answers_for(key))
+    }
+
     pub(crate) fn explain(&self, problem: &str) -> Error {
         let message = format!("the cache of {} {problem}", self.name);
         match &self.last_error {

@@ -13,7 +13,7 @@ use crate::request::{Length, Request};
 // A server that cannot strip objects, as some aggregated ones cannot, sends them whole.
 const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-const METADATA: &str =
+pub(crate) const METADATA: &str =
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 #[async_trait]
@@ -79,7 +79,7 @@ fn group_version<'a>(group: &'a str, version: &'a str) -> Vec<&'a str> {
     if group.is_empty() { vec!["api", version] } else { vec!["apis", group, version] }
 }
 
-fn path(collection: &Collection) -> Vec<&str> {
+pub(crate) fn path(collection: &Collection) -> Vec<&str> {
     let mut path = Vec::new();
     path.extend(collection.logical_cluster().into_iter().flat_map(|name| ["clusters", name]));
     path.extend(group_version(collection.group(), collection.version()));
@@ -88,7 +88,7 @@ fn path(collection: &Collection) -> Vec<&str> {
     path
 }
 
-fn read(collection: &Collection, metadata_accept: &'static str) -> Request {
+fn read(collection: &Collection, metadata_accept: &'static str) -> Request<'static> {
     let mut request = Request::new(Method::GET, path(collection));
     let selectors = [
         ("labelSelector", collection.label_selector()),
@@ -102,7 +102,7 @@ fn read(collection: &Collection, metadata_accept: &'static str) -> Request {
     request
 }
 
-fn follow(collection: &Collection, watch: &WatchRequest) -> Request {
+fn follow(collection: &Collection, watch: &WatchRequest) -> Request<'static> {
     let mut request = Request { length: Length::Long, ..read(collection, METADATA) };
     request.query.extend([
         ("watch", "true".to_owned()),
@@ -115,7 +115,7 @@ fn follow(collection: &Collection, watch: &WatchRequest) -> Request {
     request
 }
 
-async fn whole(mut body: Body, limit: usize) -> Result<Bytes, Error> {
+pub(crate) async fn whole(mut body: Body, limit: usize) -> Result<Bytes, Error> {
     let mut document = Vec::new();
     while let Some(chunk) = body.try_next().await? {
         if document.len() + chunk.len() > limit {

@@ -55,7 +55,7 @@ impl Client {
 
     /// Any answer but a 2xx is an error. There is no deadline here. Dropping the future cancels
     /// the request, which the server may have acted on.
-    pub(crate) async fn send(&self, request: Request) -> Result<Body, Error> {
+    pub(crate) async fn send(&self, request: Request<'_>) -> Result<Body, Error> {
         let sessions = &self.0.sessions;
         let url = self.0.endpoint.url(&request.path, &request.query)?;
         let used = sessions.current(REREAD_AFTER).await?;
@@ -74,7 +74,7 @@ impl Client {
 
     async fn attempt(
         &self,
-        request: &Request,
+        request: &Request<'_>,
         url: &reqwest::Url,
         session: &Session,
     ) -> Result<Body, Failure> {
@@ -107,7 +107,7 @@ impl Client {
 
     fn outgoing(
         &self,
-        request: &Request,
+        request: &Request<'_>,
         url: &reqwest::Url,
         session: &Session,
     ) -> Result<reqwest::Request, Error> {

@@ -23,7 +23,7 @@ impl Config {
     /// safe.
     pub async fn connect(self) -> Result<Factory, Error> {
         let client = Arc::new(Client::new(self)?);
-        let limits = client.limits();
-        Ok(Factory::new(Connection::new(client.clone(), client).with_limits(limits)))
+        let connection = Connection::new(client.clone(), client.clone());
+        Ok(Factory::new(connection.with_limits(client.limits()).with_writes(client)))
     }
 }

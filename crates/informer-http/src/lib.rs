@@ -39,6 +39,7 @@ mod session;
 mod tests;
 mod tls;
 mod warnings;
+mod write;
 
 pub use config::{Config, HttpVersion, Impersonation};
 pub use connect::connect;

@@ -11,19 +11,19 @@ pub(crate) enum Length {
     Long,
 }
 
-pub(crate) struct Request {
+pub(crate) struct Request<'a> {
     pub(crate) method: Method,
     /// Unescaped. A segment that is empty, `.` or `..`, or has a slash, is refused.
     pub(crate) path: Vec<String>,
     /// Unescaped.
-    pub(crate) query: Vec<(&'static str, String)>,
+    pub(crate) query: Vec<(&'a str, String)>,
     pub(crate) accept: &'static str,
     /// The content type and the content.
-    pub(crate) body: Option<(&'static str, Bytes)>,
+    pub(crate) body: Option<(&'a str, Bytes)>,
     pub(crate) length: Length,
 }
 
-impl Request {
+impl Request<'_> {
     /// A short request for JSON, with no query and no body.
     pub(crate) fn new(method: Method, path: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self {

@@ -5,9 +5,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use informer_core::{Error, ErrorKind, Item};
+use informer_core::{Error, ErrorKind, Item, Key};
 
+use super::frames::malformed;
 use super::outline::Outline;
+use super::scan::Cursor;
 use super::value::Traits;
 use super::{Decoder, Nesting};
 use crate::Limits;
@@ -44,6 +46,22 @@ impl<T: Send + 'static> Reading<T> {
                 || Error::new(ErrorKind::Undecodable, "it has no kcp.io/cluster annotation");
             key = key.in_cluster(&cluster.ok_or_else(|| unplaced().with_key(&key))?);
         }
+        self.keyed(key, frame, outline, item_type)
+    }
+
+    /// An answer that is one object, from the cluster of this name.
+    pub(crate) fn object(&self, json: &Bytes, cluster: &str) -> Result<Item<T>, Error> {
+        let outline = Outline::scan(&mut Cursor::new(json)).ok_or_else(malformed)?;
+        self.keyed(outline.key()?.in_cluster(cluster), json, &outline, &ItemType::default())
+    }
+
+    fn keyed(
+        &self,
+        key: Key,
+        frame: &Bytes,
+        outline: &Outline<'_>,
+        item_type: &ItemType,
+    ) -> Result<Item<T>, Error> {
         let header = match outline.header(key, self.decoder.salt) {
             (header, None) => header,
             (header, Some(fault)) => return Ok(Item::undecodable(header, fault)),

@@ -9,7 +9,7 @@ use informer_core::outside_deadline;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-use crate::{Discovery, DiscoveryBackend, Limits, Observer, ReadBackend};
+use crate::{Discovery, DiscoveryBackend, Limits, Observer, ReadBackend, WriteBackend};
 
 /// This many lists may start at once. Later ones start [`LIST_GAP`] apart.
 const LIST_BURST: u32 = 20;
@@ -19,6 +19,7 @@ const LIST_GAP: Duration = Duration::from_millis(20);
 /// make these; build one only for a transport of your own.
 pub struct Connection {
     pub(crate) reads: Arc<dyn ReadBackend>,
+    pub(crate) writes: Option<Arc<dyn WriteBackend>>,
     pub(crate) discovery: Discovery,
     pub(crate) limits: Limits,
     pub(crate) observer: Option<Arc<dyn Observer>>,
@@ -33,6 +34,7 @@ impl Connection {
     pub fn new(reads: Arc<dyn ReadBackend>, discovery: Arc<dyn DiscoveryBackend>) -> Self {
         Self {
             reads,
+            writes: None,
             discovery: Discovery::new(discovery),
             limits: Limits::default(),
             observer: None,
@@ -53,6 +55,12 @@ impl Connection {
     pub fn with_observer(mut self, observer: Arc<dyn Observer>) -> Self {
         self.observer = Some(observer);
         self
+    }
+
+    /// Adds the means to write. Without it, every write fails as unsupported.
+    #[must_use]
+    pub fn with_writes(self, writes: Arc<dyn WriteBackend>) -> Self {
+        Self { writes: Some(writes), ..self }
     }
 
     /// Waits for a turn to start a list, so that hundreds of informers are not one burst.

@@ -163,6 +163,7 @@ impl<T: Send + Sync + 'static> Plan<T> {
             Source::new(read(narrowed))
         };
         let source = source.name(name).scope(self.scope(namespace));
+        let source = self.spec.shard.into_iter().fold(source, Source::shard);
         if self.spec.optional { source.optional() } else { source }
     }
 

@@ -4,9 +4,11 @@ mod macros;
 mod metadata;
 mod namespaces;
 mod selection;
+mod shard;
 
 use std::fmt;
 
+use informer_core::Shard;
 use serde::de::DeserializeOwned;
 
 pub use self::metadata::Metadata;
@@ -41,6 +43,7 @@ pub struct Resource<T> {
 pub(crate) struct Spec {
     pub(crate) collection: Collection,
     pub(crate) selection: Selection,
+    pub(crate) shard: Option<Shard>,
     pub(crate) cluster_scoped: bool,
     pub(crate) keep_managed_fields: bool,
     pub(crate) optional: bool,
@@ -53,6 +56,7 @@ impl<T: DeserializeOwned + 'static> Resource<T> {
         let spec = Spec {
             collection: Collection::new(api_version, plural),
             selection: Selection::default(),
+            shard: None,
             cluster_scoped: false,
             keep_managed_fields: false,
             optional: false,

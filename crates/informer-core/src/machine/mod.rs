@@ -287,6 +287,9 @@ impl<T> Machine<T> {
             return None;
         }
         item.header_mut().rekey(key);
+        if self.status.shard.is_some_and(|shard| !shard.contains(item.header())) {
+            return None;
+        }
         self.sharing.share(item.header_mut());
         Some(item)
     }

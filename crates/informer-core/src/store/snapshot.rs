@@ -33,7 +33,7 @@ pub enum Lookup<T> {
 pub enum Unknown {
     /// The key's source has not delivered its first list.
     NotSynced,
-    /// No source answers for the key, or the informer has been stopped.
+    /// No source answers for the key, it may be another shard's, or the informer has been stopped.
     NotWatched,
     /// The object exists, but its current state could not be read.
     Undecodable(Error),
@@ -60,6 +60,7 @@ impl<T> Snapshot<T> {
             return Lookup::Present(object.clone());
         }
         match self.state.source_for(&key).filter(|_| !self.stopped) {
+            Some(source) if source.may_leave_out(&key) => Lookup::Unknown(Unknown::NotWatched),
             Some(source) if source.synced => Lookup::Absent,
             Some(_) => Lookup::Unknown(Unknown::NotSynced),
             None => Lookup::Unknown(Unknown::NotWatched),

@@ -72,7 +72,8 @@ impl<T: Send + Sync + 'static> Store<T> {
             order.is_some_and(|order| order.is_ge())
         };
         let check = |snapshot: &Snapshot<T>, found: Lookup<T>| {
-            let passed = reached(snapshot.state.source_for(&key)?.resource_version());
+            let source = snapshot.state.source_for(&key)?;
+            let passed = reached(source.resource_version());
             match found {
                 Lookup::Present(object)
                     if passed || reached(object.header().resource_version()) =>
@@ -81,6 +82,7 @@ impl<T: Send + Sync + 'static> Store<T> {
                 }
                 Lookup::Absent if passed => Some(Ok(None)),
                 Lookup::Unknown(Unknown::Undecodable(error)) if passed => Some(Err(error)),
+                Lookup::Unknown(_) if passed && source.may_leave_out(&key) => Some(Ok(None)),
                 _ => None,
             }
         };

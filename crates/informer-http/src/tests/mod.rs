@@ -27,7 +27,7 @@ use crate::request::{Length, Request};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
-async fn fetch(client: &Client, request: Request) -> Result<String, Error> {
+async fn fetch(client: &Client, request: Request<'_>) -> Result<String, Error> {
     let chunks: Vec<_> = client.send(request).await?.try_collect().await?;
     Ok(String::from_utf8(chunks.concat()).unwrap())
 }
@@ -37,7 +37,7 @@ async fn get(client: &Client) -> Result<String, Error> {
 }
 
 /// A request that the default server answers with a body that never ends.
-fn watch() -> Request {
+fn watch() -> Request<'static> {
     Request { length: Length::Long, ..Request::new(Method::GET, ["watch"]) }
 }
 

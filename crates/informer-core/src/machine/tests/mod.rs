@@ -30,7 +30,7 @@ struct Rig {
 }
 
 fn profile() -> Profile {
-    Profile { name: "pods".into(), scope: Scope::all(), optional: false }
+    Profile { name: "pods".into(), scope: Scope::all(), shard: None, optional: false }
 }
 
 fn paged() -> Settings {

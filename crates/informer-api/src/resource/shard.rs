@@ -1,0 +1,21 @@
+//! Splitting a resource among replicas.
+
+use informer_core::{Error, Shard};
+
+use crate::Resource;
+
+impl<T> Resource<T> {
+    /// Keeps part `index` of `count`, from 0, [by namespace](Shard::by_namespace). The server still
+    /// sends every object, but the others are dropped before they are decoded, and a lookup of one
+    /// is *unknown*. It fails unless `index` is below `count`.
+    pub fn shard(mut self, index: u32, count: u32) -> Result<Self, Error> {
+        self.spec.shard = Some(Shard::by_namespace(index, count)?);
+        Ok(self)
+    }
+
+    /// Like [`shard`](Self::shard), but [by uid](Shard::by_uid), for programs that only observe.
+    pub fn shard_by_uid(mut self, index: u32, count: u32) -> Result<Self, Error> {
+        self.spec.shard = Some(Shard::by_uid(index, count)?);
+        Ok(self)
+    }
+}

@@ -1,0 +1,328 @@
+//! A small client for single objects, on the factory's connections.
+
+mod backend;
+mod delete;
+mod finalizer;
+mod raw;
+#[cfg(test)]
+mod tests;
+mod written;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use informer_core::{Error, ErrorKind, Item, Key, Object, with_deadline};
+use serde::Serialize;
+use serde_json::Value;
+
+pub use self::backend::{OnConflict, Operation, WriteBackend, WriteRequest};
+pub use self::delete::{DeleteOptions, Propagation};
+pub use self::raw::RawRequest;
+use self::written::Answer;
+pub use self::written::Written;
+use crate::decode::Reading;
+use crate::resource::Namespaces;
+use crate::{Connection, Factory, Resource};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+const STATUS: Option<&str> = Some("status");
+
+/// Gets, makes, patches and deletes the objects of one resource. Made by [`Factory::writer`].
+///
+/// The key alone says which object is meant, in which namespace and cluster; the resource's
+/// selectors play no part. Bodies are anything that serializes to JSON, and answers are decoded as
+/// an informer would. Nothing replaces a whole object, since a cached `T` that omits fields would
+/// erase them.
+///
+/// Tell failures apart by [`ErrorKind::Conflict`], [`ErrorKind::NotFound`] and
+/// [`ErrorKind::AlreadyExists`]. Nothing is retried. If a call is cancelled, times out or fails in
+/// transport, the server may still act on it.
+///
+/// It is a cheap clone, and counts as a handle of its factory.
+///
+/// ```
+/// use informer_api::{Factory, Resource};
+/// use informer_core::Error;
+/// use serde_json::{Value, json};
+///
+/// async fn scale(factory: &Factory) -> Result<(), Error> {
+///     let deployments = factory.writer(Resource::<Value>::new("apps/v1", "deployments"), "scaler");
+///     deployments.merge_patch("shop/web", &json!({"spec": {"replicas": 3}})).await?;
+///     Ok(())
+/// }
+/// ```
+pub struct Writer<T> {
+    factory: Factory,
+    resource: Arc<Resource<T>>,
+    field_manager: Arc<str>,
+    timeout: Duration,
+}
+
+impl Factory {
+    /// A writer for a resource. The server records `field_manager` as having set the fields that
+    /// it writes, so use your controller's name and keep it from one release to the next.
+    pub fn writer<T>(&self, resource: Resource<T>, field_manager: &str) -> Writer<T> {
+        let (resource, field_manager) = (Arc::new(resource), field_manager.into());
+        Writer { factory: self.clone(), resource, field_manager, timeout: TIMEOUT }
+    }
+}
+
+impl<T: Send + Sync + 'static> Writer<T> {
+    /// Sets how long one request may take. Default: 30 s.
+    #[must_use]
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Reads an object, with its status, from the server and not from any cache.
+    pub async fn get(&self, key: impl Into<Key>) -> Result<Object<T>, Error> {
+        let key = key.into();
+        let object = self.fetch(&key).await?.1.decode();
+        object.map_err(|error| self.explain(error, Operation::Get, None, &key))
+    }
+
+    /// Makes an object. It needs a `kind`; its `apiVersion`, name and namespace are filled in. For
+    /// `metadata.generateName`, give a key with an empty name.
+    pub async fn create(
+        &self,
+        key: impl Into<Key>,
+        object: &impl Serialize,
+    ) -> Result<Written<T>, Error> {
+        self.write(Operation::Create, None, key.into(), object).await
+    }
+
+    /// Server-side apply: makes the object if need be, sets these fields, and removes those that
+    /// this field manager applied before and no longer does. The body is as for
+    /// [`create`](Self::create).
+    pub async fn apply(
+        &self,
+        key: impl Into<Key>,
+        fields: &impl Serialize,
+        on_conflict: OnConflict,
+    ) -> Result<Written<T>, Error> {
+        self.write(Operation::Apply(on_conflict), None, key.into(), fields).await
+    }
+
+    /// Like [`apply`](Self::apply), for the status of an object that exists.
+    pub async fn apply_status(
+        &self,
+        key: impl Into<Key>,
+        fields: &impl Serialize,
+        on_conflict: OnConflict,
+    ) -> Result<Written<T>, Error> {
+        self.write(Operation::Apply(on_conflict), STATUS, key.into(), fields).await
+    }
+
+    /// A JSON merge patch: maps merge, `null` removes, and lists are replaced. With a
+    /// `metadata.resourceVersion` in it, it is a conflict unless the object is at that version.
+    pub async fn merge_patch(
+        &self,
+        key: impl Into<Key>,
+        patch: &impl Serialize,
+    ) -> Result<Written<T>, Error> {
+        self.write(Operation::MergePatch, None, key.into(), patch).await
+    }
+
+    /// Like [`merge_patch`](Self::merge_patch), for the status: `{"status": {…}}`.
+    pub async fn merge_patch_status(
+        &self,
+        key: impl Into<Key>,
+        patch: &impl Serialize,
+    ) -> Result<Written<T>, Error> {
+        self.write(Operation::MergePatch, STATUS, key.into(), patch).await
+    }
+
+    /// A JSON patch: a list of operations, of which all apply or none. A failed `test` is
+    /// [`ErrorKind::Invalid`].
+    pub async fn json_patch(
+        &self,
+        key: impl Into<Key>,
+        operations: &impl Serialize,
+    ) -> Result<Written<T>, Error> {
+        self.write(Operation::JsonPatch, None, key.into(), operations).await
+    }
+
+    /// Like [`json_patch`](Self::json_patch), for paths under `/status`.
+    pub async fn json_patch_status(
+        &self,
+        key: impl Into<Key>,
+        operations: &impl Serialize,
+    ) -> Result<Written<T>, Error> {
+        self.write(Operation::JsonPatch, STATUS, key.into(), operations).await
+    }
+
+    /// Deletes an object. While a finalizer or a grace period holds it, the result has a version
+    /// and the object has its deletion mark.
+    pub async fn delete(
+        &self,
+        key: impl Into<Key>,
+        options: DeleteOptions,
+    ) -> Result<Written<T>, Error> {
+        let key = key.into();
+        let written = async {
+            let json =
+                self.send(Operation::Delete, None, &key, Some(to_json(&options.body())?)).await?;
+            let answer = Answer::read(&json)?;
+            if answer.is_status() {
+                let status: Value = serde_json::from_slice(&json).unwrap_or_default();
+                let uid = status["details"]["uid"].as_str().map(str::to_owned);
+                return Ok(Written::gone(key.clone(), uid.or(options.uid.clone())));
+            }
+            // Some types, such as services, answer with the object that has just gone.
+            let item = self.item(&json, &key)?;
+            let (held, uid) = (item.header().is_deleting(), item.header().uid().map(str::to_owned));
+            let written = Written::new(&answer, item);
+            Ok(if held { written } else { written.into_gone(uid) })
+        };
+        written.await.map_err(|error| self.explain(error, Operation::Delete, None, &key))
+    }
+
+    async fn fetch(&self, key: &Key) -> Result<(Answer, Item<T>), Error> {
+        let fetched = async {
+            let json = self.send(Operation::Get, None, key, None).await?;
+            Ok((Answer::read(&json)?, self.item(&json, key)?))
+        };
+        fetched.await.map_err(|error| self.explain(error, Operation::Get, None, key))
+    }
+
+    async fn write(
+        &self,
+        operation: Operation,
+        subresource: Option<&'static str>,
+        key: Key,
+        body: &impl Serialize,
+    ) -> Result<Written<T>, Error> {
+        let written = async {
+            let mut body = to_json(body)?;
+            if matches!(operation, Operation::Create | Operation::Apply(_)) {
+                self.complete(&mut body, &key)?;
+            }
+            let json = self.send(operation, subresource, &key, Some(body)).await?;
+            Ok(Written::new(&Answer::read(&json)?, self.item(&json, &key)?))
+        };
+        written.await.map_err(|error| self.explain(error, operation, subresource, &key))
+    }
+
+    /// Fills in what the resource and the key say about an object.
+    fn complete(&self, object: &mut Value, key: &Key) -> Result<(), Error> {
+        let fields = object.as_object_mut().ok_or_else(|| invalid("the body is not an object"))?;
+        fields.entry("apiVersion").or_insert_with(|| self.resource.api_version().into());
+        let metadata = &mut object["metadata"];
+        if !metadata.is_object() && !metadata.is_null() {
+            return Err(invalid("the body's metadata is not an object"));
+        }
+        for (field, ours) in [("name", key.name()), ("namespace", key.namespace().unwrap_or(""))] {
+            match metadata.get(field).and_then(Value::as_str).unwrap_or("") {
+                theirs if theirs == ours => {}
+                "" => metadata[field] = ours.into(),
+                theirs => {
+                    return Err(invalid(&format!(
+                        "the body's {field} is {theirs:?}, not the key's"
+                    )));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn send(
+        &self,
+        operation: Operation,
+        subresource: Option<&'static str>,
+        key: &Key,
+        body: Option<Value>,
+    ) -> Result<Bytes, Error> {
+        let spec = &self.resource.spec;
+        let in_namespaces =
+            spec.selection.namespaces.as_ref().is_some_and(|n| *n != Namespaces::All);
+        // The server would answer each of these with a 404, which reads as "no such object".
+        match key.namespace() {
+            Some(_) if spec.cluster_scoped => {
+                return Err(invalid("this resource has no namespaces"));
+            }
+            None if in_namespaces && !spec.cluster_scoped => {
+                return Err(invalid("the key has no namespace; write it as namespace/name"));
+            }
+            _ if key.name().is_empty() && operation != Operation::Create => {
+                return Err(invalid("the key has no name"));
+            }
+            _ => {}
+        }
+        let route = self.factory.route(key.cluster())?;
+        let mut collection = spec.collection.clone();
+        if let Some(cluster) = route.logical_cluster {
+            collection = collection.with_logical_cluster(cluster);
+        }
+        if let Some(namespace) = key.namespace() {
+            collection = collection.with_namespace(namespace);
+        }
+        let request = WriteRequest {
+            operation,
+            collection,
+            name: key.name().to_owned(),
+            subresource,
+            field_manager: self.field_manager.to_string(),
+            body: body.map(|body| body.to_string().into()).unwrap_or_default(),
+        };
+        with_deadline(self.timeout, backend_of(route.connection)?.write(request)).await
+    }
+
+    /// The object in an answer, under the key that an informer would give it.
+    fn item(&self, json: &Bytes, asked: &Key) -> Result<Item<T>, Error> {
+        let Resource { spec, decoder } = &*self.resource;
+        let reading = Reading {
+            decoder: decoder.clone(),
+            keep_managed_fields: spec.keep_managed_fields,
+            logical_clusters: false,
+            limits: self.factory.route(asked.cluster())?.connection.limits,
+        };
+        reading.object(json, asked.cluster().or(self.factory.view.as_deref()).unwrap_or(""))
+    }
+
+    fn explain(
+        &self,
+        error: Error,
+        operation: Operation,
+        subresource: Option<&str>,
+        key: &Key,
+    ) -> Error {
+        let part = subresource.map(|part| format!("/{part}")).unwrap_or_default();
+        let target = format!("{}{part}", self.resource.spec.collection.resource_name());
+        error.with_key(key).during(operation.as_str(), target)
+    }
+}
+
+fn backend_of(connection: &Connection) -> Result<&dyn WriteBackend, Error> {
+    let read_only = || Error::new(ErrorKind::Unsupported, "this connection cannot write");
+    connection.writes.as_deref().ok_or_else(read_only)
+}
+
+fn to_json(body: &impl Serialize) -> Result<Value, Error> {
+    serde_json::to_value(body).map_err(|error| invalid(&format!("the body is not JSON: {error}")))
+}
+
+fn invalid(message: &str) -> Error {
+    Error::new(ErrorKind::Invalid, message)
+}
+
+impl<T> Clone for Writer<T> {
+    fn clone(&self) -> Self {
+        Self {
+            factory: self.factory.clone(),
+            resource: self.resource.clone(),
+            field_manager: self.field_manager.clone(),
+            timeout: self.timeout,
+        }
+    }
+}
+
+impl<T> fmt::Debug for Writer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Writer")
+            .field("resource", &self.resource.spec.collection.resource_name())
+            .field("field_manager", &self.field_manager)
+            .finish_non_exhaustive()
+    }
+}

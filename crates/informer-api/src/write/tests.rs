@@ -1,0 +1,201 @@
+//! What a writer sends, where to, and what it makes of the answer.
+
+use std::collections::VecDeque;
+
+use async_trait::async_trait;
+use informer_core::{ListRequest, WatchRequest};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::*;
+use crate::{
+    Body, Collection, DiscoveryBackend, DiscoveryRequest, ReadBackend, error_from_response,
+};
+
+/// Gives its answers in order, and after them none at all.
+#[derive(Default)]
+struct Server {
+    answers: Mutex<VecDeque<Result<Value, Error>>>,
+    heard: Mutex<Vec<String>>,
+}
+
+impl Server {
+    fn answering(answers: impl IntoIterator<Item = Result<Value, Error>>) -> (Arc<Self>, Factory) {
+        let answers = Mutex::new(answers.into_iter().collect());
+        let server = Arc::new(Self { answers, ..Self::default() });
+        let connection = Connection::new(server.clone(), server.clone());
+        (server.clone(), Factory::new(connection.with_writes(server)))
+    }
+
+    async fn answer(&self, request: String) -> Result<Bytes, Error> {
+        self.heard.lock().push(request.trim_end().to_owned());
+        let Some(answer) = self.answers.lock().pop_front() else {
+            return std::future::pending().await;
+        };
+        answer.map(|json| json.to_string().into())
+    }
+}
+
+#[async_trait]
+impl WriteBackend for Server {
+    async fn write(&self, request: WriteRequest) -> Result<Bytes, Error> {
+        let (collection, body) = (request.collection(), String::from_utf8_lossy(request.body()));
+        let key = Key::namespaced(collection.namespace().unwrap_or(""), request.name());
+        let key = key.in_cluster(collection.logical_cluster().unwrap_or(""));
+        self.answer(format!("{} {key} {body}", request.operation().as_str())).await
+    }
+
+    async fn raw(&self, request: RawRequest) -> Result<Bytes, Error> {
+        self.answer(request.to_string()).await
+    }
+}
+
+#[async_trait]
+impl ReadBackend for Server {
+    async fn list(&self, _: &Collection, _: ListRequest) -> Result<Body, Error> {
+        panic!("a writer lists nothing")
+    }
+
+    async fn watch(&self, _: &Collection, _: WatchRequest) -> Result<Body, Error> {
+        panic!("a writer watches nothing")
+    }
+
+    async fn stream_list(&self, _: &Collection, _: WatchRequest) -> Result<Body, Error> {
+        panic!("a writer lists nothing")
+    }
+}
+
+#[async_trait]
+impl DiscoveryBackend for Server {
+    async fn discover(&self, _: DiscoveryRequest) -> Result<Bytes, Error> {
+        panic!("a writer needs no discovery")
+    }
+}
+
+fn writer(factory: &Factory) -> Writer<Value> {
+    factory.writer(Resource::new("apps/v1", "deployments"), "test")
+}
+
+fn web(version: &str, finalizers: &[&str]) -> Result<Value, Error> {
+    Ok(json!({"metadata": {
+        "namespace": "shop", "name": "web", "uid": "u1", "resourceVersion": version,
+        "finalizers": finalizers, "managedFields": [],
+    }}))
+}
+
+#[tokio::test]
+async fn a_keys_cluster_picks_the_named_connection() {
+    let ((east, a), (west, b)) =
+        (Server::answering([]), Server::answering([web("1", &[]), web("1", &[])]));
+    let fleet = Factory::from_clusters([("east", a), ("west", b)]).unwrap();
+    let written = writer(&fleet).merge_patch("west|shop/web", &json!({})).await.unwrap();
+    assert_eq!(written.key(), "west|shop/web");
+    let found = writer(&fleet.cluster("west").unwrap()).get("shop/web").await.unwrap();
+    assert_eq!(found.key(), "west|shop/web");
+
+    let error = async |key| writer(&fleet).get(key).await.unwrap_err().to_string();
+    assert_eq!(
+        error("shop/web").await,
+        "cannot get deployments.apps: shop/web: this factory spans clusters, so a key must name one"
+    );
+    assert!(error("north|shop/web").await.ends_with(r#"no cluster "north", only east, west"#));
+    assert_eq!(*west.heard.lock(), ["patch shop/web {}", "get shop/web"]);
+    assert!(east.heard.lock().is_empty());
+}
+
+#[tokio::test]
+async fn a_keys_cluster_picks_the_logical_cluster() {
+    let (server, factory) = Server::answering([web("1", &[]), Ok(json!({}))]);
+    let kcp = factory.logical_clusters().unwrap();
+    assert_eq!(writer(&kcp).get("root:a|shop/web").await.unwrap().key(), "root:a|shop/web");
+    kcp.cluster("root:b").unwrap().raw(RawRequest::new("GET", ["version"])).await.unwrap();
+    assert_eq!(writer(&kcp).get("*|shop/web").await.unwrap_err().kind(), ErrorKind::Invalid);
+    assert_eq!(*server.heard.lock(), ["get root:a|shop/web", "GET /clusters/root:b/version"]);
+}
+
+#[tokio::test]
+async fn a_key_or_body_that_names_the_wrong_object_is_never_sent() {
+    let (server, factory) = Server::answering([]);
+    let resource = || Resource::<Value>::new("v1", "pods");
+    let pods = factory.writer(resource().namespace("shop"), "test");
+    let nodes = factory.writer(resource().cluster_scoped(), "test");
+    let messages = [
+        pods.create("shop/a", &json!({"metadata": {"name": "b"}})).await,
+        pods.create("shop/a", &json!({"metadata": 1})).await,
+        pods.apply("shop/a", &[1], OnConflict::Fail).await,
+        pods.delete("a", DeleteOptions::new()).await,
+        pods.delete("shop/", DeleteOptions::new()).await,
+        nodes.delete("shop/a", DeleteOptions::new()).await,
+    ];
+    assert_eq!(
+        messages.map(|answer| answer.unwrap_err().message().to_owned()),
+        [
+            r#"the body's name is "b", not the key's"#,
+            "the body's metadata is not an object",
+            "the body is not an object",
+            "the key has no namespace; write it as namespace/name",
+            "the key has no name",
+            "this resource has no namespaces",
+        ]
+    );
+    assert!(server.heard.lock().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_without_an_answer_times_out_and_says_what_it_was() {
+    let (_, factory) = Server::answering([]);
+    let error = writer(&factory).merge_patch_status("shop/web", &json!({})).await.unwrap_err();
+    assert_eq!(
+        format!("{error:?}"),
+        "TimedOut: cannot patch deployments.apps/status: shop/web: the server sent nothing for 30s"
+    );
+}
+
+#[tokio::test]
+async fn an_answer_that_does_not_fit_is_still_a_write_and_shows_no_value() {
+    #[derive(Deserialize)]
+    struct Slim {
+        #[expect(dead_code)]
+        password: u32,
+    }
+    let mut answer = web("7", &[]).unwrap();
+    answer["password"] = "hunter2".into();
+    let (_, factory) = Server::answering([Ok(answer), web("8", &[])]);
+    let slim = factory.writer(Resource::<Slim>::new("v1", "secrets"), "test");
+    let written = slim.merge_patch("shop/web", &json!({})).await.unwrap();
+    assert_eq!(written.resource_version(), Some("7"));
+    let error = written.object().unwrap_err().to_string();
+    assert!(error.ends_with("at password: invalid type, expected u32"), "{error}");
+    let whole = writer(&factory).get("shop/web").await.unwrap();
+    assert_eq!(whole["metadata"].get("managedFields"), None);
+}
+
+#[tokio::test]
+async fn a_finalizer_is_added_anew_after_a_conflict_and_never_to_a_successor() {
+    let conflict = Err(error_from_response(409, b""));
+    let mut successor = web("9", &["ours"]);
+    successor.as_mut().unwrap()["metadata"]["uid"] = "u2".into();
+    let (server, factory) = Server::answering([
+        web("1", &[]),
+        web("1", &[]),
+        conflict,
+        web("2", &["theirs"]),
+        web("3", &["theirs", "ours"]),
+        successor.clone(),
+        successor,
+    ]);
+    let writer = writer(&factory);
+    let cached = writer.get("shop/web").await.unwrap();
+    assert_eq!(writer.add_finalizer(&cached, "ours").await.unwrap().resource_version(), Some("3"));
+    assert_eq!(writer.add_finalizer(&cached, "x").await.unwrap_err().kind(), ErrorKind::NotFound);
+    assert_eq!(writer.remove_finalizer(&cached, "ours").await.unwrap().resource_version(), None);
+    let heard = server.heard.lock();
+    assert_eq!(
+        heard.iter().filter(|request| !request.starts_with("get")).collect::<Vec<_>>(),
+        [
+            r#"patch shop/web {"metadata":{"finalizers":["ours"],"resourceVersion":"1"}}"#,
+            r#"patch shop/web {"metadata":{"finalizers":["theirs","ours"],"resourceVersion":"2"}}"#,
+        ]
+    );
+}

@@ -1,0 +1,150 @@
+//! One replica's share of a collection.
+
+use crate::{Error, ErrorKind, Header, Key};
+
+/// One of several parts that together hold each object exactly once.
+///
+/// The parts are equal ranges of an FNV-1a-64 hash, as in Kubernetes' sharded list and watch.
+/// Texts that differ only in their last character or two hash close together, so `team-1` to
+/// `team-9` will mostly share a shard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Shard {
+    field: Field,
+    index: u32,
+    count: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Field {
+    Namespace,
+    Uid,
+}
+
+impl Shard {
+    /// Part `index` of `count`, from 0, by namespace. That keeps owners with what they own.
+    /// Objects in no namespace are all in one shard.
+    pub fn by_namespace(index: u32, count: u32) -> Result<Self, Error> {
+        Self::new(Field::Namespace, index, count)
+    }
+
+    /// Part `index` of `count`, from 0, by uid. That spreads evenly, but a key does not tell whose
+    /// it is, so no missing key is ever [`Absent`](crate::Lookup::Absent): it is for programs that
+    /// only observe.
+    pub fn by_uid(index: u32, count: u32) -> Result<Self, Error> {
+        Self::new(Field::Uid, index, count)
+    }
+
+    fn new(field: Field, index: u32, count: u32) -> Result<Self, Error> {
+        if index >= count {
+            let message = format!("there is no shard {index} of {count}: they are counted from 0");
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
+        Ok(Self { field, index, count })
+    }
+
+    /// Whether the object is in this shard.
+    pub fn contains(&self, header: &Header) -> bool {
+        match self.field {
+            Field::Namespace => self.covers(header.key().namespace()),
+            Field::Uid => self.covers(header.uid()),
+        }
+    }
+
+    /// Whether any object of this key would be in this shard.
+    pub(crate) fn answers_for(&self, key: &Key) -> bool {
+        self.count == 1 || self.field == Field::Namespace && self.covers(key.namespace())
+    }
+
+    fn covers(&self, text: Option<&str>) -> bool {
+        let hash = fnv1a(text.unwrap_or(""));
+        (u128::from(hash) * u128::from(self.count)) >> 64 == u128::from(self.index)
+    }
+}
+
+fn fnv1a(text: &str) -> u64 {
+    let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
+    text.bytes().fold(0xcbf2_9ce4_8422_2325, step)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::time::Duration;
+
+    use futures_util::{StreamExt, stream};
+    use parking_lot::Mutex;
+
+    use super::*;
+    use crate::*;
+
+    /// FNV's published vectors, which fall in the quarters 3, 2 and 2 and the tenths 7, 6 and 5.
+    #[test]
+    fn shards_are_equal_ranges_of_fnv_1a() {
+        let hashes = ["", "a", "foobar"].map(fnv1a);
+        assert_eq!(hashes, [0xcbf29ce484222325, 0xaf63dc4c8601ec8c, 0x85944171f73967e8]);
+        let holders = |text: &str, count| {
+            let (named, with_uid) = (Header::new(Key::namespaced(text, "x")), Header::new("n/x"));
+            let by_uid = |i| Shard::by_uid(i, count).unwrap();
+            let found =
+                (0..count).filter(|i| by_uid(*i).contains(&with_uid.clone().with_uid(text)));
+            let by_namespace = |i| Shard::by_namespace(i, count).unwrap();
+            assert!((0..count).filter(|i| by_namespace(*i).contains(&named)).eq(found.clone()));
+            found.collect::<Vec<_>>()
+        };
+        assert_eq!(["", "a", "foobar"].map(|text| holders(text, 4)), [[3], [2], [2]]);
+        assert_eq!(["", "a", "foobar"].map(|text| holders(text, 10)), [[7], [6], [5]]);
+    }
+
+    #[test]
+    fn a_shard_past_the_last_is_refused() {
+        let error = Shard::by_namespace(3, 3).unwrap_err();
+        assert_eq!(error.to_string(), "there is no shard 3 of 3: they are counted from 0");
+        assert!(Shard::by_uid(0, 0).is_err());
+    }
+
+    /// Lists `a/1` and `foobar/1`, then adds `a/2` and `foobar/2`. Each uid is the namespace.
+    struct Counted(Arc<Mutex<Vec<&'static str>>>);
+
+    impl Counted {
+        fn item(&self, key: &'static str, version: &str) -> Item<()> {
+            let (decoded, uid) = (self.0.clone(), key.split('/').next().unwrap());
+            Item::lazy(Header::new(key).with_uid(uid).with_resource_version(version), move || {
+                decoded.lock().push(key);
+                Ok(())
+            })
+        }
+    }
+
+    #[async_trait]
+    impl ListWatch for Counted {
+        type Value = ();
+
+        async fn list(&self, _: ListRequest) -> Result<List<()>, Error> {
+            Ok(List::new([self.item("a/1", "1"), self.item("foobar/1", "2")], "2"))
+        }
+
+        async fn watch(&self, _: WatchRequest) -> Result<Watch<()>, Error> {
+            let added = [self.item("a/2", "3"), self.item("foobar/2", "4")].map(WatchEvent::Added);
+            Ok(Watch::new(stream::iter(added).map(Ok).chain(stream::pending())))
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn other_shards_objects_are_not_decoded_nor_absent_but_move_the_version() {
+        for (shard, knows_absence) in
+            [(Shard::by_namespace(6, 10), true), (Shard::by_uid(6, 10), false)]
+        {
+            let decoded = Arc::default();
+            let source = Source::new(Counted(Arc::clone(&decoded))).shard(shard.unwrap());
+            let informer = Informer::builder(source).spawn();
+            let store = informer.store();
+            let theirs = store.wait_for_version("foobar/2", "4", Duration::from_secs(5)).await;
+            assert_eq!(theirs.unwrap(), None);
+            assert_eq!(store.keys(), ["a/1", "a/2"]);
+            assert_eq!(*decoded.lock(), ["a/1", "a/2"]);
+            assert_eq!(informer.resource_version().as_deref(), Some("4"));
+            assert!(matches!(store.lookup("foobar/1"), Lookup::Unknown(Unknown::NotWatched)));
+            assert_eq!(matches!(store.lookup("a/3"), Lookup::Absent), knows_absence);
+        }
+    }
+}
