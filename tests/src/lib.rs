@@ -5,6 +5,8 @@
 #[cfg(test)]
 mod connecting;
 #[cfg(test)]
+mod controllers;
+#[cfg(test)]
 mod factories;
 #[cfg(test)]
 mod faults;
@@ -21,6 +23,10 @@ mod selectors;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/connecting.md")]
 mod connecting_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/controllers.md")]
+mod controllers_page {}
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/factories.md")]

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use informer_api::Collection;
-use informer_core::{ListRequest, WatchRequest};
+use informer_api::{Collection, Operation, WriteRequest};
+use informer_core::{Key, ListRequest, WatchRequest};
 use tokio::time::Instant;
 
 /// What a request asks for.
@@ -20,6 +20,18 @@ pub enum Verb {
     Probe,
     /// A discovery document.
     Discover,
+    /// A writer's read of one object.
+    Get,
+    /// A create.
+    Create,
+    /// A server-side apply.
+    Apply,
+    /// A merge patch or a JSON patch.
+    Patch,
+    /// A deletion.
+    Delete,
+    /// A [`RawRequest`](crate::RawRequest).
+    Raw,
 }
 
 impl fmt::Display for Verb {
@@ -40,6 +52,7 @@ pub struct Request {
     pub(crate) collection: Option<Collection>,
     pub(crate) list: Option<ListRequest>,
     pub(crate) watch: Option<WatchRequest>,
+    pub(crate) write: Option<WriteRequest>,
     at: Instant,
 }
 
@@ -47,11 +60,36 @@ impl Request {
     /// `detail` follows the verb in the line.
     pub(crate) fn new(verb: Verb, detail: &str) -> Self {
         let line = format!("{verb} {detail}").trim_end().to_owned();
-        Self { verb, line, collection: None, list: None, watch: None, at: Instant::now() }
+        Self {
+            verb,
+            line,
+            collection: None,
+            list: None,
+            watch: None,
+            write: None,
+            at: Instant::now(),
+        }
     }
 
     pub(crate) fn about(verb: Verb, collection: &Collection) -> Self {
         Self { collection: Some(collection.clone()), ..Self::new(verb, &collection.to_string()) }
+    }
+
+    pub(crate) fn of_write(write: &WriteRequest) -> Self {
+        let verb = match write.operation() {
+            Operation::Get => Verb::Get,
+            Operation::Create => Verb::Create,
+            Operation::Apply(_) => Verb::Apply,
+            Operation::Delete => Verb::Delete,
+            _ => Verb::Patch,
+        };
+        let collection = write.collection();
+        let resource = Collection::new(collection.api_version(), collection.plural());
+        let part = write.subresource().map(|part| format!("/{part}")).unwrap_or_default();
+        let key = Key::namespaced(collection.namespace().unwrap_or(""), write.name())
+            .in_cluster(collection.logical_cluster().unwrap_or(""));
+        let request = Self::new(verb, &format!("{resource}{part} {key}"));
+        Self { collection: Some(collection.clone()), write: Some(write.clone()), ..request }
     }
 
     pub(crate) fn with_list(self, list: &ListRequest) -> Self {
@@ -80,6 +118,16 @@ impl Request {
     /// The version and timeout of a watch or a streaming list.
     pub fn watch(&self) -> Option<&WatchRequest> {
         self.watch.as_ref()
+    }
+
+    /// What a writer asked for.
+    pub fn write(&self) -> Option<&WriteRequest> {
+        self.write.as_ref()
+    }
+
+    /// The JSON that a writer sent, and `null` for any other request.
+    pub fn body(&self) -> serde_json::Value {
+        self.write().and_then(|write| serde_json::from_slice(write.body()).ok()).unwrap_or_default()
     }
 
     /// When it arrived, on tokio's clock.

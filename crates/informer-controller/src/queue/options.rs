@@ -11,7 +11,7 @@ pub struct QueueOptions {
     longest_backoff: Duration,
     pub(super) retry_interval: Duration,
     pub(super) retry_burst: u32,
-    pub(super) debounce: Duration,
+    pub(crate) debounce: Duration,
 }
 
 impl Default for QueueOptions {

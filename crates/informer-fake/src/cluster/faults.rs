@@ -87,7 +87,8 @@ impl Fault {
         Self::new(Effect::Hang)
     }
 
-    /// Sends half of a list, or a watch with no event, and breaks the connection.
+    /// Sends half of a list, or a watch with no event, and breaks the connection. A write is
+    /// made, and only its answer is lost.
     pub fn cut() -> Self {
         Self::new(Effect::Damage(Damage::Cut))
     }
@@ -222,7 +223,7 @@ impl Faults {
     }
 
     fn strike(&mut self, request: &Request) -> Option<Effect> {
-        let key = request.collection().map(outcome_key);
+        let key = request.collection().filter(|_| request.write.is_none()).map(outcome_key);
         key.iter().for_each(|key| _ = self.outcomes.remove(key));
         let mut aimed = self.active.iter_mut().filter(|fault| fault.aims_at(request));
         let fault = aimed.find_map(|fault| match fault.after.checked_sub(1) {

@@ -16,6 +16,7 @@ mod settle;
 mod storage;
 mod watches;
 mod wire;
+mod writes;
 
 use std::fmt;
 use std::sync::Arc;
@@ -33,6 +34,7 @@ use self::registry::Registry;
 use self::settle::Clients;
 use self::storage::Storage;
 use self::watches::Watches;
+use self::writes::Writes;
 use crate::Request;
 
 /// A Kubernetes API server in memory, on tokio's clock.
@@ -54,6 +56,7 @@ struct State {
     storage: Storage,
     history: History,
     watches: Watches,
+    writes: Writes,
     faults: Faults,
     clients: Clients,
     log: Vec<Request>,
@@ -83,7 +86,9 @@ impl FakeCluster {
     /// A new connection to this cluster, for building a factory by hand.
     pub fn connection(&self) -> Connection {
         let server = Arc::new(self.clone());
-        Connection::new(server.clone(), server.clone()).with_observer(server)
+        Connection::new(server.clone(), server.clone())
+            .with_writes(server.clone())
+            .with_observer(server)
     }
 
     /// Every request so far, oldest first, failed ones included.

@@ -1,0 +1,69 @@
+//! The `Website` type and its definition.
+
+use std::time::Duration;
+
+use informer_http::{Error, Factory, OnConflict, Resource};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+pub(crate) const API_VERSION: &str = "example.com/v1";
+pub(crate) const MANAGER: &str = "website-controller";
+const DEFINITION: &str = "websites.example.com";
+
+#[derive(Deserialize)]
+pub(crate) struct Website {
+    pub(crate) spec: Spec,
+    #[serde(default)]
+    pub(crate) status: Status,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Spec {
+    pub(crate) image: String,
+    pub(crate) replicas: Option<i32>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Status {
+    pub(crate) observed_generation: Option<i64>,
+}
+
+pub(crate) fn websites() -> Resource<Website> {
+    Resource::new(API_VERSION, "websites")
+}
+
+/// Applies the definition and waits until the server serves it.
+pub(crate) async fn install(factory: &Factory) -> Result<(), Error> {
+    let schema = json!({"type": "object", "required": ["spec"], "properties": {
+        "spec": {"type": "object", "required": ["image"], "properties": {
+            "image": {"type": "string", "minLength": 1},
+            "replicas": {"type": "integer", "format": "int32", "minimum": 0},
+        }},
+        "status": {"type": "object", "properties": {"observedGeneration": {"type": "integer"}}},
+    }});
+    let definition = json!({"kind": "CustomResourceDefinition", "spec": {
+        "group": "example.com",
+        "scope": "Namespaced",
+        "names": {"kind": "Website", "plural": "websites"},
+        "versions": [{
+            "name": "v1", "served": true, "storage": true,
+            "schema": {"openAPIV3Schema": schema},
+            "subresources": {"status": {}},
+        }],
+    }});
+    let resource = Resource::<Value>::new("apiextensions.k8s.io/v1", "customresourcedefinitions")
+        .cluster_scoped()
+        .name(DEFINITION);
+    let definitions = factory.writer(resource.clone(), MANAGER);
+    definitions.apply(DEFINITION, &definition, OnConflict::Force).await?;
+
+    let store = factory.informer(resource.clone()).store();
+    let established = store.wait_for(DEFINITION, Duration::from_secs(60), |definition| {
+        let mut conditions = definition["status"]["conditions"].as_array().into_iter().flatten();
+        conditions.any(|each| each["type"] == "Established" && each["status"] == "True")
+    });
+    established.await?;
+    factory.remove(&resource);
+    Ok(())
+}
