@@ -25,7 +25,9 @@ pub(crate) fn all() -> Result<Vec<Peer>> {
     let mut peers = vec![
         ours("informer packed", "packed"),
         ours("informer packed, all decoded", "packed-decoding"),
+        ours("informer packed, tuned", "packed tuned"),
         ours("informer Pod", "pod"),
+        ours("informer Pod, tuned", "pod tuned"),
         ours("informer slim", "slim"),
         kube("kube-rs default", "default"),
         kube("kube-rs stripped", "stripped"),
@@ -59,7 +61,7 @@ impl Peer {
     /// Starts the program and waits until it holds all pods.
     pub(crate) async fn synced(&self, kubeconfig: &Path, pods: u64) -> Result<Running> {
         let mut command = Command::new(&self.program);
-        command.arg(self.mode).env_clear().env("KUBECONFIG", kubeconfig);
+        command.args(self.mode.split(' ')).env_clear().env("KUBECONFIG", kubeconfig);
         command.env("KUBE_FEATURE_WatchListClient", self.name.ends_with("streaming").to_string());
         command.stdout(Stdio::piped()).stderr(Stdio::null()).kill_on_drop(true);
         let mut child =
