@@ -3,6 +3,8 @@
 //! `cargo xtask e2e [FILTER]` runs them. Each topic is a `#[cfg(test)]` module built on [`rig`].
 
 #[cfg(test)]
+mod command;
+#[cfg(test)]
 mod connecting;
 #[cfg(test)]
 mod controllers;
@@ -39,3 +41,11 @@ mod faults_page {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/testing.md")]
 mod testing_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/guide.md")]
+mod guide_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+mod readme {}
