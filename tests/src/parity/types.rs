@@ -19,7 +19,8 @@ async fn the_built_in_types_have_the_same_names_and_scopes(side: Side) {
         let root = if wanted.group().is_empty() { "api" } else { "apis" };
         let served = side.get(&format!("/{root}/{}", wanted.api_version())).await.unwrap();
         let mut served = served["resources"].as_array().unwrap().iter();
-        let found = served.find(|each| each["name"] == wanted.plural()).expect(wanted.plural());
+        let found = served.find(|each| each["name"] == wanted.plural());
+        let found = found.unwrap_or_else(|| panic!("{wanted} is not served"));
         let short_names = found.get("shortNames").cloned().unwrap_or(json!([]));
         let is_namespaced = wanted.scope() == informer_fake::ResourceScope::Namespaced;
         assert_eq!(
