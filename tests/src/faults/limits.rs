@@ -21,10 +21,10 @@ fn endless(start: &str, chunk: impl Fn(u64) -> String + Send + 'static) -> Reply
     Reply::ok([start]).then(Then::Repeat(Box::new(move |number| chunk(number).into())))
 }
 
-/// Gzip that never ends, and grows about a thousand times.
+/// Gzip that never ends, and grows about a hundred times.
 fn bomb(start: &str, filler: &str) -> Reply {
     let (mut gzip, filler) =
-        (GzEncoder::new(Vec::new(), Compression::fast()), filler.repeat(50_000));
+        (GzEncoder::new(Vec::new(), Compression::fast()), filler.repeat(50_000 / filler.len()));
     gzip.write_all(start.as_bytes()).unwrap();
     let more = move |_| {
         gzip.write_all(filler.as_bytes()).and_then(|()| gzip.flush()).unwrap();

@@ -135,8 +135,10 @@ async fn a_reader_that_is_cut_off_for_being_slow_resumes_and_loses_nothing() {
             widgets.put("same", json!(noise(writes + if writes < 8 { 300_000 } else { 0 }))).await;
         }
         let metrics = widgets.admin.get("/metrics").await;
+        // Old servers name the Go type, which is the same for every custom resource.
+        let is_ours = |line: &str| line.contains(group) || line.contains("Unstructured");
         let mut lines = metrics.as_str().unwrap().lines();
-        lines.any(|line| line.starts_with("apiserver_terminated_watchers") && line.contains(group))
+        lines.any(|line| line.starts_with("apiserver_terminated_watchers") && is_ours(line))
     })
     .await;
     proxy.flow();

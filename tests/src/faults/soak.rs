@@ -152,10 +152,11 @@ impl Soak {
     }
 }
 
-/// The resident KiB, the tasks and the file descriptors of this process, proxy included.
+/// The KiB of heap and stacks, the tasks and the file descriptors of this process, proxy included.
 fn usage() -> [usize; 3] {
     let status = fs::read_to_string("/proc/self/status").expect("Linux's /proc");
-    let resident = status.split_once("VmRSS:").and_then(|(_, rest)| rest.split_whitespace().next());
+    let resident =
+        status.split_once("RssAnon:").and_then(|(_, rest)| rest.split_whitespace().next());
     let tasks = tokio::runtime::Handle::current().metrics().num_alive_tasks();
     [resident.unwrap().parse().unwrap(), tasks, fs::read_dir("/proc/self/fd").unwrap().count()]
 }

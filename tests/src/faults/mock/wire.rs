@@ -128,6 +128,8 @@ async fn send(mut to: OwnedWriteHalf, reply: Reply, shared: &Shared, epoch: u64)
         Then::Repeat(mut make) => {
             for number in 0.. {
                 send_chunks(&mut to, vec![make(number)]).await?;
+                // The reader shares this thread, and may have had enough.
+                tokio::task::yield_now().await;
             }
         }
         Then::Follow(mut version) => loop {
