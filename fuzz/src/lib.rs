@@ -1,0 +1,142 @@
+//! Serves a fuzzer's bytes to a real informer, and says what serde_json makes of the same bytes.
+
+use std::collections::BTreeMap;
+use std::future::pending;
+use std::sync::{Arc, LazyLock, Mutex};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use informer_api::*;
+use informer_core::*;
+use serde_json::Value;
+use tokio::runtime::{Builder, Runtime};
+
+/// Which request the bytes answer.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Answer {
+    List,
+    Watch,
+}
+
+/// Answers one list and one watch, and after that nothing.
+struct Backend([Mutex<Option<Vec<Bytes>>>; 2]);
+
+impl Backend {
+    async fn serve(&self, answer: Answer) -> Result<Body, Error> {
+        let Some(chunks) = self.0[answer as usize].lock().unwrap().take() else {
+            return pending().await;
+        };
+        Ok(stream::iter(chunks).map(Ok).boxed())
+    }
+}
+
+#[async_trait]
+impl ReadBackend for Backend {
+    async fn list(&self, _: &Collection, _: ListRequest) -> Result<Body, Error> {
+        self.serve(Answer::List).await
+    }
+
+    async fn watch(&self, _: &Collection, _: WatchRequest) -> Result<Body, Error> {
+        self.serve(Answer::Watch).await
+    }
+
+    async fn stream_list(&self, _: &Collection, _: WatchRequest) -> Result<Body, Error> {
+        pending().await
+    }
+}
+
+#[async_trait]
+impl DiscoveryBackend for Backend {
+    async fn discover(&self, _: DiscoveryRequest) -> Result<Bytes, Error> {
+        pending().await
+    }
+}
+
+/// What an informer made of an answer.
+#[derive(Debug, PartialEq)]
+pub struct Outcome {
+    pub events: Vec<String>,
+    pub store: BTreeMap<Key, (Header, Value)>,
+}
+
+/// Runs an informer on `bytes`, served in chunks of these lengths over and over.
+pub fn run(answer: Answer, bytes: &[u8], lengths: &[usize]) -> Outcome {
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+        Builder::new_current_thread().enable_time().start_paused(true).build().unwrap()
+    });
+    let mut rest = Bytes::copy_from_slice(bytes);
+    let cut = |length: &usize| (!rest.is_empty()).then(|| rest.split_to(rest.len().min(*length)));
+    let chunks = Some(lengths.iter().cycle().map_while(cut).collect());
+    let empty = Bytes::from(r#"{"items":[],"metadata":{"resourceVersion":"1"}}"#);
+    let answers = if answer == Answer::List { [chunks, None] } else { [Some(vec![empty]), chunks] };
+    let backend = Arc::new(Backend(answers.map(Mutex::new)));
+    RUNTIME.block_on(async {
+        let settings = Settings::default().list_mode(ListMode::Paged).seed(1);
+        let factory = Factory::new(Connection::new(backend.clone(), backend)).settings(settings);
+        let informer = factory.informer(Resource::<Value>::new("v1", "things"));
+        let mut events = informer.events();
+        // Paused time moves on only once the informer has nothing left to do.
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        let show = |event: Event<Value>| match event {
+            // The message may quote the first chunk.
+            Event::Error(error) => format!("{:?} {:?}", error.kind(), error.key()),
+            event => event.to_string(),
+        };
+        let entry = |o: Object<Value>| (o.key().clone(), (o.header().clone(), Value::clone(&o)));
+        let outcome = Outcome {
+            events: events.drain().into_iter().map(show).collect(),
+            store: informer.store().list().into_iter().map(entry).collect(),
+        };
+        factory.shutdown().await;
+        outcome
+    })
+}
+
+/// The value, if a server could have written it so: no name is repeated or needlessly escaped.
+pub fn plain_json(bytes: &[u8]) -> Option<Value> {
+    let value: Value = serde_json::from_slice(bytes).ok()?;
+    let colons = |bytes: &[u8]| bytes.iter().filter(|byte| **byte == b':').count();
+    let escapes =
+        bytes.windows(5).any(|w| w.starts_with(br"\u00") && (b'2'..=b'7').contains(&w[4]));
+    let escapes = escapes || bytes.windows(2).any(|w| w == br"\/");
+    (!escapes && colons(bytes) == colons(value.to_string().as_bytes())).then_some(value)
+}
+
+/// The header, less its fingerprint, of an object whose metadata is well formed.
+pub fn header_of(object: &Value) -> Option<Header> {
+    fn text<'a>(map: &'a Value, name: &str) -> Option<&'a str> {
+        map.as_object()?.get(name).map_or(Some(""), Value::as_str)
+    }
+    let metadata = object.get("metadata")?;
+    let name = text(metadata, "name").filter(|name| !name.is_empty())?;
+    let mut header = Header::new(Key::namespaced(text(metadata, "namespace")?, name))
+        .with_uid(text(metadata, "uid")?)
+        .with_resource_version(text(metadata, "resourceVersion")?);
+    let set = |name| metadata.get(name).filter(|value| !value.is_null());
+    if let Some(generation) = set("generation") {
+        header = header.with_generation(generation.as_i64()?);
+    }
+    if let Some(labels) = set("labels") {
+        let labels = labels.as_object()?.iter().map(|(name, value)| Some((name, value.as_str()?)));
+        header = header.with_labels(labels.collect::<Option<Vec<_>>>()?);
+    }
+    if let Some(owners) = set("ownerReferences") {
+        let owner = |reference: &Value| {
+            let [version, kind, name, uid] =
+                ["apiVersion", "kind", "name", "uid"].map(|name| text(reference, name));
+            let owner = Owner::new(version?, kind?, name?, uid?);
+            let controls = reference.get("controller").map_or(Some(false), Value::as_bool)?;
+            Some(if controls { owner.controlling() } else { owner })
+        };
+        header =
+            header.with_owners(owners.as_array()?.iter().map(owner).collect::<Option<Vec<_>>>()?);
+    }
+    Some(if set("deletionTimestamp").is_some() { header.with_deletion_mark() } else { header })
+}
+
+/// The object as it is to be stored. It must have metadata.
+pub fn without_managed_fields(mut object: Value) -> Value {
+    object["metadata"].as_object_mut().unwrap().remove("managedFields");
+    object
+}
