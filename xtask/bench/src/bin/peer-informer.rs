@@ -1,6 +1,6 @@
 //! This project in the comparison: `peer-informer packed|packed-decoding|pod|slim [tuned]`.
 //!
-//! `tuned` is the cheapest set-up on a fast network: one thread, paged lists and no gzip.
+//! `tuned` is a set-up for a fast network: one thread, paged lists and no gzip.
 
 use informer_bench::peer::{MARKER, Slim, Tally};
 use informer_http::{Config, Error, Event, ListMode, Resource, Settings, builtin};
