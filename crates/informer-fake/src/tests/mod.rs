@@ -5,6 +5,7 @@ mod conformance;
 mod field_faults;
 mod fleet;
 mod properties;
+mod queries;
 mod script;
 mod settling;
 
