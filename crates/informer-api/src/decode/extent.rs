@@ -41,8 +41,11 @@ impl Extent {
         match shape {
             Shape::Container => self.container(piece),
             Shape::String => self.string(piece, usize::from(is_first)),
+            // It ends at any mark that counts inside a container, so that a walk over the members
+            // ends where a scan of the whole does.
             Shape::Bare => {
-                piece.iter().position(|byte| b",]}".contains(byte) || byte.is_ascii_whitespace())
+                let is_mark = |byte: &u8| br#",[]{}"\"#.contains(byte);
+                piece.iter().position(|byte| is_mark(byte) || byte.is_ascii_whitespace())
             }
         }
     }

@@ -95,6 +95,18 @@ impl Frames {
         }
     }
 
+    /// Offers `read` the rest of the line, if all of it is at hand, and steps over as many bytes
+    /// as `read` says that it took. That saves the scan with which `value` finds an end.
+    pub(super) fn read_line<R>(
+        &mut self,
+        read: impl Fn(&Bytes) -> Option<(R, usize)>,
+    ) -> Option<R> {
+        let end = memchr(b'\n', &self.chunk).filter(|end| *end <= self.limit)?;
+        let (result, length) = read(&self.chunk.slice(..end))?;
+        self.chunk.advance(length);
+        Some(result)
+    }
+
     fn check_size(&self, size: usize) -> Result<(), Error> {
         if size <= self.limit {
             return Ok(());

@@ -181,7 +181,12 @@ impl<'a> Outline<'a> {
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 fn text<'a>(name: &str, json: Option<&'a [u8]>) -> Result<Cow<'a, str>, Error> {
-    field(name, json).map(|Text(text)| text)
+    let plain = |text: &&[u8]| text.iter().all(|byte| *byte >= b' ' && *byte != b'\\');
+    let quoted = json.and_then(|json| json.strip_prefix(b"\"")?.strip_suffix(b"\""));
+    match quoted.filter(plain).map(str::from_utf8) {
+        Some(Ok(text)) => Ok(text.into()),
+        _ => field(name, json).map(|Text(text)| text),
+    }
 }
 
 fn field<'a, V: Default + Deserialize<'a>>(name: &str, json: Option<&'a [u8]>) -> Result<V, Error> {

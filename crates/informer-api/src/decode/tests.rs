@@ -379,7 +379,7 @@ proptest! {
     ) {
         let object = r#"{"metadata":{"name":"a","managedFields":[1],"labels":{"a":"b"}},"x":"y"}"#;
         let mut list = format!(r#"{{"items":[{object}],"kind":"AList"}}"#).into_bytes();
-        let mut event = format!(r#"{{"type":"ADDED","object":{object}}}"#).into_bytes();
+        let mut event = format!("{{\"n\":10,\"type\":\"ADDED\",\"object\":{object}}}\n").into_bytes();
         for (at, byte) in edits {
             (list[at], event[at]) = (byte, byte);
         }

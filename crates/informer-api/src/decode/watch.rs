@@ -25,17 +25,26 @@ pub(crate) fn events<T: Send + 'static>(
         match frames.peek().await? {
             None => Ok(None),
             Some(b'{') => {
-                let event = event(&frames.value(Lines::OneEach).await?, &reading)?;
-                Ok(Some((event, (frames, reading, false))))
+                let read = |frame: &Bytes| event(frame, &reading);
+                let event = match frames.read_line(read) {
+                    Some(event) => event,
+                    None => read(&frames.value(Lines::OneEach).await?).ok_or_else(malformed)?.0,
+                };
+                Ok(Some((event?, (frames, reading, false))))
             }
             Some(_) => Err(malformed()),
         }
     })
 }
 
-fn event<T: Send + 'static>(frame: &Bytes, reading: &Reading<T>) -> Result<WatchEvent<T>, Error> {
+/// The event at the start of `frame` and its length, or `None` if it is malformed or cut.
+fn event<T: Send + 'static>(
+    frame: &Bytes,
+    reading: &Reading<T>,
+) -> Option<(Result<WatchEvent<T>, Error>, usize)> {
     let (mut change, mut object, mut is_status) = (&b""[..], Outline::default(), false);
-    let members = Cursor::new(frame).members(|cursor, name, _| {
+    let mut cursor = Cursor::new(frame);
+    cursor.members(|cursor, name, _| {
         match name {
             b"object" => object = Outline::scan(cursor)?,
             b"type" => change = cursor.value()?,
@@ -43,20 +52,24 @@ fn event<T: Send + 'static>(frame: &Bytes, reading: &Reading<T>) -> Result<Watch
             _ => _ = cursor.value()?,
         }
         Some(())
-    });
-    members.ok_or_else(malformed)?;
+    })?;
     let item = || reading.item(frame, &object, &ItemType::default());
-    match change {
+    let event = match change {
         br#""ADDED""# => item().map(WatchEvent::Added),
         br#""MODIFIED""# => item().map(WatchEvent::Modified),
         br#""DELETED""# => item().map(WatchEvent::Deleted),
-        // A bookmark is a zero-valued object, which need not fit the user's type.
-        br#""BOOKMARK""# => match object.annotations()?.initial_events_end.as_deref() {
-            Some("true") => object.resource_version().map(WatchEvent::ListEnd),
-            _ => object.resource_version().map(WatchEvent::Bookmark),
-        },
+        br#""BOOKMARK""# => bookmark(&object),
         br#""ERROR""# => Err(error_from_status(&frame[object.span.clone()])),
-        _ if is_status => Err(error_from_status(frame)),
+        _ if is_status => Err(error_from_status(&frame[..cursor.at])),
         _ => Err(Error::new(ErrorKind::Undecodable, "a watch event has no known type")),
+    };
+    Some((event, cursor.at))
+}
+
+/// A bookmark is a zero-valued object, which need not fit the user's type.
+fn bookmark<T>(object: &Outline<'_>) -> Result<WatchEvent<T>, Error> {
+    match object.annotations()?.initial_events_end.as_deref() {
+        Some("true") => object.resource_version().map(WatchEvent::ListEnd),
+        _ => object.resource_version().map(WatchEvent::Bookmark),
     }
 }

@@ -38,7 +38,12 @@ pub(crate) struct Hub<T> {
     stopped: AtomicBool,
     /// The drivers that have not yet let go of their connection.
     drivers: AtomicUsize,
+    /// Rings at every change, of the store, the status or a subscriber.
     changed: Arc<Notify>,
+    /// Rings only when a wait for a sync, a resync or a stop may be over. Programs keep those
+    /// pending for long, often on another thread, and waking that for each event costs more
+    /// than decoding the event.
+    milestone: Notify,
 }
 
 struct Links<T> {
@@ -76,6 +81,7 @@ impl<T> Hub<T> {
             stopped: AtomicBool::new(false),
             drivers: AtomicUsize::new(0),
             changed: Arc::default(),
+            milestone: Notify::new(),
             name,
             settings,
             runtime,
@@ -133,7 +139,7 @@ impl<T> Hub<T> {
     pub(crate) fn unsubscribe(&self, mailbox: &Arc<Mailbox<T>>) {
         self.links.lock().subscribers.retain(|other| !Arc::ptr_eq(other, mailbox));
         mailbox.discard();
-        self.changed.notify_waiters();
+        self.mark_milestone();
     }
 
     /// Queues the objects of `view` as a resync, for the subscribers that `to` picks.
@@ -177,7 +183,12 @@ impl<T> Hub<T> {
         if let Some((_, timer)) = timer {
             timer.abort();
         }
+        self.mark_milestone();
+    }
+
+    fn mark_milestone(&self) {
         self.changed.notify_waiters();
+        self.milestone.notify_waiters();
     }
 }
 

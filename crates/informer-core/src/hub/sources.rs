@@ -36,11 +36,17 @@ impl<T> Feed<T> {
             return;
         }
         let mut state = State::clone(&self.hub.state.load());
+        let mut is_milestone = status.refusal.is_some();
         if let Some(before) = state.sources.insert(self.scope.clone(), Arc::new(status.clone())) {
             self.hub.meters.record_source(&before, status);
+            is_milestone |=
+                (before.synced, before.resyncs_served) != (status.synced, status.resyncs_served);
         }
         let events = state.apply(update);
         self.hub.publish(state, &self.scope, &events);
+        if is_milestone {
+            self.hub.mark_milestone();
+        }
     }
 
     fn is_attached(&self) -> bool {
@@ -55,7 +61,7 @@ impl<T> Drop for Feed<T> {
             self.hub.stop();
         }
         self.hub.drivers.fetch_sub(1, Ordering::SeqCst);
-        self.hub.changed.notify_waiters();
+        self.hub.mark_milestone();
     }
 }
 
@@ -111,6 +117,7 @@ impl<T> Hub<T> {
         let events = clear(&mut state, scope, Cause::Unwatched);
         self.publish(state, scope, &events);
         drop((writing, link));
+        self.mark_milestone();
         true
     }
 

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use tokio::sync::Notify;
 
 use super::Hub;
 use crate::status::stopped;
@@ -12,9 +13,18 @@ use crate::{Error, ErrorKind, Phase, Resync, Scope, SourceStatus, Status};
 
 impl<T> Hub<T> {
     /// Asks `check` now and after each change, until it has an answer.
-    pub(crate) async fn until<R>(&self, mut check: impl FnMut() -> Option<R>) -> R {
+    pub(crate) async fn until<R>(&self, check: impl FnMut() -> Option<R>) -> R {
+        self.ask(&self.changed, check).await
+    }
+
+    /// Like `until`, for a `check` that only a sync, a refusal, a resync or a stop can answer.
+    pub(crate) async fn until_milestone<R>(&self, check: impl FnMut() -> Option<R>) -> R {
+        self.ask(&self.milestone, check).await
+    }
+
+    async fn ask<R>(&self, bell: &Notify, mut check: impl FnMut() -> Option<R>) -> R {
         loop {
-            let changed = self.changed.notified();
+            let changed = bell.notified();
             if let Some(answer) = check() {
                 // A state is visible a moment before its events are queued, under this lock.
                 drop(self.links.lock());
@@ -67,7 +77,8 @@ impl<T> Hub<T> {
     }
 
     pub(crate) async fn synced_within(&self, view: &Scope, limit: Duration) -> Result<(), Error> {
-        let verdict = tokio::time::timeout(limit, self.until(|| self.sync_verdict(view))).await;
+        let verdict =
+            tokio::time::timeout(limit, self.until_milestone(|| self.sync_verdict(view))).await;
         verdict.unwrap_or_else(|_| {
             let state = self.state.load();
             let unsynced = state.sources_of(view).filter(|source| !source.synced);
@@ -80,7 +91,7 @@ impl<T> Hub<T> {
 
     pub(crate) async fn ended(&self) {
         let ended = || self.is_stopped() && self.drivers.load(Ordering::SeqCst) == 0;
-        self.until(|| ended().then_some(())).await;
+        self.until_milestone(|| ended().then_some(())).await;
     }
 }
 
@@ -113,7 +124,7 @@ impl<T: Send + Sync + 'static> Hub<T> {
                     _ => owing.find_map(|source| source.refusal.clone()).map(Err),
                 }
             };
-            hub.until(verdict).await
+            hub.until_milestone(verdict).await
         })
     }
 }

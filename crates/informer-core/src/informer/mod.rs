@@ -149,7 +149,7 @@ impl<T: Send + Sync + 'static> Informer<T> {
     /// request or a stop, and after five seconds of being refused or not found. The informer
     /// keeps trying all the same, so a later call can succeed. It is cancel safe.
     pub async fn synced(&self) -> Result<(), Error> {
-        self.hub().until(|| self.hub().sync_verdict(&self.store.view)).await
+        self.hub().until_milestone(|| self.hub().sync_verdict(&self.store.view)).await
     }
 
     /// Like [`synced`](Self::synced), but gives up with [`ErrorKind::TimedOut`] and the last

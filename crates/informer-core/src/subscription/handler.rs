@@ -53,7 +53,7 @@ impl<T: Send + Sync + 'static> Registration for Registered<T> {
             Some(Err(error)) => Some(error),
             _ => self.mailbox.is_discarded().then(gone),
         };
-        hub.until(verdict).await
+        hub.until_milestone(verdict).await
     }
 }
 

@@ -90,3 +90,27 @@ async fn a_write_that_a_selector_hides_is_answered_by_asking_the_server() {
     let late = store.wait_for_version("late", "2", MINUTE).await;
     assert_eq!(late.unwrap_err().kind(), ErrorKind::TimedOut);
 }
+
+#[tokio::test(start_paused = true)]
+async fn events_do_not_wake_a_task_that_waits_for_a_sync_or_a_stop() {
+    let (server, polls) = (Server::new("a/1"), Notes::default());
+    let (informer, sources) = Informer::empty("pods", Settings::default());
+    let scoped = |server: &Server, name| server.source().scope(Scope::all().in_namespace(name));
+    sources.add([scoped(&server, "a"), scoped(Server::new("").stall(), "b")]).unwrap();
+    informer.on_event(drop);
+    settle().await;
+    let (waiter, notes) = (informer.clone(), polls.clone());
+    let waiting = tokio::spawn(async move {
+        let mut waits = std::pin::pin!(async { tokio::join!(waiter.synced(), waiter.stopped()) });
+        std::future::poll_fn(|cx| {
+            notes.add("polled");
+            waits.as_mut().poll(cx)
+        })
+        .await
+    });
+    assert_eq!(polls.take().await, "polled");
+    server.put("a/2 a/3");
+    assert_eq!((polls.take().await, informer.store().len()), (String::new(), 3));
+    informer.stop();
+    assert_eq!(waiting.await.unwrap().0.unwrap_err().kind(), ErrorKind::Stopped);
+}
