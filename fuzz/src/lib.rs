@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
+use informer_api::backend::*;
 use informer_api::*;
 use informer_core::*;
 use serde_json::Value;
@@ -100,7 +101,9 @@ pub fn plain_json(bytes: &[u8]) -> Option<Value> {
     let escapes =
         bytes.windows(5).any(|w| w.starts_with(br"\u00") && (b'2'..=b'7').contains(&w[4]));
     let escapes = escapes || bytes.windows(2).any(|w| w == br"\/");
-    (!escapes && colons(bytes) == colons(value.to_string().as_bytes())).then_some(value)
+    let is_reserved = bytes.windows(12).any(|w| w == b"$serde_json:");
+    (!escapes && !is_reserved && colons(bytes) == colons(value.to_string().as_bytes()))
+        .then_some(value)
 }
 
 /// The header, less its fingerprint, of an object whose metadata is well formed.
@@ -131,6 +134,10 @@ pub fn header_of(object: &Value) -> Option<Header> {
         };
         header =
             header.with_owners(owners.as_array()?.iter().map(owner).collect::<Option<Vec<_>>>()?);
+    }
+    if let Some(names) = set("finalizers") {
+        let names = names.as_array()?.iter().map(Value::as_str);
+        header = header.with_finalizers(names.collect::<Option<Vec<_>>>()?);
     }
     Some(if set("deletionTimestamp").is_some() { header.with_deletion_mark() } else { header })
 }

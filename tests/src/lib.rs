@@ -21,6 +21,12 @@ mod parity;
 pub mod rig;
 #[cfg(test)]
 mod selectors;
+#[cfg(test)]
+mod threads;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/clusters.md")]
+mod clusters_page {}
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/connecting.md")]

@@ -3,7 +3,7 @@
 mod bench;
 #[cfg(test)]
 mod guarantees;
-mod real_soak;
+mod release;
 mod soak;
 mod workspace;
 
@@ -13,8 +13,7 @@ use std::thread;
 use anyhow::{Context, Result, bail};
 use xtask::{Assets, Cluster, Options, vars};
 
-use crate::real_soak::real_soak;
-use crate::soak::soak;
+use crate::soak::{real_soak, soak};
 use crate::workspace::{Workspace, cargo, run};
 
 const USAGE: &str = "\
@@ -38,6 +37,14 @@ Tasks:
       Compare with kube-rs, and with the client-go build in $INFORMER_BENCH_CLIENT_GO.
   bench scale PODS [DEPLOYMENTS] | bench micro [FILTER]
       Measure the informer alone: memory and reads at scale, or criterion's benchmarks.
+  features
+      Build each crate with no feature, and with each feature alone.
+  package
+      Package the crates. Then, outside the checkout, install the command and build a program
+      on the libraries, from those packages and from git. All must be committed.
+  semver REVISION
+      Check that the public API is compatible with that at a git revision. It needs
+      cargo-semver-checks.
 
 The servers' binaries are those of --kubernetes (1.25 to 1.34), else those in the folder
 $KUBEBUILDER_ASSETS, else pinned ones. They are installed from conda-forge into
@@ -48,6 +55,9 @@ enum Task {
     Help,
     Bench(Vec<String>),
     Test,
+    Features,
+    Package,
+    Semver(String),
     E2e { test_args: Vec<String>, programs: bool },
     Cluster { uncached: bool },
     Soak { real: bool, histories: u64, minutes: u64, seed: Option<u64> },
@@ -63,6 +73,9 @@ fn main() -> ExitCode {
                 Ok(())
             }
             Task::Bench(args) => bench::bench(&args),
+            Task::Features => release::features(),
+            Task::Package => release::package(),
+            Task::Semver(revision) => release::semver(&revision),
             Task::Test => test(&assets()?),
             Task::E2e { test_args, programs } => e2e(&assets()?, &test_args, programs),
             Task::Cluster { uncached: true } => cluster(&assets()?, Options::uncached()),
@@ -81,6 +94,9 @@ fn parse(mut args: impl Iterator<Item = String>) -> Result<(Task, Option<String>
     let mut task = match args.next().as_deref() {
         None | Some("help" | "--help" | "-h") => Task::Help,
         Some("bench") => return Ok((Task::Bench(args.collect()), None)),
+        Some("features") => Task::Features,
+        Some("package") => Task::Package,
+        Some("semver") => Task::Semver(args.next().context("semver needs a git revision")?),
         Some("test") => Task::Test,
         Some("e2e") => Task::E2e { test_args: Vec::new(), programs: true },
         Some("cluster") => Task::Cluster { uncached: false },
@@ -120,8 +136,12 @@ fn number(option: &str, value: Option<String>) -> Result<u64> {
 fn test(assets: &Assets) -> Result<()> {
     let workspace = Workspace::load()?;
     run(cargo("fmt").args(["--all", "--check"]))?;
-    run(cargo("fmt").args(["--manifest-path=xtask/unpack/Cargo.toml", "--check"]))?;
+    for outside in ["xtask/unpack/Cargo.toml", "fuzz/Cargo.toml"] {
+        run(cargo("fmt").args(["--manifest-path", outside, "--check"]))?;
+    }
     run(workspace.cargo_with_benchmarks("clippy").args(["--all-targets", "--", "-D", "warnings"]))?;
+    let fuzz = ["--manifest-path=fuzz/Cargo.toml", "--no-default-features", "--target-dir"];
+    run(cargo("clippy").args(fuzz).arg(&workspace.target).args(["--", "-D", "warnings"]))?;
     run(workspace.cargo("doc").arg("--no-deps").env("RUSTDOCFLAGS", "-D warnings"))?;
     let programs = workspace.build(&["--all-targets"])?;
     with_servers(
@@ -194,6 +214,7 @@ mod tests {
             ("tset", "there is no task \"tset\""),
             ("test --uncached", "unexpected argument \"--uncached\""),
             ("cluster --kubernetes", "--kubernetes needs a version"),
+            ("semver", "semver needs a git revision"),
             ("soak --histories", "--histories needs a number"),
             ("soak --real --minutes ten", "--minutes needs a number"),
         ] {

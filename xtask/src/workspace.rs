@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::env;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
@@ -13,13 +14,62 @@ const SLOW_FEATURE: &str = "aws-lc-rs";
 /// The whole workspace with its features on. Every step selects the same, so that cargo resolves
 /// the same features and compiles a dependency once for checks and once for tests.
 pub(crate) struct Workspace {
-    features: String,
+    pub(crate) root: PathBuf,
+    pub(crate) target: PathBuf,
+    packages: Vec<Package>,
+}
+
+pub(crate) struct Package {
+    pub(crate) name: String,
+    pub(crate) version: String,
+    pub(crate) features: Vec<String>,
+    pub(crate) is_library: bool,
+    is_published: bool,
+}
+
+impl Package {
+    fn read(package: &Value) -> Self {
+        let text = |name| package[name].as_str().unwrap_or_default().to_owned();
+        let features = package["features"].as_object().into_iter().flat_map(|map| map.keys());
+        Self {
+            name: text("name"),
+            version: text("version"),
+            features: features.cloned().collect(),
+            is_library: package["targets"][0]["kind"][0] == "lib",
+            is_published: package["publish"].is_null(),
+        }
+    }
+
+    pub(crate) fn quick_features(&self) -> impl Iterator<Item = &str> {
+        self.features.iter().map(String::as_str).filter(|feature| *feature != SLOW_FEATURE)
+    }
 }
 
 impl Workspace {
     pub(crate) fn load() -> Result<Self> {
         let metadata = capture(cargo("metadata").args(["--no-deps", "--format-version=1"]))?;
-        Ok(Self { features: features(&serde_json::from_str(&metadata)?).join(",") })
+        Ok(Self::read(&serde_json::from_str(&metadata)?))
+    }
+
+    fn read(metadata: &Value) -> Self {
+        let path = |name| metadata[name].as_str().unwrap_or_default().into();
+        let packages = metadata["packages"].as_array().into_iter().flatten().map(Package::read);
+        Self {
+            root: path("workspace_root"),
+            target: path("target_directory"),
+            packages: packages.collect(),
+        }
+    }
+
+    pub(crate) fn published(&self) -> impl Iterator<Item = &Package> {
+        self.packages.iter().filter(|package| package.is_published)
+    }
+
+    fn features(&self) -> Vec<String> {
+        let named = self.packages.iter().flat_map(|package| {
+            package.quick_features().map(|feature| format!("{}/{feature}", package.name))
+        });
+        named.collect()
     }
 
     pub(crate) fn cargo(&self, subcommand: &str) -> Command {
@@ -30,10 +80,7 @@ impl Workspace {
 
     pub(crate) fn cargo_with_benchmarks(&self, subcommand: &str) -> Command {
         let mut command = cargo(subcommand);
-        command.arg("--workspace");
-        if !self.features.is_empty() {
-            command.args(["--features", &self.features]);
-        }
+        command.args(["--workspace", "--features", &self.features().join(",")]);
         command
     }
 
@@ -62,7 +109,7 @@ pub(crate) fn cargo(subcommand: &str) -> Command {
 
 pub(crate) fn run(command: &mut Command) -> Result<()> {
     announce(command);
-    let status = command.status().context("running cargo")?;
+    let status = command.status().with_context(|| format!("running `{}`", describe(command)))?;
     ensure!(status.success(), "`{}` failed", describe(command));
     Ok(())
 }
@@ -78,17 +125,8 @@ fn announce(command: &Command) {
 }
 
 fn describe(command: &Command) -> String {
-    command.get_args().fold("cargo".into(), |line, arg| format!("{line} {}", arg.display()))
-}
-
-fn features(metadata: &Value) -> Vec<String> {
-    let mut all = Vec::new();
-    for package in metadata["packages"].as_array().into_iter().flatten() {
-        let name = package["name"].as_str().unwrap_or_default();
-        let features = package["features"].as_object().into_iter().flat_map(|map| map.keys());
-        all.extend(features.filter(|f| *f != SLOW_FEATURE).map(|f| format!("{name}/{f}")));
-    }
-    all
+    let program = Path::new(command.get_program()).file_name().unwrap_or_default().display();
+    command.get_args().fold(program.to_string(), |line, arg| format!("{line} {}", arg.display()))
 }
 
 fn programs(messages: &str) -> BTreeMap<String, String> {
@@ -115,7 +153,7 @@ mod tests {
             {"name": "b", "features": {}},
             {"name": "c", "features": {"mock": []}},
         ]});
-        assert_eq!(features(&metadata), ["a/default", "a/ring", "c/mock"]);
+        assert_eq!(Workspace::read(&metadata).features(), ["a/default", "a/ring", "c/mock"]);
     }
 
     #[test]

@@ -125,6 +125,8 @@ mod tests {
         let error = error_from_response(429, body);
         assert_eq!(error.to_string(), "wait (HTTP 429)");
         assert_eq!(error.retry_after(), Some(Duration::from_secs(3)));
+        let a_day = error_from_response(429, br#"{"details":{"retryAfterSeconds":86400}}"#);
+        assert_eq!(a_day.retry_after(), Some(Duration::from_secs(3600)));
     }
 
     #[test]

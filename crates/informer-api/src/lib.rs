@@ -14,10 +14,10 @@
 //!     Ok(nodes.store().len())
 //! }
 //! ```
-//!
-//! A transport of your own implements the backend traits and joins them in a [`Connection`].
 
-mod backend;
+#[doc(hidden)]
+pub mod backend;
+mod collection;
 mod decode;
 mod discovering;
 mod discovery;
@@ -28,22 +28,17 @@ mod packed;
 mod resource;
 mod write;
 
-pub use backend::{Body, Collection, ReadBackend};
+pub use collection::Collection;
 pub use discovering::{
     CrdResources, DiscoveringBuilder, DiscoveringFactory, FixedResources, ResourceChange,
     ResourceChanges, ResourceEvent, ResourceEvents, ResourceHandler, ResourceIndex, ResourceSource,
     ResourceSubscription, ServedResources,
 };
-pub use discovery::{
-    ApiGroup, ApiResource, Catalog, Discovery, DiscoveryBackend, DiscoveryRequest, GroupVersion,
-    ResourceScope,
-};
-pub use factory::{Connection, Factory, Observer, Work};
-pub use failure::error_from_response;
+pub use discovery::{ApiGroup, ApiResource, Catalog, Discovery, GroupVersion, ResourceScope};
+pub use factory::{Activity, Factory};
 pub use limits::Limits;
 pub use packed::Packed;
 pub use resource::{Metadata, NamespaceSet, Resource};
 pub use write::{
-    DeleteOptions, OnConflict, Operation, Propagation, RawRequest, WriteBackend, WriteRequest,
-    Writer, Written,
+    DeleteOptions, OnConflict, Operation, Propagation, RawRequest, WriteRequest, Writer, Written,
 };

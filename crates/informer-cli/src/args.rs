@@ -72,7 +72,7 @@ pub(crate) struct Args {
     pub(crate) once: bool,
 
     /// With --once, how long the first sync may take; 0 is no limit
-    #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "60s")]
+    #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "60s", requires = "once")]
     pub(crate) timeout: Duration,
 
     /// The form of each change
@@ -92,7 +92,10 @@ pub(crate) struct Args {
     pub(crate) verbose: u8,
 
     /// Run on an in-memory cluster, with faults, and check the cache
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = [
+        "namespace", "all_namespaces", "selector", "field_selector", "kubeconfig", "context",
+        "resync", "once",
+    ])]
     pub(crate) demo: bool,
 
     /// Print the completion script for a shell
@@ -170,7 +173,14 @@ mod tests {
 
     #[test]
     fn contradictions_are_refused() {
-        for line in ["pods -A -n a", "pods --all", "--once", "pods -l a==="] {
+        for line in [
+            "pods -A -n a",
+            "pods --all",
+            "--once",
+            "pods -l a===",
+            "pods --timeout 5s",
+            "--demo -A",
+        ] {
             assert_eq!(parse(line).unwrap_err().exit_code(), 2, "{line}");
         }
     }

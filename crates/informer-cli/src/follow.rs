@@ -134,7 +134,7 @@ impl Follower {
             while let Some(event) = events.recv().await {
                 let cluster = self.cluster.clone();
                 match event {
-                    ResourceEvent::Of { resource, event } => {
+                    ResourceEvent::Of { resource, event, .. } => {
                         self.send(Message::Event(cluster, resource, event)).await
                     }
                     ResourceEvent::Error(error) => {

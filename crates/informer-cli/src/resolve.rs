@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
+use informer_http::internal::Backoff;
 use informer_http::{ApiResource, Discovery, Error, ErrorKind};
 use tokio::time::{Instant, sleep};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
-/// A server that is starting refuses good users, and lacks custom resources, for a moment.
-const START_UP: Duration = Duration::from_secs(5);
 
 /// Tells `failed` of each try that fails. An unknown name ends it, and with `gives_up` so does a
 /// refusal that lasts.
@@ -18,7 +17,8 @@ pub(crate) async fn resolve(
     gives_up: bool,
     mut failed: impl FnMut(&Error),
 ) -> Result<ApiResource, Error> {
-    let (mut pause, mut doubt_until) = (FIRST_PAUSE, None);
+    let (mut is_first, mut doubt_until) = (true, None);
+    let mut backoff = Backoff::new(FIRST_PAUSE, LONGEST_PAUSE);
     loop {
         let error = match discovery.resolve_first(name).await {
             Ok(found) if found.supports("list") && found.supports("watch") => return Ok(found),
@@ -33,9 +33,11 @@ pub(crate) async fn resolve(
         let is_final = match error.kind() {
             ErrorKind::Invalid => true,
             // With a code it is discovery itself that is missing, as behind a proxy that is starting.
-            ErrorKind::NotFound if error.code().is_none() && pause == FIRST_PAUSE => true,
-            ErrorKind::NotFound if error.code().is_none() => is_past(&mut doubt_until),
-            ErrorKind::NotFound | ErrorKind::Refused => gives_up && is_past(&mut doubt_until),
+            ErrorKind::NotFound if error.code().is_none() && is_first => true,
+            ErrorKind::NotFound if error.code().is_none() => is_past(&error, &mut doubt_until),
+            ErrorKind::NotFound | ErrorKind::Refused => {
+                gives_up && is_past(&error, &mut doubt_until)
+            }
             _ => {
                 doubt_until = None;
                 false
@@ -45,12 +47,12 @@ pub(crate) async fn resolve(
             return Err(error);
         }
         failed(&error);
-        let jittered = pause.mul_f64(0.5 + fastrand::f64() / 2.0);
-        sleep(jittered.max(error.retry_after().unwrap_or_default())).await;
-        pause = (pause * 2).min(LONGEST_PAUSE);
+        is_first = false;
+        sleep(backoff.after(&error)).await;
     }
 }
 
-fn is_past(doubt_until: &mut Option<Instant>) -> bool {
-    *doubt_until.get_or_insert(Instant::now() + START_UP) <= Instant::now()
+fn is_past(error: &Error, doubt_until: &mut Option<Instant>) -> bool {
+    let patience = error.kind().patience().unwrap_or_default();
+    *doubt_until.get_or_insert(Instant::now() + patience) <= Instant::now()
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use informer_http::{Error, Event, Kubeconfig, Resync};
+use informer_http::{Error, ErrorKind, Event, Kubeconfig, Resync};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
@@ -35,6 +35,7 @@ pub(crate) async fn run(args: Args, mut nudges: mpsc::Receiver<()>) -> Result<()
     let (mut printer, mut health) = (Printer::new(&args), Health::new(clusters, args.verbose > 0));
     let mut ticks = interval_at(Instant::now() + 2 * TICK, TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut unread = 0;
     loop {
         let message = tokio::select! {
             message = messages.recv() => message,
@@ -49,10 +50,17 @@ pub(crate) async fn run(args: Args, mut nudges: mpsc::Receiver<()>) -> Result<()
             }
         };
         match message {
-            None => return Ok(()),
+            None if unread == 0 => return Ok(()),
+            None => {
+                let message = format!("the output lacks {unread} objects that could not be read");
+                return Err(Error::new(ErrorKind::Undecodable, message).into());
+            }
             Some(Message::Fatal(error)) => return Err(error.into()),
             Some(Message::Trouble(cluster, error)) => health.note(&cluster, &error),
-            Some(Message::Event(cluster, _, Event::Error(error))) => health.note(&cluster, &error),
+            Some(Message::Event(cluster, _, Event::Error(error))) => {
+                unread += usize::from(error.key().is_some());
+                health.note(&cluster, &error);
+            }
             Some(Message::Event(_, resource, Event::Merging)) => {
                 console::note(format!(
                     "the output is read too slowly: changes to {resource} are merged per object"

@@ -38,6 +38,7 @@ mod queue;
 
 pub use controller::{
     Action, Controller, ControllerBuilder, ControllerPhase, ControllerStatus, Input,
+    ReconcileFailure,
 };
 pub use election::{Election, ElectionBuilder, Term};
 pub use queue::{Priority, QueueOptions, QueueStatus, Work, WorkQueue};

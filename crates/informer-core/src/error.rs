@@ -7,6 +7,12 @@ use std::time::Duration;
 
 use crate::Key;
 
+/// A server that is starting refuses authorised users for a moment, and a new resource type
+/// answers 404 at first.
+const REFUSAL_PATIENCE: Duration = Duration::from_secs(5);
+/// A `Retry-After` beyond this is a broken server, not a plan.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
+
 /// What went wrong, in the terms that decide what happens next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -65,6 +71,24 @@ impl ErrorKind {
             Self::AlreadyExists => "already_exists",
         }
     }
+
+    /// How long such failures must go on before a wait fails with one. `None` is for ever.
+    #[doc(hidden)]
+    pub fn patience(self) -> Option<Duration> {
+        match self {
+            Self::Invalid => Some(Duration::ZERO),
+            Self::Refused | Self::NotFound | Self::Absent | Self::Unsupported | Self::Panicked => {
+                Some(REFUSAL_PATIENCE)
+            }
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for ErrorKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
 }
 
 /// A failure: what was being done, to what, and why it failed.
@@ -117,6 +141,7 @@ impl Error {
     }
 
     /// The error for a caught panic of `what`, such as "the handler".
+    #[doc(hidden)]
     pub fn from_panic(what: &str, payload: &(dyn Any + Send)) -> Self {
         let text = payload.downcast_ref::<&str>().copied();
         let text = text.or_else(|| payload.downcast_ref::<String>().map(String::as_str));
@@ -153,10 +178,10 @@ impl Error {
         self.edit(|error| error.code = Some(code))
     }
 
-    /// Adds how long the server asked us to wait.
+    /// Adds how long the server asked us to wait. More than an hour counts as an hour.
     #[must_use]
     pub fn with_retry_after(self, delay: Duration) -> Self {
-        self.edit(|error| error.retry_after = Some(delay))
+        self.edit(|error| error.retry_after = Some(delay.min(LONGEST_RETRY_AFTER)))
     }
 
     /// Keeps the underlying error, without printing it.
@@ -246,7 +271,7 @@ struct Escaped<W>(W);
 impl<W: fmt::Write> fmt::Write for Escaped<W> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         text.chars().try_for_each(|c| match c {
-            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+            '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
                 write!(self.0, "{}", c.escape_unicode())
             }
             _ if c.is_control() => write!(self.0, "{}", c.escape_default()),
@@ -261,8 +286,9 @@ mod tests {
 
     #[test]
     fn control_characters_are_escaped() {
-        let error = Error::new(ErrorKind::Transport, "a\n\u{1b}[2J\u{202e}é").with_key("x\r");
-        assert_eq!(error.to_string(), r"x\r: a\n\u{1b}[2J\u{202e}é");
+        let error =
+            Error::new(ErrorKind::Transport, "a\n\u{1b}[2J\u{202e}\u{2028}é").with_key("x\r");
+        assert_eq!(error.to_string(), r"x\r: a\n\u{1b}[2J\u{202e}\u{2028}é");
     }
 
     #[test]

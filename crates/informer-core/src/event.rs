@@ -8,6 +8,7 @@ use crate::{Error, Key, Object};
 /// One thing that a subscriber hears.
 ///
 /// For each key the changes run `Added`, any number of `Modified`, `Deleted`, and so on again.
+/// Those three will gain no field, so a test of a handler can build them.
 #[non_exhaustive]
 pub enum Event<T> {
     /// An object appeared, or entered a selector or filter.
@@ -36,6 +37,7 @@ pub enum Event<T> {
     /// Every initial object has been delivered. It comes once.
     Synced,
     /// A source is up to date as of this version, with no change to report.
+    #[non_exhaustive]
     Bookmark {
         /// The version of the collection.
         resource_version: Arc<str>,

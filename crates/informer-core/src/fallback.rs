@@ -1,5 +1,7 @@
 //! Reads that try a local cache first and a global one second.
 
+use std::sync::Arc;
+
 use crate::{Key, Lookup, Object, Selector, Snapshot, Store, Unknown};
 
 /// Finds one object. Stores, snapshots, their views and [`Fallback`] do.
@@ -41,6 +43,26 @@ impl<T> Lister<T> for Store<T> {
     }
 }
 
+macro_rules! forward {
+    ($pointer:ty) => {
+        impl<T, R: Getter<T> + ?Sized> Getter<T> for $pointer {
+            fn lookup_key(&self, key: &Key) -> Lookup<T> {
+                R::lookup_key(self, key)
+            }
+        }
+
+        impl<T, R: Lister<T> + ?Sized> Lister<T> for $pointer {
+            fn try_matching(&self, selector: &Selector) -> Result<Vec<Object<T>>, Unknown> {
+                R::try_matching(self, selector)
+            }
+        }
+    };
+}
+
+forward!(&R);
+forward!(Arc<R>);
+forward!(Box<R>);
+
 /// Reads from a local cache, and from a global one only where the local one has nothing.
 ///
 /// Results are never merged. A local cache that is not synced, or cannot read the object, is not
@@ -51,7 +73,7 @@ impl<T> Lister<T> for Store<T> {
 /// use informer_core::{Fallback, Lookup, Store};
 ///
 /// fn quota(shard: Store<u32>, everywhere: Store<u32>) -> Option<u32> {
-///     match Fallback::new(shard, everywhere).get_in("root", "default") {
+///     match Fallback::new(shard, everywhere).lookup_in("root", "default") {
 ///         Lookup::Present(quota) => Some(*quota),
 ///         Lookup::Absent => Some(0),
 ///         Lookup::Unknown(_) => None,
@@ -71,15 +93,15 @@ impl<L, G> Fallback<L, G> {
     }
 
     /// The local object with this key, or else the global one.
-    pub fn get<T>(&self, key: impl Into<Key>) -> Lookup<T>
+    pub fn lookup<T>(&self, key: impl Into<Key>) -> Lookup<T>
     where
         Self: Getter<T>,
     {
         self.lookup_key(&key.into())
     }
 
-    /// Like [`get`](Self::get), for a `name` or `namespace/name` in one cluster.
-    pub fn get_in<T>(&self, cluster: &str, name: impl Into<Key>) -> Lookup<T>
+    /// Like [`lookup`](Self::lookup), for a `name` or `namespace/name` in one cluster.
+    pub fn lookup_in<T>(&self, cluster: &str, name: impl Into<Key>) -> Lookup<T>
     where
         Self: Getter<T>,
     {
@@ -87,11 +109,11 @@ impl<L, G> Fallback<L, G> {
     }
 
     /// The local objects that match, or the global ones if there is no local one.
-    pub fn list<T>(&self, selector: &Selector) -> Result<Vec<Object<T>>, Unknown>
+    pub fn try_matching<T>(&self, selector: &Selector) -> Result<Vec<Object<T>>, Unknown>
     where
         Self: Lister<T>,
     {
-        self.try_matching(selector)
+        Lister::try_matching(self, selector)
     }
 }
 

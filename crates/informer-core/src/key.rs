@@ -17,6 +17,7 @@ use std::sync::Arc;
 /// let key = Key::namespaced("shop", "web");
 /// assert_eq!(key, Key::from("shop/web"));
 /// assert_eq!(key.in_cluster("east").as_str(), "east|shop/web");
+/// assert_eq!(key.in_cluster("east").with_name("db").as_str(), "east|shop/db");
 /// ```
 #[derive(Clone)]
 pub struct Key {
@@ -41,6 +42,12 @@ impl Key {
     #[must_use]
     pub fn in_cluster(&self, cluster: &str) -> Self {
         Self::from_parts(cluster, self.namespace().unwrap_or(""), self.name())
+    }
+
+    /// Another name in the same namespace and cluster, as for an object that this one refers to.
+    #[must_use]
+    pub fn with_name(&self, name: &str) -> Self {
+        Self::from_parts(self.cluster().unwrap_or(""), self.namespace().unwrap_or(""), name)
     }
 
     fn from_parts(cluster: &str, namespace: &str, name: &str) -> Self {
@@ -79,7 +86,8 @@ impl Key {
 }
 
 /// Splits at the first `|` and at the first `/` after it. The result equals the key that printed
-/// the text even where a name holds one of those characters, though its parts may differ.
+/// the text even where a name holds one of those characters, though its parts may differ: for
+/// a name that may hold a `|`, as those of RBAC objects may, use [`Key::namespaced`].
 impl From<&str> for Key {
     fn from(text: &str) -> Self {
         fn split(text: &str, separator: char) -> (&str, &str) {

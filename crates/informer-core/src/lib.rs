@@ -33,6 +33,7 @@
 //! # }
 //! ```
 
+mod backoff;
 mod deadline;
 mod driver;
 mod error;
@@ -41,6 +42,8 @@ mod fallback;
 mod header;
 mod hub;
 mod informer;
+#[doc(hidden)]
+pub mod internal;
 mod key;
 mod list_watch;
 mod machine;
@@ -60,12 +63,11 @@ mod version;
 
 #[doc(no_inline)]
 pub use async_trait::async_trait;
-pub use deadline::{outside_deadline, with_deadline};
 pub use error::{Error, ErrorKind};
 pub use event::{Cause, Event};
 pub use fallback::{Fallback, Getter, Lister};
 pub use header::{Header, Owner};
-pub use informer::{AnyInformer, Builder, Informer, Monitor, Resyncing, Sources};
+pub use informer::{AnyInformer, Informer, InformerBuilder, Resyncing, Sources};
 pub use key::Key;
 #[cfg(any(test, feature = "mockall"))]
 pub use list_watch::MockListWatch;

@@ -18,7 +18,7 @@ impl<T> Object<T> {
         Self(Arc::new((header, value)))
     }
 
-    /// The uid, version, generation, labels, owners and deletion mark.
+    /// The uid, version, generation, labels, owners, finalizers and deletion mark.
     pub fn header(&self) -> &Header {
         &self.0.0
     }
@@ -67,6 +67,12 @@ impl<T> fmt::Debug for Object<T> {
 
 impl<T> From<&Object<T>> for Key {
     fn from(object: &Object<T>) -> Self {
+        object.key().clone()
+    }
+}
+
+impl<T> From<Object<T>> for Key {
+    fn from(object: Object<T>) -> Self {
         object.key().clone()
     }
 }

@@ -50,6 +50,13 @@ impl Scope {
             && (self.namespace.is_none() || self.namespace() == key.namespace())
     }
 
+    /// The view of one cluster within this view. No key is in the cluster `""`, which is what
+    /// remains of another cluster's view, or for an empty name.
+    pub(crate) fn view_of(&self, cluster: &str) -> Self {
+        let is_inside = self.cluster().is_none_or(|ours| ours == cluster);
+        Self { cluster: Some(if is_inside { cluster } else { "" }.into()), ..self.clone() }
+    }
+
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
         let meet = |a: Option<&str>, b: Option<&str>| a.is_none() || b.is_none() || a == b;
         meet(self.cluster(), other.cluster()) && meet(self.namespace(), other.namespace())

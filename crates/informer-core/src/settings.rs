@@ -129,12 +129,18 @@ impl Settings {
         self
     }
 
-    /// The seed of the jitter, if one was set.
-    pub fn jitter_seed(&self) -> Option<u64> {
-        self.seed
+    /// These settings, with the resync periods and the seed of `earlier` where they have none.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn after(mut self, earlier: &Self) -> Self {
+        self.cache_resync = self.cache_resync.or(earlier.cache_resync);
+        self.server_resync = self.server_resync.or(earlier.server_resync);
+        self.seed = self.seed.or(earlier.seed);
+        self
     }
 
     /// The period of resyncs in this mode, if there is one.
+    #[doc(hidden)]
     pub fn resync_period(&self, mode: Resync) -> Option<Duration> {
         match mode {
             Resync::FromCache => self.cache_resync,

@@ -7,7 +7,7 @@ use crate::{Error, ErrorKind, Header, Key};
 /// The parts are equal ranges of an FNV-1a-64 hash, as in Kubernetes' sharded list and watch.
 /// Texts that differ only in their last character or two hash close together, so `team-1` to
 /// `team-9` will mostly share a shard.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Shard {
     field: Field,
     index: u32,

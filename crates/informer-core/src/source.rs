@@ -3,13 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use futures_util::TryStreamExt;
-
-use crate::{
-    Error, Item, Key, List, ListPart, ListRequest, ListWatch, Scope, Shard, Watch, WatchEvent,
-    WatchRequest,
-};
+use crate::list_watch::Transformed;
+use crate::{ListWatch, Scope, Shard};
 
 /// A [`ListWatch`] with a name and the keys that it answers for.
 ///
@@ -32,8 +27,9 @@ pub(crate) struct Profile {
 impl<T: Send + Sync + 'static> Source<T> {
     /// A source of every key, named after its type.
     pub fn new<L: ListWatch<Value = T>>(list_watch: L) -> Self {
-        let path = std::any::type_name::<L>().split('<').next().unwrap_or_default();
-        let name = path.rsplit("::").next().unwrap_or_default().into();
+        let paths = std::any::type_name::<L>().split(['<', '>']);
+        let mut names = paths.map(|path| path.rsplit("::").next().unwrap_or_default());
+        let name = names.find(|name| !["Arc", "Box"].contains(name)).unwrap_or_default().into();
         let profile = Profile { name, scope: Scope::all(), shard: None, optional: false };
         Self { list_watch: Arc::new(list_watch), profile }
     }
@@ -85,69 +81,15 @@ impl<L: ListWatch> From<L> for Source<L::Value> {
     }
 }
 
+impl<T> Clone for Source<T> {
+    fn clone(&self) -> Self {
+        Self { list_watch: self.list_watch.clone(), profile: self.profile.clone() }
+    }
+}
+
 impl<T> fmt::Debug for Source<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Profile { name, scope, .. } = &self.profile;
         f.debug_struct("Source").field("name", name).field("scope", scope).finish_non_exhaustive()
-    }
-}
-
-struct Transformed<T, U> {
-    inner: Arc<dyn ListWatch<Value = T>>,
-    transform: Arc<dyn Fn(T) -> U + Send + Sync>,
-}
-
-impl<T: Send + 'static, U: Send + 'static> Transformed<T, U> {
-    fn mapper(&self) -> impl Fn(Item<T>) -> Item<U> + Send + 'static {
-        let transform = self.transform.clone();
-        move |item| {
-            let transform = transform.clone();
-            item.map(move |value| transform(value))
-        }
-    }
-
-    fn map_watch(&self, watch: Watch<T>) -> Watch<U> {
-        let (map, timed) = (self.mapper(), watch.is_timed_by_server());
-        let watch = Watch::new(watch.map_ok(move |event| match event {
-            WatchEvent::Added(item) => WatchEvent::Added(map(item)),
-            WatchEvent::Modified(item) => WatchEvent::Modified(map(item)),
-            WatchEvent::Deleted(item) => WatchEvent::Deleted(map(item)),
-            WatchEvent::Bookmark(version) => WatchEvent::Bookmark(version),
-            WatchEvent::ListEnd(version) => WatchEvent::ListEnd(version),
-        }));
-        if timed { watch.timed_by_server() } else { watch }
-    }
-}
-
-#[async_trait]
-impl<T: Send + Sync + 'static, U: Send + Sync + 'static> ListWatch for Transformed<T, U> {
-    type Value = U;
-
-    async fn list(&self, request: ListRequest) -> Result<List<U>, Error> {
-        let list = self.inner.list(request).await?;
-        let map = self.mapper();
-        Ok(List::from_stream(list.map_ok(move |part| match part {
-            ListPart::Item(item) => ListPart::Item(map(item)),
-            ListPart::Skipped(error) => ListPart::Skipped(error),
-            ListPart::End { resource_version, next_page } => {
-                ListPart::End { resource_version, next_page }
-            }
-        })))
-    }
-
-    async fn watch(&self, request: WatchRequest) -> Result<Watch<U>, Error> {
-        Ok(self.map_watch(self.inner.watch(request).await?))
-    }
-
-    async fn stream_list(&self, request: WatchRequest) -> Result<Watch<U>, Error> {
-        Ok(self.map_watch(self.inner.stream_list(request).await?))
-    }
-
-    async fn check_version(&self, resource_version: &str) -> Result<(), Error> {
-        self.inner.check_version(resource_version).await
-    }
-
-    async fn contains(&self, key: &Key) -> Result<bool, Error> {
-        self.inner.contains(key).await
     }
 }

@@ -154,7 +154,7 @@ impl SourceStatus {
         Self {
             name: profile.name.clone(),
             scope: profile.scope.clone(),
-            shard: profile.shard,
+            shard: profile.shard.clone(),
             phase: Phase::Listing,
             synced: false,
             resource_version: None,
@@ -236,12 +236,12 @@ impl SourceStatus {
         self.reconnects
     }
 
-    /// An error that says "NAME `problem`", and why if a request failed.
     /// Whether an object of this key, which is in the scope, may belong to another shard.
     pub(crate) fn may_leave_out(&self, key: &Key) -> bool {
-        self.shard.is_some_and(|shard| !shard.answers_for(key))
+        self.shard.as_ref().is_some_and(|shard| !shard.answers_for(key))
     }
 
+    /// An error that says "NAME `problem`", and why if a request failed.
     pub(crate) fn explain(&self, problem: &str) -> Error {
         let message = format!("the cache of {} {problem}", self.name);
         match &self.last_error {
@@ -288,6 +288,7 @@ impl SubscriberStatus {
 
     /// Whether it is a handler, or a stream last read by another task than the one that asked for
     /// this status. Only then does it make sense to wait for it to be idle.
+    #[doc(hidden)]
     pub fn runs_in_background(&self) -> bool {
         self.background
     }

@@ -72,6 +72,12 @@ impl Drop for Level {
     }
 }
 
+/// Adds one to the errors of the informer of this name.
+pub fn count_error(informer: &str, kind: ErrorKind) {
+    let labels = [("informer", informer), ("kind", kind.as_str())];
+    counter("informer_errors_total", &labels).increment(1);
+}
+
 /// The meters of one informer.
 pub(crate) struct Meters {
     name: Arc<str>,
@@ -108,8 +114,7 @@ impl Meters {
     }
 
     pub(crate) fn count_error(&self, kind: ErrorKind) {
-        let labels = [("informer", &*self.name), ("kind", kind.as_str())];
-        counter("informer_errors_total", &labels).increment(1);
+        count_error(&self.name, kind);
     }
 
     /// Records the events of one change to the store. Each error is one warning.

@@ -184,7 +184,7 @@ impl<L: ListWatch> Conformance<L> {
                 }
                 parts => parts.map_err(failed)?,
             };
-            let Some(ListPart::End { resource_version, next_page }) = parts.pop() else {
+            let Some(ListPart::End { resource_version, next_page, .. }) = parts.pop() else {
                 return Err(broken(LIST_ENDS, "its last part is not `ListPart::End`"));
             };
             for part in parts {

@@ -24,7 +24,8 @@ const PATIENCE: Duration = Duration::from_secs(600);
 ///
 /// A request that is not next in the script fails, and makes [`played`](Self::played) panic, or
 /// else dropping the script. Streaming lists and version checks are optional: unless one is next,
-/// it gets the trait's default answer and is not recorded.
+/// it gets the trait's default answer and is not recorded. Dropping the script leaves its sources
+/// playing, and does not check that every answer was asked for.
 ///
 /// ```
 /// use informer_fake::{Error, ErrorKind, Header, Informer, Item, Script};
@@ -188,7 +189,7 @@ impl<T: Send + Sync + 'static> ListAnswer<'_, T> {
     /// Ends a page, pointing to the next.
     pub fn end_page(mut self, resource_version: &str, token: &str) {
         let next_page = Some(token.to_owned());
-        self.parts.push(Ok(ListPart::End { resource_version: resource_version.into(), next_page }));
+        self.parts.push(Ok(ListPart::end(resource_version, next_page)));
         self.close();
     }
 
@@ -197,18 +198,25 @@ impl<T: Send + Sync + 'static> ListAnswer<'_, T> {
         self.script.push(Verb::List, Answer::List(self.parts, Then::Close));
     }
 
-    /// Fails after the objects so far. With none, the request itself fails.
+    /// Ends with an error after the objects so far.
     pub fn fail(mut self, error: Error) {
-        if self.parts.is_empty() {
-            return self.script.push(Verb::List, Answer::Reject(error));
-        }
         self.parts.push(Err(error));
         self.close();
     }
 
-    /// Sends nothing more, for ever.
-    pub fn hang(self) {
+    /// Stays open and silent after the objects so far.
+    pub fn stay_open(self) {
         self.script.push(Verb::List, Answer::List(self.parts, Then::StayOpen));
+    }
+
+    /// Fails the request itself, in place of any objects.
+    pub fn reject(self, error: Error) {
+        self.script.push(Verb::List, Answer::Reject(error));
+    }
+
+    /// Never answers the request, in place of any objects.
+    pub fn hang(self) {
+        self.script.push(Verb::List, Answer::Hang);
     }
 }
 

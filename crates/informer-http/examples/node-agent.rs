@@ -37,7 +37,7 @@ struct Agent {
 impl Agent {
     fn answer(&self, path: &str) -> (StatusCode, String) {
         // A short outage of the API server should not take the agent out of service.
-        let ready = self.pods.ready(Duration::from_secs(60));
+        let ready = self.pods.check_ready(Duration::from_secs(60));
         match (path, ready) {
             ("/metrics", _) => (StatusCode::OK, self.metrics.render()),
             (_, Err(why)) => (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n")),
@@ -60,7 +60,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let metrics = PrometheusBuilder::new().install_recorder()?;
     let factory = informer_http::connect().await?;
     let pods = factory
-        .informer(Resource::<Pod>::new("v1", "pods").fields(&format!("spec.nodeName={node}")));
+        .informer(Resource::<Pod>::new("v1", "pods").fields(format!("spec.nodeName={node}")));
     let agent = Agent { by_ip: pods.index(|pod| pod.status.ip.clone()), pods, metrics };
 
     let listener = TcpListener::bind(address).await?;

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use informer_api::{Connection, Factory};
+use informer_api::Factory;
+use informer_api::backend::Connection;
 use informer_core::Error;
 
 use crate::Config;
-use crate::client::Client;
+use crate::transport::client::Client;
 
 /// A factory for the cluster that kubectl would use, or else the one that this pod runs in.
 ///

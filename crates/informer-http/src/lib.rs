@@ -17,32 +17,15 @@
 //! # }
 //! ```
 
-mod backend;
-mod client;
 mod config;
 mod connect;
-mod document;
-mod endpoint;
-mod environment;
-mod exec;
-mod failure;
-mod headers;
-mod in_cluster;
-mod kubeconfig;
-mod material;
-mod plugin;
-mod pool;
-mod proxy;
-mod request;
-mod session;
+mod credentials;
 #[cfg(test)]
 mod tests;
-mod tls;
-mod warnings;
-mod write;
+mod transport;
 
+pub use config::kubeconfig::Kubeconfig;
 pub use config::{Config, HttpVersion, Impersonation};
 pub use connect::connect;
 pub use informer_api::*;
 pub use informer_core::*;
-pub use kubeconfig::Kubeconfig;

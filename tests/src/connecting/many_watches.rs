@@ -15,7 +15,7 @@ async fn hundreds_of_watches_run_at_once_and_their_connections_close_with_them()
     let factory =
         Kubeconfig::new().path(proxy.kubeconfig(&user)).load().unwrap().connect().await.unwrap();
     let named =
-        |n| Resource::new("v1", "configmaps").namespace(&world.namespace).name(&format!("n{n}"));
+        |n| Resource::new("v1", "configmaps").namespace(&world.namespace).name(format!("n{n}"));
     let informers: Vec<Informer<IgnoredAny>> =
         (0..WATCHES).map(|n| factory.informer(named(n))).collect();
     // Reading the audit log blocks the informers' thread, so it waits until they are done.

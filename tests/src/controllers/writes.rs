@@ -179,7 +179,7 @@ impl Scene {
         assert_eq!(kind(writer.add_finalizer(&stale, "a.test/late").await), Invalid);
 
         let still = writer.remove_finalizer(&stale, "a.test/one").await.unwrap();
-        assert!(still.object().unwrap().finalizers().eq(["a.test/two"]));
+        assert!(still.object().unwrap().header().finalizers().eq(["a.test/two"]));
         let freed = writer.remove_finalizer(&stale, "a.test/two").await.unwrap();
         assert_eq!(freed.resource_version(), None);
         freed.seen_by(&store, PATIENCE).await.unwrap();

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use informer_http::backend::{DiscoveryBackend, DiscoveryRequest, error_from_response};
 use informer_http::{
-    ApiResource, Catalog, Discovery, DiscoveryBackend, DiscoveryRequest, Error, ErrorKind, Phase,
-    Resource, ResourceScope, async_trait, error_from_response,
+    ApiResource, Catalog, Discovery, Error, ErrorKind, Phase, Resource, ResourceScope, async_trait,
 };
 
 use super::*;

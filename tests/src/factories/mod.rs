@@ -61,7 +61,7 @@ async fn expect<T>(events: &mut ResourceEvents<T>, expected: &[&str]) {
 }
 
 fn change<T>(event: &ResourceEvent<T>) -> Option<String> {
-    let ResourceEvent::Of { resource, event } = event else { return None };
+    let ResourceEvent::Of { resource, event, .. } = event else { return None };
     let sign = match event {
         Event::Added { .. } => '+',
         Event::Modified { .. } => '~',

@@ -55,7 +55,7 @@ async fn one_of_two_servers_is_killed_and_comes_back_with_no_false_deletion() {
     store.wait_present(key("east", "meanwhile"), PATIENCE).await.unwrap();
     assert_eq!(changes(&mut events), [added("east", "meanwhile", "watch")]);
     assert_eq!(store.cluster("west").keys(), [&*key("west", "same")]);
-    informer.cluster("east").ready(Duration::ZERO).unwrap();
+    informer.cluster("east").check_ready(Duration::ZERO).unwrap();
 
     west.restart_apiserver().await;
     make(&west, "later").await;

@@ -176,9 +176,13 @@ async fn rights_that_are_revoked_leave_the_store_as_it_was_until_they_are_restor
     proxy.cut().await;
     maps.stir().await;
     oracle.until("the refusal has lasted", |status| status.sources()[0].refusal().is_some()).await;
-    assert_error(&oracle.informer.ready(SECOND).unwrap_err(), ErrorKind::Refused, "is forbidden");
+    assert_error(
+        &oracle.informer.check_ready(SECOND).unwrap_err(),
+        ErrorKind::Refused,
+        "is forbidden",
+    );
     assert_eq!((oracle.changes().len(), oracle.informer.store().len()), (0, 5));
     grant().await;
     assert_eq!(oracle.verdict(&maps).await, RESUMED);
-    oracle.informer.ready(SECOND).unwrap();
+    oracle.informer.check_ready(SECOND).unwrap();
 }

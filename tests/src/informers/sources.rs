@@ -53,18 +53,18 @@ async fn the_status_tells_of_an_outage_and_of_its_end() {
         tokio::time::timeout(PATIENCE, live).await.unwrap().unwrap()
     };
     assert_eq!(live().await.reconnects(), 0);
-    informer.ready(Duration::ZERO).unwrap();
+    informer.check_ready(Duration::ZERO).unwrap();
 
     proxy.disconnect().await;
     let failing = informer.wait_for_status(|status| status.last_error().is_some()).await.unwrap();
     assert!(failing.is_synced() && failing.stale_for().is_some());
-    let error = informer.ready(Duration::ZERO).unwrap_err();
+    let error = informer.check_ready(Duration::ZERO).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Transport);
     assert!(error.message().contains("has been stale for"), "{error}");
-    informer.ready(Duration::from_secs(3600)).unwrap();
+    informer.check_ready(Duration::from_secs(3600)).unwrap();
 
     proxy.resume();
     let status = live().await;
     assert_eq!((status.reconnects(), status.relists()), (1, 0));
-    informer.ready(Duration::ZERO).unwrap();
+    informer.check_ready(Duration::ZERO).unwrap();
 }

@@ -5,10 +5,8 @@ use std::io;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use informer_fake::{
-    Body, Collection, DiscoveryBackend, DiscoveryRequest, Error, FakeCluster, ListRequest,
-    ReadBackend, WatchRequest, json,
-};
+use informer_fake::backend::{Body, DiscoveryBackend, DiscoveryRequest, ReadBackend};
+use informer_fake::{Collection, Error, FakeCluster, ListRequest, WatchRequest, json};
 use reqwest::Url;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::tcp::OwnedWriteHalf;

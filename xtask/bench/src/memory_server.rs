@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
+use informer_http::backend::{Body, Connection, DiscoveryBackend, DiscoveryRequest, ReadBackend};
 use informer_http::{
-    Body, Collection, Connection, DiscoveryBackend, DiscoveryRequest, Error, ErrorKind, Factory,
-    ListMode, ListRequest, ReadBackend, Settings, WatchRequest, async_trait,
+    Collection, Error, ErrorKind, Factory, ListMode, ListRequest, Settings, WatchRequest,
+    async_trait,
 };
 use tokio::sync::{Mutex, mpsc};
 

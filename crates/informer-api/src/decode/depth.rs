@@ -4,6 +4,7 @@ use std::panic::resume_unwind;
 use std::thread;
 
 use informer_core::{Error, ErrorKind};
+use memchr::{memchr_iter, memmem};
 
 use crate::limits::exceeded;
 
@@ -12,6 +13,25 @@ const SHALLOW: usize = 32;
 /// A debug build needs about a third of this for a CRD's schema, the largest recursive type.
 const STACK_PER_LEVEL: usize = 64 << 10;
 const STACK_BASE: usize = 2 << 20;
+
+/// With serde_json's feature `raw_value`, which any crate of a program can turn on, a `Value`
+/// parses the string under this name as more JSON.
+const RESERVED: &str = "$serde_json::private::RawValue";
+
+/// Whether a member has the reserved name, however spelt, and so could nest without bound.
+pub(super) fn hides_nesting(json: &[u8]) -> bool {
+    let is_reserved = |at: usize| {
+        let Some(rest) = json.get(at.wrapping_sub(1)..).filter(|rest| rest[0] == b'"') else {
+            return false;
+        };
+        // Enough for the name with every character escaped.
+        let start = &rest[..rest.len().min(RESERVED.len() * 6 + 2)];
+        let mut strings = serde_json::Deserializer::from_slice(start).into_iter::<String>();
+        strings.next().is_some_and(|name| name.is_ok_and(|name| name == RESERVED))
+            && rest[strings.byte_offset()..].trim_ascii_start().starts_with(b":")
+    };
+    memchr_iter(b'$', json).any(is_reserved) || memmem::find_iter(json, br"\u0024").any(is_reserved)
+}
 
 /// How deep an object is, and how deep it may be.
 #[derive(Clone, Copy)]

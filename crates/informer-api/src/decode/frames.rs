@@ -7,8 +7,8 @@ use memchr::memchr;
 
 use super::extent::Extent;
 use super::scan::compact;
+use crate::backend::{Body, error_from_response};
 use crate::limits::exceeded;
-use crate::{Body, error_from_response};
 
 pub(super) struct Frames {
     body: Body,

@@ -8,11 +8,12 @@ use informer_core::{Error, ErrorKind, List, ListPart};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::depth::hides_nesting;
 use super::frames::{Frames, Lines, malformed};
 use super::item::{ItemType, Reading};
 use super::outline::Outline;
 use super::scan::Cursor;
-use crate::Body;
+use crate::backend::Body;
 use crate::failure::error_from_status;
 
 #[derive(Default, Deserialize)]
@@ -141,10 +142,13 @@ impl<T: Send + 'static> Parser<T> {
             return Err(Error::new(ErrorKind::Undecodable, "the answer is not a list"));
         }
         let resource_version = resource_version.unwrap_or_default();
-        Ok(ListPart::End { resource_version, next_page: r#continue })
+        Ok(ListPart::end(resource_version, r#continue))
     }
 }
 
 fn parse<V: serde::de::DeserializeOwned>(json: &Bytes) -> Result<V, Error> {
+    if hides_nesting(json) {
+        return Err(malformed());
+    }
     serde_json::from_slice(json).map_err(|_| malformed())
 }

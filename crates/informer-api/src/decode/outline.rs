@@ -32,6 +32,7 @@ pub(super) struct Outline<'a> {
     labels: Option<&'a [u8]>,
     annotations: Option<&'a [u8]>,
     owners: Option<&'a [u8]>,
+    finalizers: Option<&'a [u8]>,
     deletion: Option<&'a [u8]>,
 }
 
@@ -113,6 +114,7 @@ impl<'a> Outline<'a> {
             b"labels" => &mut self.labels,
             b"annotations" => &mut self.annotations,
             b"ownerReferences" => &mut self.owners,
+            b"finalizers" => &mut self.finalizers,
             b"deletionTimestamp" => &mut self.deletion,
             _ => return Some(()),
         };
@@ -160,12 +162,14 @@ impl<'a> Outline<'a> {
             let owner = Owner::new(api_version, kind, name, uid);
             if *controller == Some(true) { owner.controlling() } else { owner }
         });
+        let finalizers: Vec<Text<'_>> = keep(field("finalizers", self.finalizers), &mut fault);
         let mut header = Header::new(key)
             .with_uid(keep(text("uid", self.uid), &mut fault))
             .with_resource_version(keep(text("resourceVersion", self.resource_version), &mut fault))
             .with_fingerprint(self.fingerprint ^ salt)
             .with_labels(labels.iter().map(|(name, value)| (&name.0, &value.0)))
-            .with_owners(owners);
+            .with_owners(owners)
+            .with_finalizers(finalizers.iter().map(|name| &name.0));
         if let Some(generation) = keep(field("generation", self.generation), &mut fault) {
             header = header.with_generation(generation);
         }

@@ -12,7 +12,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{Decoder, Reading};
-use crate::{Body, Limits};
+use crate::Limits;
+use crate::backend::Body;
 
 fn reading<T: DeserializeOwned + 'static>() -> Reading<T> {
     let decoder = Decoder::serde();
@@ -40,7 +41,7 @@ fn show_item(item: Item<Value>) -> String {
 fn listed(text: impl AsRef<[u8]>, chunk: usize) -> Vec<String> {
     let show = |part: Result<_, Error>| match part {
         Ok(ListPart::Item(item)) => show_item(item),
-        Ok(ListPart::End { resource_version, next_page }) => {
+        Ok(ListPart::End { resource_version, next_page, .. }) => {
             format!("end {resource_version} {next_page:?}")
         }
         Ok(other) => format!("{other:?}"),
@@ -234,6 +235,22 @@ fn nesting_past_the_limit_is_that_objects_error_unless_the_type_skips_it() {
     }
 }
 
+/// With serde_json's feature `raw_value`, which any crate of a program can turn on, a `Value`
+/// parses the text under this name as JSON. That nests without the scan seeing it.
+#[test]
+fn json_hidden_in_a_string_is_that_objects_error() {
+    for name in ["$serde_json::private::RawValue", r"\u0024serde_json::\u0070rivate::RawValue"] {
+        let hidden = format!(r#"{{"{name}" : "[[1]]"}}"#);
+        let object = format!(r#"{{"metadata":{{"name":"a"}},"x":{hidden}}}"#);
+        let error = added::<Value>(&object, reading()).decode().unwrap_err();
+        assert_eq!(error.to_string(), "a: it has a member whose name serde_json reserves");
+        let status = format!(r#"{{"kind":"Status","details":{hidden}}}"#);
+        assert_eq!(listed(status, 9), ["Undecodable: the server sent malformed JSON"]);
+        let quoting = json!({"metadata": {"name": "a"}, "x": [hidden, name]}).to_string();
+        assert_eq!(show_item(added(&quoting, reading())), quoting);
+    }
+}
+
 #[test]
 fn managed_fields_count_as_depth_only_if_they_are_kept() {
     let object = format!(r#"{{"metadata":{{"name":"a","managedFields":{}}}}}"#, nested(498));
@@ -286,7 +303,7 @@ fn the_header_is_read_without_the_type() {
     let object = json!({"metadata": {
         "name": "w\"é", "namespace": "shop", "uid": "u", "resourceVersion": "7", "generation": 2,
         "labels": {"b": "2", "a": "1"}, "deletionTimestamp": "2026-01-01T00:00:00Z",
-        "annotations": {"kcp.io/cluster": "east"},
+        "annotations": {"kcp.io/cluster": "east"}, "finalizers": ["z", "a"],
         "ownerReferences": [{"apiVersion": "v1", "kind": "K", "name": "o", "uid": "ou", "controller": true}],
     }});
     let item = added::<u8>(&object.to_string(), Reading { logical_clusters: true, ..reading() });
@@ -296,6 +313,7 @@ fn the_header_is_read_without_the_type() {
         .with_generation(2)
         .with_labels([("a", "1"), ("b", "2")])
         .with_owners([informer_core::Owner::new("v1", "K", "o", "ou").controlling()])
+        .with_finalizers(["z", "a"])
         .with_deletion_mark()
         .with_fingerprint(item.header().fingerprint().unwrap());
     assert_eq!(item.header(), &expected);

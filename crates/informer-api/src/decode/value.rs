@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use informer_core::{Error, ErrorKind};
 use serde::de::DeserializeOwned;
 
+use super::depth::hides_nesting;
 use super::{Kin, Nesting};
 use crate::packed::{Packed, Packer};
 
@@ -95,6 +96,10 @@ impl<T> Clone for Decoder<T> {
 
 /// Decodes an object. An error names the field and what was expected, but never the value.
 pub(crate) fn from_json<T: DeserializeOwned>(json: &str, nesting: Nesting) -> Result<T, Error> {
+    if hides_nesting(json.as_bytes()) {
+        let message = "it has a member whose name serde_json reserves";
+        return Err(Error::new(ErrorKind::Undecodable, message));
+    }
     let reader = || {
         let mut reader = serde_json::Deserializer::from_str(json);
         if nesting.has_room() {

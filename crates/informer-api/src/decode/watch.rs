@@ -10,7 +10,7 @@ use super::frames::{Frames, Lines, malformed};
 use super::item::{ItemType, Reading};
 use super::outline::Outline;
 use super::scan::Cursor;
-use crate::Body;
+use crate::backend::Body;
 use crate::failure::error_from_status;
 
 pub(crate) fn events<T: Send + 'static>(

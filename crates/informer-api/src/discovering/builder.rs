@@ -112,7 +112,7 @@ impl<T: Send + Sync + 'static> DiscoveringBuilder<T> {
     ///
     /// # Panics
     ///
-    /// Outside a tokio runtime.
+    /// Outside a tokio runtime with timers.
     pub fn spawn(self) -> DiscoveringFactory<T> {
         let Options { factory, sources, choices, poll_interval, every_version } = self.options;
         let mut sources: Vec<(Arc<str>, _)> =

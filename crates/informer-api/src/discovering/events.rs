@@ -30,6 +30,7 @@ const SPARE: usize = 64;
 #[non_exhaustive]
 pub enum ResourceEvent<T> {
     /// An event of one type's informer, that informer's own `Synced` included.
+    #[non_exhaustive]
     Of {
         /// The resource, at the version that is watched when the event is taken.
         resource: ApiResource,

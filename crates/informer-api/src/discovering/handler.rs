@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use futures_util::FutureExt;
+use informer_core::internal::count_error;
 use informer_core::{Error, ErrorKind};
 use tokio::sync::watch;
 
@@ -90,6 +91,7 @@ impl ResourceHandler {
                     let mut error = Error::from_panic("a handler", &*panic);
                     if let Some((resource, key)) = about {
                         error = key.into_iter().fold(error, Error::with_key);
+                        count_error(&resource.to_string(), error.kind());
                         error = error.during("handle", resource.to_string());
                     }
                     tracing::warn!(subscriber = events.inbox.terms.name, "{error}");

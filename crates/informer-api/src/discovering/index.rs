@@ -20,6 +20,7 @@ type KeysOf<T, K> = Arc<dyn Fn(&ApiResource, &Object<T>) -> Vec<K> + Send + Sync
 ///
 /// Each type's part agrees with that type's store; different types are not read at one moment.
 /// It keeps the factory running, and is removed when its last clone is dropped.
+#[must_use = "dropping the index removes it"]
 pub struct ResourceIndex<T, K> {
     factory: DiscoveringFactory<T>,
     parts: Arc<Parts<T, K>>,

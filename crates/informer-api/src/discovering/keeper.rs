@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use futures_util::future::try_join;
-use informer_core::{AnyInformer, Cause, Error, ErrorKind, Informer, Sources};
+use informer_core::{AnyInformer, Error, ErrorKind, Informer, Sources};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
@@ -13,7 +13,7 @@ use tokio::time::sleep_until;
 
 use super::picture::{Attachment, Labels, Picture, Report, TypeId, Watched};
 use crate::factory::{Group, Plan, Version, first_failure};
-use crate::{ApiResource, Catalog, Collection, Factory, Resource, ResourceScope};
+use crate::{ApiResource, Catalog, Collection, Factory, Resource};
 
 /// Users' closures run under an informer's lock and may read the factory, while `state` is held
 /// when that lock is taken. So reads go to `picture` and never take `state`.
@@ -25,7 +25,7 @@ pub(super) struct Keeper<T> {
     every_version: bool,
     state: Mutex<State<T>>,
     pub(super) picture: watch::Sender<Arc<Picture<T>>>,
-    /// Each task of a source holds a receiver.
+    /// Each of its tasks holds a receiver.
     pub(super) tasks: watch::Sender<()>,
 }
 
@@ -35,8 +35,6 @@ struct State<T> {
     attachments: Vec<Weak<dyn Attachment<T>>>,
     serials: u64,
     stopped: bool,
-    /// What the stop stopped, for those who wait until the requests are closed.
-    closing: Vec<AnyInformer>,
 }
 
 struct Running<T> {
@@ -61,13 +59,13 @@ impl<T: Send + Sync + 'static> Keeper<T> {
         reports: Vec<Report>,
     ) -> Self {
         let picture = Picture { types: BTreeMap::new(), reports: reports.clone(), stopped: false };
-        let (running, attachments, serials, stopped, closing) = Default::default();
+        let (running, attachments, serials, stopped) = Default::default();
         Self {
             factory,
             runtime: Handle::current(),
             template,
             every_version,
-            state: Mutex::new(State { reports, running, attachments, serials, stopped, closing }),
+            state: Mutex::new(State { reports, running, attachments, serials, stopped }),
             picture: watch::Sender::new(Arc::new(picture)),
             tasks: watch::Sender::new(()),
         }
@@ -101,7 +99,7 @@ impl<T: Send + Sync + 'static> Keeper<T> {
             let stays = wanted.contains_key(id);
             if !stays {
                 // A type that is merely no longer served still has its objects.
-                running.informer.stop_and_clear(Cause::Unwatched);
+                running.informer.stop_and_clear();
             }
             stays
         });
@@ -204,7 +202,7 @@ impl<T: Send + Sync + 'static> Keeper<T> {
         if self.template.spec.collection.is_metadata_only() {
             request.spec.collection = request.spec.collection.with_metadata_only();
         }
-        request.spec.cluster_scoped = resource.scope() == ResourceScope::Cluster;
+        request.spec.scope = Some(resource.scope());
         request
     }
 
@@ -293,10 +291,17 @@ impl<T: Send + Sync + 'static> Group for Keeper<T> {
         if std::mem::replace(&mut state.stopped, true) {
             return;
         }
-        let running = std::mem::take(&mut state.running);
+        let (running, task) = (std::mem::take(&mut state.running), self.tasks.subscribe());
         self.publish(&state);
-        state.closing = running.into_values().map(|running| running.informer.into()).collect();
-        state.closing.iter().for_each(AnyInformer::stop);
+        running.values().for_each(|each| each.informer.stop());
+        drop(state);
+        // The stores go as soon as their requests are closed, whether or not anybody waits.
+        self.runtime.spawn(async move {
+            for each in running.into_values() {
+                each.informer.stopped().await;
+            }
+            drop(task);
+        });
     }
 
     fn is_stopped(&self) -> bool {
@@ -306,11 +311,6 @@ impl<T: Send + Sync + 'static> Group for Keeper<T> {
     async fn stopped(&self) {
         let mut pictures = self.picture.subscribe();
         let _sender_is_ours = pictures.wait_for(|picture| picture.stopped).await.map(drop);
-        let closing = self.state.lock().closing.clone();
-        for informer in closing {
-            informer.stopped().await;
-        }
-        self.state.lock().closing.clear();
         self.tasks.closed().await;
     }
 }

@@ -20,7 +20,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
-use informer_core::{Error, ErrorKind, Informer, Object, Resync};
+use informer_core::{Error, ErrorKind, Informer, Object, Resync, Resyncing};
 
 pub use self::builder::DiscoveringBuilder;
 pub use self::changes::{ResourceChange, ResourceChanges};
@@ -30,7 +30,7 @@ pub use self::index::ResourceIndex;
 use self::keeper::Keeper;
 pub use self::sources::{CrdResources, FixedResources, ResourceSource, ServedResources};
 pub use self::subscription::ResourceSubscription;
-use crate::factory::{Group, all_synced};
+use crate::factory::{Group, all_synced, unless_stopped};
 use crate::{ApiResource, Catalog, Metadata};
 
 /// Runs an informer for each resource that can be listed and watched, for as long as its
@@ -42,7 +42,7 @@ use crate::{ApiResource, Catalog, Metadata};
 /// # async fn run(factory: Factory) -> Result<(), informer_core::Error> {
 /// let all = factory.discovering().spawn();
 /// all.on_event(|event| {
-///     if let ResourceEvent::Of { resource, event } = event {
+///     if let ResourceEvent::Of { resource, event, .. } = event {
 ///         println!("{resource}: {event}");
 ///     }
 /// });
@@ -168,7 +168,8 @@ impl<T: Send + Sync + 'static> DiscoveringFactory<T> {
     ///
     /// It rides out faults that can pass and fails on a refusal that lasts, as
     /// [`Informer::synced`] does, with an error that names all that is not synced and why. The
-    /// rest keeps running. It is cancel safe.
+    /// rest keeps running. After a stop it always fails, since no informer is left. It is cancel
+    /// safe.
     pub async fn synced(&self) -> Result<(), Error> {
         self.synced_within(Duration::MAX).await
     }
@@ -188,18 +189,17 @@ impl<T: Send + Sync + 'static> DiscoveringFactory<T> {
             && picture.types.values().all(|each| each.informer_in(self.view()).is_synced())
     }
 
-    /// [Resyncs](Informer::resync) every type. If this is cancelled after its first poll, the
-    /// resyncs go ahead all the same.
-    pub async fn resync(&self, mode: Resync) -> Result<(), Error> {
+    /// [Resyncs](Informer::resync) every type now. Await the result to know that the events are
+    /// queued.
+    pub fn resync(&self, mode: Resync) -> Resyncing {
         let resyncs = self.informers().into_iter().map(|(_, informer)| informer.resync(mode));
-        let resyncs =
-            resyncs.collect::<Vec<_>>().into_iter().map(async |resync| match resync.await {
-                // Its type has gone meanwhile.
-                Err(error) if error.kind() == ErrorKind::Stopped => Ok(()),
-                outcome => outcome,
-            });
-        try_join_all(resyncs).await?;
-        if self.is_stopped() { Err(keeper::stopped()) } else { Ok(()) }
+        // A type may go meanwhile.
+        let resyncs: Vec<_> = resyncs.map(unless_stopped).collect();
+        let pictures = self.keeper.picture.subscribe();
+        Resyncing::new(async move {
+            try_join_all(resyncs).await?;
+            if pictures.borrow().stopped { Err(keeper::stopped()) } else { Ok(()) }
+        })
     }
 
     /// Stops the sources and every informer for good: streams end, waits fail, and no further

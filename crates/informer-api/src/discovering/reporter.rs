@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use futures_util::FutureExt;
 use informer_core::{Error, ErrorKind};
@@ -15,9 +14,6 @@ use super::picture::Report;
 use crate::ApiResource;
 use crate::discovery::on_cluster;
 use crate::factory::Group;
-
-/// As for an informer: a server that is starting refuses authorised users for a moment.
-const REFUSAL_PATIENCE: Duration = Duration::from_secs(5);
 
 pub(super) type Choice = Arc<dyn Fn(&ApiResource) -> bool + Send + Sync>;
 
@@ -79,14 +75,11 @@ impl<T: Send + Sync + 'static> Reporter<T> {
     fn send(&mut self, error: Option<Error>) {
         let (report, now) = (&mut self.report, Instant::now());
         report.hopeless_from = match error.as_ref().map(Error::kind) {
-            Some(ErrorKind::Invalid | ErrorKind::Panicked) => Some(now),
-            Some(
-                ErrorKind::Refused
-                | ErrorKind::NotFound
-                | ErrorKind::Absent
-                | ErrorKind::Unsupported,
-            ) => report.hopeless_from.or(Some(now + REFUSAL_PATIENCE)),
-            _ => None,
+            // A source that has panicked is not read again.
+            Some(ErrorKind::Panicked) => Some(now),
+            kind => kind.and_then(ErrorKind::patience).map(|patience| {
+                report.hopeless_from.map_or(now + patience, |from| from.min(now + patience))
+            }),
         };
         report.error = error.map(|error| on_cluster(&report.cluster, error));
         let groups = report.catalog.failures().into_iter();

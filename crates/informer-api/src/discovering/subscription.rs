@@ -2,11 +2,11 @@
 
 use std::fmt;
 use std::future::ready;
-use std::panic::{Location, resume_unwind};
+use std::panic::Location;
 use std::sync::Arc;
 
+use informer_core::internal::off_thread;
 use informer_core::{Events, Informer, Object, Subscription};
-use parking_lot::Mutex;
 
 use super::picture::Labels;
 use super::{DiscoveringFactory, ResourceEvent, ResourceEvents, ResourceHandler};
@@ -103,21 +103,8 @@ impl<T: Send + Sync + 'static> ResourceSubscription<T> {
         handler: impl FnMut(ResourceEvent<T>) + Send + 'static,
     ) -> ResourceHandler {
         let events = self.events();
-        let shared = Arc::new((events.inbox.clone(), Mutex::new(handler)));
-        ResourceHandler::spawn(events, move |event| {
-            let shared = shared.clone();
-            let call = tokio::task::spawn_blocking(move || {
-                let (inbox, handler) = &*shared;
-                if !inbox.is_closed() {
-                    handler.lock()(event);
-                }
-            });
-            async {
-                if let Err(Ok(panic)) = call.await.map_err(|error| error.try_into_panic()) {
-                    resume_unwind(panic);
-                }
-            }
-        })
+        let inbox = events.inbox.clone();
+        ResourceHandler::spawn(events, off_thread(handler, move || inbox.is_closed()))
     }
 }
 

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use informer_core::{Error, ErrorKind};
 
-use super::resource::join_api_version;
+use super::resource::api_path;
 
 /// Fetches discovery documents, from a server or a fake.
 #[async_trait]
@@ -28,7 +28,6 @@ pub trait DiscoveryBackend: Send + Sync + 'static {
 
 /// One discovery document.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum DiscoveryRequest {
     /// `/api`, the core group: an `APIGroupDiscoveryList`, or else an `APIVersions`.
     Core,
@@ -44,16 +43,18 @@ pub enum DiscoveryRequest {
 }
 
 impl DiscoveryRequest {
-    /// The path to GET, percent-encoded.
-    pub fn path(&self) -> String {
+    /// The segments of the path to GET, unescaped.
+    pub fn segments(&self) -> Vec<&str> {
         match self {
-            Self::Core => "/api".to_owned(),
-            Self::Groups => "/apis".to_owned(),
-            Self::GroupVersion { group, version } => {
-                let root = if group.is_empty() { "api" } else { "apis" };
-                format!("/{root}/{}", join_api_version(&encode(group), &encode(version)))
-            }
+            Self::Core => vec!["api"],
+            Self::Groups => vec!["apis"],
+            Self::GroupVersion { group, version } => api_path(group, version),
         }
+    }
+
+    /// The path as errors and logs show it.
+    pub fn path(&self) -> String {
+        format!("/{}", self.segments().join("/"))
     }
 
     /// The value of the `Accept` header.
@@ -67,12 +68,4 @@ impl DiscoveryRequest {
             Self::GroupVersion { .. } => "application/json",
         }
     }
-}
-
-fn encode(segment: &str) -> String {
-    let encoded = segment.bytes().map(|byte| match byte {
-        b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'.' => char::from(byte).to_string(),
-        _ => format!("%{byte:02X}"),
-    });
-    encoded.collect()
 }

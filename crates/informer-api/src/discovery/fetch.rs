@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use futures_util::future::join;
 use futures_util::{StreamExt, stream};
-use informer_core::{Error, ErrorKind, with_deadline};
+use informer_core::internal::with_deadline;
+use informer_core::{Error, ErrorKind};
 
 use super::backend::{DiscoveryBackend, DiscoveryRequest};
 use super::catalog::{Catalog, GroupVersion};

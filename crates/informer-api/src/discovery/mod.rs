@@ -21,6 +21,7 @@ pub use self::catalog::{ApiGroup, Catalog, GroupVersion};
 use self::origin::Origin;
 pub(crate) use self::origin::on_cluster;
 pub use self::resource::{ApiResource, ResourceScope};
+pub(crate) use self::resource::{api_path, qualified, split_api_version};
 
 /// Asks a cluster which resources it serves, and remembers the answer as a [`Catalog`].
 ///
@@ -30,8 +31,8 @@ pub use self::resource::{ApiResource, ResourceScope};
 /// catalog that lacks a resource is no proof that it is gone.
 ///
 /// Clones share the catalog, and one fetch serves all callers that wait for it. Nothing runs in
-/// the background, so dropping stops nothing. Every method is cancel safe: if the caller that
-/// fetches is cancelled, the next one takes over.
+/// the background, so dropping stops nothing. If the caller that fetches is cancelled, the next
+/// one takes over.
 #[derive(Clone)]
 pub struct Discovery(Arc<Shared>);
 
@@ -54,6 +55,7 @@ struct State {
 
 impl Discovery {
     /// Makes no request until it is asked something.
+    #[doc(hidden)]
     pub fn new(backend: Arc<dyn DiscoveryBackend>) -> Self {
         Self::of(Origin::Server(backend))
     }
@@ -72,13 +74,15 @@ impl Discovery {
         Self(Arc::new(Shared { origin, turn: Default::default(), state: Default::default() }))
     }
 
-    /// The remembered catalog, fetched if there is none. A failure is not remembered.
+    /// The remembered catalog, fetched if there is none. A failure is not remembered. It is cancel
+    /// safe.
     pub async fn catalog(&self) -> Result<Catalog, Error> {
         let outdated = self.0.state.lock().outdated;
         Ok(self.fetched_after(outdated).await?.1)
     }
 
-    /// A catalog whose fetch began after this call. On failure the remembered one stays.
+    /// A catalog whose fetch began after this call. On failure the remembered one stays. It is
+    /// cancel safe.
     pub async fn refresh(&self) -> Result<Catalog, Error> {
         let started = self.0.state.lock().started;
         Ok(self.fetched_after(started).await?.1)
@@ -91,16 +95,19 @@ impl Discovery {
     }
 
     /// [`Catalog::resolve`], with one refresh if the remembered catalog has no answer.
+    /// It is cancel safe.
     pub async fn resolve(&self, name: &str) -> Result<ApiResource, Error> {
         self.look_up(|catalog| catalog.resolve(name)).await
     }
 
     /// [`Catalog::resolve_first`], with one refresh if the remembered catalog has no answer.
+    /// It is cancel safe.
     pub async fn resolve_first(&self, name: &str) -> Result<ApiResource, Error> {
         self.look_up(|catalog| catalog.resolve_first(name)).await
     }
 
     /// [`Catalog::resolve_kind`], with one refresh if the remembered catalog has no answer.
+    /// It is cancel safe.
     pub async fn resolve_kind(&self, api_version: &str, kind: &str) -> Result<ApiResource, Error> {
         self.look_up(|catalog| catalog.resolve_kind(api_version, kind)).await
     }

@@ -77,7 +77,8 @@ pub(crate) fn on_cluster(cluster: &str, error: Error) -> Error {
     if cluster.is_empty() {
         return error;
     }
-    Error::new(error.kind(), format!("on {cluster}: {error}")).with_source(error)
+    let placed = Error::new(error.kind(), format!("on {cluster}: {error}"));
+    error.retry_after().into_iter().fold(placed, Error::with_retry_after).with_source(error)
 }
 
 struct Logical {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 const USUAL_VERBS: [&str; 8] =
     ["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"];
 
-/// Where the objects of a resource live.
+/// Where the objects of a resource live. It will never have a third variant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ResourceScope {
     /// Each in a namespace.
@@ -136,17 +136,24 @@ impl ApiResource {
 
 impl fmt::Display for ApiResource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.group() {
-            "" => f.pad(self.plural()),
-            group => f.pad(&format!("{}.{group}", self.plural())),
-        }
+        f.pad(&qualified(self.plural(), self.group()))
     }
 }
 
-pub(super) fn split_api_version(api_version: &str) -> (&str, &str) {
+/// A resource as kubectl names it in full: `pods`, `deployments.apps`.
+pub(crate) fn qualified(plural: &str, group: &str) -> String {
+    if group.is_empty() { plural.to_owned() } else { format!("{plural}.{group}") }
+}
+
+pub(crate) fn split_api_version(api_version: &str) -> (&str, &str) {
     api_version.rsplit_once('/').unwrap_or(("", api_version))
 }
 
 pub(super) fn join_api_version(group: &str, version: &str) -> String {
     if group.is_empty() { version.to_owned() } else { format!("{group}/{version}") }
+}
+
+/// The segments under which a server has a group version.
+pub(crate) fn api_path<'a>(group: &'a str, version: &'a str) -> Vec<&'a str> {
+    if group.is_empty() { vec!["api", version] } else { vec!["apis", group, version] }
 }

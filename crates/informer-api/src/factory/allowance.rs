@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use futures_util::StreamExt;
 use informer_core::Error;
 
+use crate::Limits;
+use crate::backend::Body;
 use crate::limits::exceeded;
-use crate::{Body, Limits};
 
 /// What one list has used of its limits so far.
 #[derive(Default)]

@@ -74,7 +74,7 @@ impl Factory {
     ///
     /// The server's URL must be that of a shard or a virtual workspace, with no `/clusters/` in
     /// it. This fails on a factory that spans clusters already.
-    pub fn logical_clusters(self) -> Result<Self, Error> {
+    pub fn across_logical_clusters(self) -> Result<Self, Error> {
         if self.spans_clusters() {
             return Err(invalid("this factory spans clusters already".into()));
         }

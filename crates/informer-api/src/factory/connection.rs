@@ -5,18 +5,18 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use informer_core::outside_deadline;
+use informer_core::internal::outside_deadline;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-use crate::{Discovery, DiscoveryBackend, Limits, Observer, ReadBackend, WriteBackend};
+use crate::backend::{DiscoveryBackend, Observer, ReadBackend, WriteBackend};
+use crate::{Discovery, Limits};
 
 /// This many lists may start at once. Later ones start [`LIST_GAP`] apart.
 const LIST_BURST: u32 = 20;
 const LIST_GAP: Duration = Duration::from_millis(20);
 
-/// One API server, as a [`Factory`](crate::Factory) needs it. `informer-http` and `informer-fake`
-/// make these; build one only for a transport of your own.
+/// One API server, as a [`Factory`](crate::Factory) needs it.
 pub struct Connection {
     pub(crate) reads: Arc<dyn ReadBackend>,
     pub(crate) writes: Option<Arc<dyn WriteBackend>>,

@@ -13,9 +13,10 @@ use parking_lot::Mutex;
 
 use super::allowance::Allowance;
 use super::{Connection, Version};
+use crate::Collection;
+use crate::backend::Body;
 use crate::decode::{self, Reading};
 use crate::resource::field_equals;
-use crate::{Body, Collection};
 
 pub(super) struct ApiListWatch<T> {
     connection: Arc<Connection>,
@@ -50,6 +51,11 @@ impl<T: Send + Sync + 'static> ApiListWatch<T> {
         let collection = &self.collection;
         if collection.namespace() == Some("") {
             let message = "the namespace is empty; name one, or ask for `all_namespaces()`";
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
+        // An optional resource would pass for absent, and so for synced and empty.
+        if collection.plural().contains(char::is_uppercase) {
+            let message = "a resource is named by its plural in lower case, not by its kind";
             return Err(Error::new(ErrorKind::Invalid, message));
         }
         let answer = request.await;
@@ -118,7 +124,7 @@ impl<T: Send + Sync + 'static> ApiListWatch<T> {
         let mut list = decode::list(body, self.reading.clone());
         let mut has_items = false;
         while let Some(part) = list.try_next().await? {
-            if let ListPart::End { resource_version, next_page } = part {
+            if let ListPart::End { resource_version, next_page, .. } = part {
                 let has_more = next_page.is_some_and(|token| !token.is_empty());
                 return Ok((resource_version, has_items || has_more));
             }

@@ -20,12 +20,13 @@ use parking_lot::Mutex;
 
 use self::clusters::{Member, WILDCARD};
 pub use self::connection::Connection;
-pub use self::observer::{Observer, Work};
+pub use self::observer::{Activity, Observer};
+pub use self::sources::EMPTY_NAMESPACE;
 pub(crate) use self::sources::{Plan, Version};
-pub(crate) use self::sync::{Group, all_synced, first_failure};
+pub(crate) use self::sync::{Group, all_synced, first_failure, unless_stopped};
 use crate::decode::DecoderId;
 use crate::resource::{Namespaces, Selection, Spec};
-use crate::{Discovery, NamespaceSet, Resource};
+use crate::{Discovery, NamespaceSet, Resource, ResourceScope};
 
 /// Hands out informers for a cluster. Requests that would hold the same data share one.
 ///
@@ -53,7 +54,8 @@ pub struct Factory {
 type Identity = (Vec<Spec>, DecoderId);
 
 impl Factory {
-    /// A factory on a transport of your own.
+    /// A factory on one server.
+    #[doc(hidden)]
     pub fn new(connection: Connection) -> Self {
         let (connection, selection) = (Arc::new(connection), Selection::default());
         Self {
@@ -90,15 +92,15 @@ impl Factory {
 
     /// Adds a label selector that every resource must match, beside its own.
     #[must_use]
-    pub fn labels(mut self, selector: impl fmt::Display) -> Self {
-        self.selection.add_labels(selector.to_string());
+    pub fn labels(mut self, selector: impl Into<String>) -> Self {
+        self.selection.add_labels(selector.into());
         self
     }
 
     /// Adds a field selector that every resource must match, beside its own.
     #[must_use]
-    pub fn fields(mut self, selector: &str) -> Self {
-        self.selection.add_fields(selector);
+    pub fn fields(mut self, selector: impl Into<String>) -> Self {
+        self.selection.add_fields(&selector.into());
         self
     }
 
@@ -107,10 +109,8 @@ impl Factory {
     /// unless `settings` has one for that mode, and so does a seed.
     #[must_use]
     pub fn settings(mut self, settings: Settings) -> Self {
-        let earlier = periods(&self.settings).chain(periods(&settings)).collect::<Vec<_>>();
-        let seed = settings.jitter_seed().or(self.settings.jitter_seed());
-        self.settings = seed.into_iter().fold(settings, Settings::seed);
-        earlier.into_iter().fold(self, |factory, (period, mode)| factory.resync_every(period, mode))
+        self.settings = settings.after(&self.settings);
+        self
     }
 
     /// Short for [`Settings::resync_every`].
@@ -125,7 +125,7 @@ impl Factory {
     ///
     /// # Panics
     ///
-    /// Outside a tokio runtime.
+    /// Outside a tokio runtime with timers.
     pub fn informer<T: Send + Sync + 'static>(&self, resource: Resource<T>) -> Informer<T> {
         let identity = self.identity(&resource);
         let mut informers = self.informers.lock();
@@ -152,17 +152,24 @@ impl Factory {
         (specs.collect(), resource.decoder.id)
     }
 
-    /// A request with every default filled in.
+    /// A request with every default filled in, and without what does not change its data.
     fn spec_for(&self, member: &Member, asked: &Spec) -> Spec {
-        let mut spec = Spec { cluster_scoped: false, ..asked.clone() };
+        let mut spec = Spec { scope: None, kind: None, ..asked.clone() };
         spec.selection = asked.selection.within(&self.selection).within(&member.selection);
-        if asked.cluster_scoped || spec.selection.namespaces.is_none() {
+        if asked.scope == Some(ResourceScope::Cluster) || spec.selection.namespaces.is_none() {
             spec.selection.namespaces = Some(Namespaces::All);
         }
         if self.logical {
             spec.collection = spec.collection.with_logical_cluster(WILDCARD);
         }
         spec
+    }
+
+    /// Whether the objects are said to be in namespaces, or are looked for in some.
+    pub(crate) fn is_namespaced(&self, asked: &Spec) -> bool {
+        let is_narrowed =
+            |member| self.spec_for(member, asked).selection.namespaces != Some(Namespaces::All);
+        asked.scope == Some(ResourceScope::Namespaced) || self.members.iter().any(is_narrowed)
     }
 
     /// The running informers, ordered by name. Those of its discovering factories are among them.

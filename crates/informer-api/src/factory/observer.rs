@@ -2,11 +2,11 @@
 
 use std::sync::{Arc, Weak};
 
-use informer_core::Monitor;
+use informer_core::internal::Monitor;
 
 use crate::{Collection, Factory};
 
-/// Hears of everything that runs on a [`Connection`](crate::Connection), through handles that keep
+/// Hears of everything that runs on a [`Connection`](crate::backend::Connection), through handles that keep
 /// nothing alive. `informer-fake` builds its `settle()` on this.
 pub trait Observer: Send + Sync + 'static {
     /// An informer has started, or has moved to another version. Each of its sources reads
@@ -14,11 +14,11 @@ pub trait Observer: Send + Sync + 'static {
     fn informer_started(&self, informer: Monitor, collection: &Collection);
 
     /// Something has been given to [`Factory::track`].
-    fn work_started(&self, work: Weak<dyn Work>);
+    fn work_started(&self, work: Weak<dyn Activity>);
 }
 
 /// What goes on after an event has been handled, such as a controller's reconciles.
-pub trait Work: Send + Sync + 'static {
+pub trait Activity: Send + Sync + 'static {
     /// What is running or due, in words for a diagnosis, or `None` when idle. Work that an event
     /// causes must show here before the subscriber that took the event asks for the next.
     fn pending(&self) -> Option<String>;
@@ -28,11 +28,11 @@ pub trait Work: Send + Sync + 'static {
 }
 
 impl Factory {
-    /// Makes a fake cluster's `settle()` wait for `work` too, until that is dropped. On a real
+    /// Makes a fake cluster's `settle()` wait for `activity` too, until that is dropped. On a real
     /// cluster it does nothing.
-    pub fn track<W: Work>(&self, work: &Arc<W>) {
+    pub fn track<A: Activity>(&self, activity: &Arc<A>) {
         for observer in self.members.iter().flat_map(|member| &member.connection.observer) {
-            observer.work_started(Arc::<W>::downgrade(work));
+            observer.work_started(Arc::<A>::downgrade(activity));
         }
     }
 }

@@ -6,9 +6,9 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use informer_core::internal::{Monitor, outside_deadline};
 use informer_core::{
-    Error, Informer, List, ListRequest, ListWatch, Monitor, Scope, Source, Sources, Watch,
-    WatchRequest, outside_deadline,
+    Error, Informer, List, ListRequest, ListWatch, Scope, Source, Sources, Watch, WatchRequest,
 };
 use parking_lot::Mutex;
 
@@ -18,6 +18,9 @@ use super::wildcard::{Sieve, Sifted};
 use crate::Collection;
 use crate::decode::{Decoder, Reading};
 use crate::resource::{Follower, Namespaces, Spec};
+
+/// An empty name in a scope would mean all namespaces. It gets this one, where it fails alone.
+pub const EMPTY_NAMESPACE: &str = "\"\"";
 
 /// What it means when the version that a source reads is no longer served.
 #[derive(Clone, Copy, PartialEq)]
@@ -65,9 +68,15 @@ impl<T: Send + Sync + 'static> Plan<T> {
             sieve.namespaces = spec.selection.take_equals("metadata.namespace");
         }
         let collection = spec.selection.narrow(spec.collection.clone());
+        // A set holds the plans that follow it, so a plan must not hold its set.
+        let namespaces = spec.selection.namespaces.take();
+        let monitor = match &*member.cluster {
+            "" => informer.monitor(),
+            cluster => informer.cluster(cluster).monitor(),
+        };
         let plan = Arc::new(Self {
             sources: sources.clone(),
-            monitor: informer.cluster(&member.cluster).monitor(),
+            monitor,
             member: member.clone(),
             running: Mutex::new(Running {
                 collection,
@@ -80,7 +89,7 @@ impl<T: Send + Sync + 'static> Plan<T> {
             decoder,
         });
         plan.announce();
-        match &plan.spec.selection.namespaces {
+        match namespaces {
             None | Some(Namespaces::All) => plan.add([None]),
             Some(Namespaces::Fixed(names)) => plan.add(names.iter().map(|name| Some(&**name))),
             Some(Namespaces::Changing(set)) => set.follow(Box::new(plan.clone())),
@@ -163,13 +172,13 @@ impl<T: Send + Sync + 'static> Plan<T> {
             Source::new(read(narrowed))
         };
         let source = source.name(name).scope(self.scope(namespace));
-        let source = self.spec.shard.into_iter().fold(source, Source::shard);
+        let source = self.spec.shard.iter().cloned().fold(source, Source::shard);
         if self.spec.optional { source.optional() } else { source }
     }
 
     fn scope(&self, namespace: Option<&str>) -> Scope {
-        // An empty name would mean all namespaces. It gets a scope of its own, where it fails alone.
-        let namespace = namespace.map_or("", |name| if name.is_empty() { "\"\"" } else { name });
+        let namespace =
+            namespace.map_or("", |name| if name.is_empty() { EMPTY_NAMESPACE } else { name });
         Scope::all().in_cluster(&self.member.cluster).in_namespace(namespace)
     }
 }

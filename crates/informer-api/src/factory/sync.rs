@@ -22,7 +22,9 @@ pub(crate) trait Group: Send + Sync {
     async fn stopped(&self);
 }
 
-async fn unless_stopped(wait: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
+pub(crate) async fn unless_stopped(
+    wait: impl Future<Output = Result<(), Error>>,
+) -> Result<(), Error> {
     wait.await.or_else(|error| if error.kind() == ErrorKind::Stopped { Ok(()) } else { Err(error) })
 }
 

@@ -12,10 +12,13 @@ macro_rules! builtin {
             <$type as ::k8s_openapi::Resource>::API_VERSION,
             <$type as ::k8s_openapi::Resource>::URL_PATH_SEGMENT,
         )
+        .kind(<$type as ::k8s_openapi::Resource>::KIND)
         .shrink_to_fit();
         let scope = ::std::any::TypeId::of::<<$type as ::k8s_openapi::Resource>::Scope>();
         if scope == ::std::any::TypeId::of::<::k8s_openapi::ClusterResourceScope>() {
             resource.cluster_scoped()
+        } else if scope == ::std::any::TypeId::of::<::k8s_openapi::NamespaceResourceScope>() {
+            resource.namespace_scoped()
         } else {
             resource
         }
@@ -32,10 +35,13 @@ macro_rules! custom {
         let resource = $crate::Resource::<$type>::new(
             &<$type as ::kube::Resource>::api_version(&()),
             &<$type as ::kube::Resource>::plural(&()),
-        );
+        )
+        .kind(<$type as ::kube::Resource>::kind(&()));
         let scope = ::std::any::TypeId::of::<<$type as ::kube::Resource>::Scope>();
         if scope == ::std::any::TypeId::of::<::kube::core::ClusterResourceScope>() {
             resource.cluster_scoped()
+        } else if scope == ::std::any::TypeId::of::<::kube::core::NamespaceResourceScope>() {
+            resource.namespace_scoped()
         } else {
             resource
         }

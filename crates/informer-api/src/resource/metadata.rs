@@ -16,7 +16,6 @@ pub struct Metadata(Fields);
 #[serde(rename_all = "camelCase")]
 struct Fields {
     annotations: Option<BTreeMap<Box<str>, Box<str>>>,
-    finalizers: Option<Box<[Box<str>]>>,
     generate_name: Option<Box<str>>,
     creation_timestamp: Option<Box<str>>,
     deletion_timestamp: Option<Box<str>>,
@@ -31,11 +30,6 @@ impl Metadata {
     /// Every annotation, ordered by name.
     pub fn annotations(&self) -> impl Iterator<Item = (&str, &str)> + Send {
         self.0.annotations.iter().flatten().map(|(name, value)| (&**name, &**value))
-    }
-
-    /// What must be done before the object can go.
-    pub fn finalizers(&self) -> impl Iterator<Item = &str> + Send {
-        self.0.finalizers.iter().flatten().map(|finalizer| &**finalizer)
     }
 
     /// The prefix from which the server made the name.
@@ -69,7 +63,6 @@ impl fmt::Debug for Metadata {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Metadata")
             .field("annotations", &self.annotations().map(|(name, _)| name).collect::<Vec<_>>())
-            .field("finalizers", &self.finalizers().collect::<Vec<_>>())
             .field("creation_timestamp", &self.creation_timestamp())
             .field("deletion_timestamp", &self.deletion_timestamp())
             .finish_non_exhaustive()

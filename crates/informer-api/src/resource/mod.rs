@@ -3,6 +3,7 @@
 mod macros;
 mod metadata;
 mod namespaces;
+mod owner;
 mod selection;
 mod shard;
 
@@ -44,7 +45,9 @@ pub(crate) struct Spec {
     pub(crate) collection: Collection,
     pub(crate) selection: Selection,
     pub(crate) shard: Option<Shard>,
-    pub(crate) cluster_scoped: bool,
+    /// Each is `None` where nobody has said.
+    pub(crate) scope: Option<ResourceScope>,
+    pub(crate) kind: Option<String>,
     pub(crate) keep_managed_fields: bool,
     pub(crate) optional: bool,
 }
@@ -57,7 +60,8 @@ impl<T: DeserializeOwned + 'static> Resource<T> {
             collection: Collection::new(api_version, plural),
             selection: Selection::default(),
             shard: None,
-            cluster_scoped: false,
+            scope: None,
+            kind: None,
             keep_managed_fields: false,
             optional: false,
         };
@@ -67,8 +71,9 @@ impl<T: DeserializeOwned + 'static> Resource<T> {
 
 impl<T: DeserializeOwned + 'static> From<&ApiResource> for Resource<T> {
     fn from(found: &ApiResource) -> Self {
-        let resource = Self::new(found.api_version(), found.plural());
-        if found.scope() == ResourceScope::Cluster { resource.cluster_scoped() } else { resource }
+        let mut resource = Self::new(found.api_version(), found.plural()).kind(found.kind());
+        resource.spec.scope = Some(found.scope());
+        resource
     }
 }
 
@@ -99,28 +104,44 @@ impl<T: 'static> Resource<T> {
     /// Says that the objects are in no namespace, as nodes are, so that any namespace set here or
     /// on the factory is ignored. `builtin!`, `custom!` and discovery know this already.
     pub fn cluster_scoped(mut self) -> Self {
-        self.spec.cluster_scoped = true;
+        self.spec.scope = Some(ResourceScope::Cluster);
+        self
+    }
+
+    /// Says that each object is in a namespace, so that a [`Writer`](crate::Writer) refuses a key
+    /// without one, which the server would answer as *not found*. `builtin!`, `custom!` and
+    /// discovery know this already.
+    pub fn namespace_scoped(mut self) -> Self {
+        self.spec.scope = Some(ResourceScope::Namespaced);
+        self
+    }
+
+    /// Says what the objects' `kind` is, for a [`Writer`](crate::Writer) to fill in and for
+    /// [`controller_reference`](Self::controller_reference). `builtin!`, `custom!` and discovery
+    /// know this already.
+    pub fn kind(mut self, kind: impl Into<String>) -> Self {
+        self.spec.kind = Some(kind.into());
         self
     }
 
     /// Keeps only the objects of this name.
-    pub fn name(self, name: &str) -> Self {
-        self.fields(&field_equals("metadata.name", name))
+    pub fn name(self, name: impl Into<String>) -> Self {
+        self.fields(field_equals("metadata.name", &name.into()))
     }
 
     /// Keeps only the objects that match a label selector, given as text or as a
     /// [`Selector`](informer_core::Selector). Several calls must all match.
     ///
     /// The server reports an object that stops matching exactly like a deletion.
-    pub fn labels(mut self, selector: impl fmt::Display) -> Self {
-        self.spec.selection.add_labels(selector.to_string());
+    pub fn labels(mut self, selector: impl Into<String>) -> Self {
+        self.spec.selection.add_labels(selector.into());
         self
     }
 
     /// Keeps only the objects that match a field selector, such as `spec.nodeName=a`. Several
     /// calls must all match.
-    pub fn fields(mut self, selector: &str) -> Self {
-        self.spec.selection.add_fields(selector);
+    pub fn fields(mut self, selector: impl Into<String>) -> Self {
+        self.spec.selection.add_fields(&selector.into());
         self
     }
 

@@ -11,8 +11,8 @@ use crate::Collection;
 
 /// Reads and changes single objects, on a server or a fake.
 ///
-/// Like a [`ReadBackend`](crate::ReadBackend), it neither retries nor sets deadlines, and turns a
-/// failure answer into an error with [`error_from_response`](crate::error_from_response).
+/// Like a [`ReadBackend`](crate::backend::ReadBackend), it neither retries nor sets deadlines, and turns a
+/// failure answer into an error with [`error_from_response`](crate::backend::error_from_response).
 #[async_trait]
 pub trait WriteBackend: Send + Sync + 'static {
     /// The JSON of a successful answer: the object, or for a deletion perhaps a `Status`.
@@ -55,6 +55,7 @@ impl Operation {
 
 /// What an apply does about a field that another manager has set to another value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum OnConflict {
     /// Takes the field over, as a controller should for what it owns.
     Force,
@@ -62,7 +63,8 @@ pub enum OnConflict {
     Fail,
 }
 
-/// One request about one object. Every part is plain text, which a backend must escape.
+/// One request about one object, as a fake cluster's log shows it. Every part is plain, unescaped
+/// text.
 ///
 /// `Debug` leaves out the body, which may be a secret.
 #[derive(Clone)]

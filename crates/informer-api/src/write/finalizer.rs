@@ -10,11 +10,14 @@ const ATTEMPTS: u32 = 5;
 
 /// Both read the object from the server and, unless nothing is to be done, patch it on condition
 /// that it has not changed since. So they need the rights to get and to patch, and are safe with
-/// an `object` from a stale cache. To save the read, look at your cached copy first.
+/// an `object` from a stale cache. To save the read, first ask your copy's header whether it
+/// [has the finalizer](informer_core::Header::has_finalizer).
 impl<T: Send + Sync + 'static> Writer<T> {
     /// Keeps the object from going until the finalizer is removed. Add it before making whatever
     /// must be cleaned up. It fails with [`ErrorKind::NotFound`] if the object is gone or has been
     /// replaced by another of its name.
+    ///
+    /// If this is cancelled, the server may still act on it. It is safe to repeat.
     pub async fn add_finalizer<U>(
         &self,
         object: &Object<U>,
@@ -30,6 +33,8 @@ impl<T: Send + Sync + 'static> Writer<T> {
 
     /// Lets the object go, as far as this finalizer is concerned. If it is gone already, that is
     /// a success.
+    ///
+    /// If this is cancelled, the server may still act on it. It is safe to repeat.
     pub async fn remove_finalizer<U>(
         &self,
         object: &Object<U>,

@@ -13,18 +13,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use informer_core::{Error, ErrorKind, Item, Key, Object, with_deadline};
+use informer_core::internal::with_deadline;
+use informer_core::{Error, ErrorKind, Item, Key, Object};
 use serde::Serialize;
 use serde_json::Value;
 
 pub use self::backend::{OnConflict, Operation, WriteBackend, WriteRequest};
 pub use self::delete::{DeleteOptions, Propagation};
 pub use self::raw::RawRequest;
-use self::written::Answer;
 pub use self::written::Written;
+use self::written::{Answer, deleted_uid};
+use crate::backend::Connection;
 use crate::decode::Reading;
-use crate::resource::Namespaces;
-use crate::{Connection, Factory, Resource};
+use crate::{Factory, Resource, ResourceScope};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const STATUS: Option<&str> = Some("status");
@@ -37,7 +38,7 @@ const STATUS: Option<&str> = Some("status");
 /// erase them.
 ///
 /// Tell failures apart by [`ErrorKind::Conflict`], [`ErrorKind::NotFound`] and
-/// [`ErrorKind::AlreadyExists`]. Nothing is retried. If a call is cancelled, times out or fails in
+/// [`ErrorKind::AlreadyExists`]. Nothing is retried. If a call times out or fails in
 /// transport, the server may still act on it.
 ///
 /// It is a cheap clone, and counts as a handle of its factory.
@@ -76,15 +77,17 @@ impl<T: Send + Sync + 'static> Writer<T> {
         Self { timeout, ..self }
     }
 
-    /// Reads an object, with its status, from the server and not from any cache.
+    /// Reads an object, with its status, from the server and not from any cache. It is cancel safe.
     pub async fn get(&self, key: impl Into<Key>) -> Result<Object<T>, Error> {
         let key = key.into();
         let object = self.fetch(&key).await?.1.decode();
         object.map_err(|error| self.explain(error, Operation::Get, None, &key))
     }
 
-    /// Makes an object. It needs a `kind`; its `apiVersion`, name and namespace are filled in. For
-    /// `metadata.generateName`, give a key with an empty name.
+    /// Makes an object. Its `apiVersion`, name and namespace are filled in, and its `kind` if the
+    /// resource [has one](Resource::kind). For `metadata.generateName`, give an empty name.
+    ///
+    /// If this is cancelled, the server may still act on it.
     pub async fn create(
         &self,
         key: impl Into<Key>,
@@ -96,6 +99,8 @@ impl<T: Send + Sync + 'static> Writer<T> {
     /// Server-side apply: makes the object if need be, sets these fields, and removes those that
     /// this field manager applied before and no longer does. The body is as for
     /// [`create`](Self::create).
+    ///
+    /// If this is cancelled, the server may still act on it.
     pub async fn apply(
         &self,
         key: impl Into<Key>,
@@ -106,6 +111,8 @@ impl<T: Send + Sync + 'static> Writer<T> {
     }
 
     /// Like [`apply`](Self::apply), for the status of an object that exists.
+    ///
+    /// If this is cancelled, the server may still act on it.
     pub async fn apply_status(
         &self,
         key: impl Into<Key>,
@@ -117,6 +124,8 @@ impl<T: Send + Sync + 'static> Writer<T> {
 
     /// A JSON merge patch: maps merge, `null` removes, and lists are replaced. With a
     /// `metadata.resourceVersion` in it, it is a conflict unless the object is at that version.
+    ///
+    /// If this is cancelled, the server may still act on it.
     pub async fn merge_patch(
         &self,
         key: impl Into<Key>,
@@ -126,6 +135,8 @@ impl<T: Send + Sync + 'static> Writer<T> {
     }
 
     /// Like [`merge_patch`](Self::merge_patch), for the status: `{"status": {…}}`.
+    ///
+    /// If this is cancelled, the server may still act on it.
     pub async fn merge_patch_status(
         &self,
         key: impl Into<Key>,
@@ -136,6 +147,8 @@ impl<T: Send + Sync + 'static> Writer<T> {
 
     /// A JSON patch: a list of operations, of which all apply or none. A failed `test` is
     /// [`ErrorKind::Invalid`].
+    ///
+    /// If this is cancelled, the server may still act on it.
     pub async fn json_patch(
         &self,
         key: impl Into<Key>,
@@ -145,6 +158,8 @@ impl<T: Send + Sync + 'static> Writer<T> {
     }
 
     /// Like [`json_patch`](Self::json_patch), for paths under `/status`.
+    ///
+    /// If this is cancelled, the server may still act on it.
     pub async fn json_patch_status(
         &self,
         key: impl Into<Key>,
@@ -155,6 +170,8 @@ impl<T: Send + Sync + 'static> Writer<T> {
 
     /// Deletes an object. While a finalizer or a grace period holds it, the result has a version
     /// and the object has its deletion mark.
+    ///
+    /// If this is cancelled, the server may still act on it.
     pub async fn delete(
         &self,
         key: impl Into<Key>,
@@ -166,8 +183,7 @@ impl<T: Send + Sync + 'static> Writer<T> {
                 self.send(Operation::Delete, None, &key, Some(to_json(&options.body())?)).await?;
             let answer = Answer::read(&json)?;
             if answer.is_status() {
-                let status: Value = serde_json::from_slice(&json).unwrap_or_default();
-                let uid = status["details"]["uid"].as_str().map(str::to_owned);
+                let uid = deleted_uid(&json);
                 return Ok(Written::gone(key.clone(), uid.or(options.uid.clone())));
             }
             // Some types, such as services, answer with the object that has just gone.
@@ -177,6 +193,22 @@ impl<T: Send + Sync + 'static> Writer<T> {
             Ok(if held { written } else { written.into_gone(uid) })
         };
         written.await.map_err(|error| self.explain(error, Operation::Delete, None, &key))
+    }
+
+    /// Like [`delete`](Self::delete), but an object that is gone already is a success, as a
+    /// cleanup that may run twice needs.
+    ///
+    /// If this is cancelled, the server may still act on it.
+    pub async fn delete_if_present(
+        &self,
+        key: impl Into<Key>,
+        options: DeleteOptions,
+    ) -> Result<Written<T>, Error> {
+        let (key, uid) = (key.into(), options.uid.clone());
+        match self.delete(&key, options).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Written::gone(key, uid)),
+            answer => answer,
+        }
     }
 
     async fn fetch(&self, key: &Key) -> Result<(Answer, Item<T>), Error> {
@@ -199,6 +231,10 @@ impl<T: Send + Sync + 'static> Writer<T> {
             if matches!(operation, Operation::Create | Operation::Apply(_)) {
                 self.complete(&mut body, &key)?;
             }
+            // The server's own complaint does not say what is missing.
+            if matches!(operation, Operation::Apply(_)) && body["kind"].is_null() {
+                return Err(invalid("the body has no `kind`; add one, or give the resource one"));
+            }
             let json = self.send(operation, subresource, &key, Some(body)).await?;
             Ok(Written::new(&Answer::read(&json)?, self.item(&json, &key)?))
         };
@@ -209,6 +245,9 @@ impl<T: Send + Sync + 'static> Writer<T> {
     fn complete(&self, object: &mut Value, key: &Key) -> Result<(), Error> {
         let fields = object.as_object_mut().ok_or_else(|| invalid("the body is not an object"))?;
         fields.entry("apiVersion").or_insert_with(|| self.resource.api_version().into());
+        if let Some(kind) = &self.resource.spec.kind {
+            fields.entry("kind").or_insert_with(|| kind.as_str().into());
+        }
         let metadata = &mut object["metadata"];
         if !metadata.is_object() && !metadata.is_null() {
             return Err(invalid("the body's metadata is not an object"));
@@ -235,14 +274,12 @@ impl<T: Send + Sync + 'static> Writer<T> {
         body: Option<Value>,
     ) -> Result<Bytes, Error> {
         let spec = &self.resource.spec;
-        let in_namespaces =
-            spec.selection.namespaces.as_ref().is_some_and(|n| *n != Namespaces::All);
         // The server would answer each of these with a 404, which reads as "no such object".
         match key.namespace() {
-            Some(_) if spec.cluster_scoped => {
+            Some(_) if spec.scope == Some(ResourceScope::Cluster) => {
                 return Err(invalid("this resource has no namespaces"));
             }
-            None if in_namespaces && !spec.cluster_scoped => {
+            None if self.factory.is_namespaced(spec) => {
                 return Err(invalid("the key has no namespace; write it as namespace/name"));
             }
             _ if key.name().is_empty() && operation != Operation::Create => {

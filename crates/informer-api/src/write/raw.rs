@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use informer_core::{Error, with_deadline};
+use informer_core::Error;
+use informer_core::internal::with_deadline;
 
 use super::{TIMEOUT, backend_of};
 use crate::Factory;

@@ -9,9 +9,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::*;
-use crate::{
-    Body, Collection, DiscoveryBackend, DiscoveryRequest, ReadBackend, error_from_response,
-};
+use crate::Collection;
+use crate::backend::{Body, DiscoveryBackend, DiscoveryRequest, ReadBackend, error_from_response};
 
 /// Gives its answers in order, and after them none at all.
 #[derive(Default)]
@@ -107,7 +106,7 @@ async fn a_keys_cluster_picks_the_named_connection() {
 #[tokio::test]
 async fn a_keys_cluster_picks_the_logical_cluster() {
     let (server, factory) = Server::answering([web("1", &[]), Ok(json!({}))]);
-    let kcp = factory.logical_clusters().unwrap();
+    let kcp = factory.across_logical_clusters().unwrap();
     assert_eq!(writer(&kcp).get("root:a|shop/web").await.unwrap().key(), "root:a|shop/web");
     kcp.cluster("root:b").unwrap().raw(RawRequest::new("GET", ["version"])).await.unwrap();
     assert_eq!(writer(&kcp).get("*|shop/web").await.unwrap_err().kind(), ErrorKind::Invalid);
@@ -120,6 +119,8 @@ async fn a_key_or_body_that_names_the_wrong_object_is_never_sent() {
     let resource = || Resource::<Value>::new("v1", "pods");
     let pods = factory.writer(resource().namespace("shop"), "test");
     let nodes = factory.writer(resource().cluster_scoped(), "test");
+    let known = factory.writer(resource().namespace_scoped(), "test");
+    let narrowed = factory.namespace("shop").writer(resource(), "test");
     let messages = [
         pods.create("shop/a", &json!({"metadata": {"name": "b"}})).await,
         pods.create("shop/a", &json!({"metadata": 1})).await,
@@ -127,6 +128,9 @@ async fn a_key_or_body_that_names_the_wrong_object_is_never_sent() {
         pods.delete("a", DeleteOptions::new()).await,
         pods.delete("shop/", DeleteOptions::new()).await,
         nodes.delete("shop/a", DeleteOptions::new()).await,
+        known.delete_if_present("a", DeleteOptions::new()).await,
+        narrowed.delete("a", DeleteOptions::new()).await,
+        pods.apply_status("shop/a", &json!({}), OnConflict::Fail).await,
     ];
     assert_eq!(
         messages.map(|answer| answer.unwrap_err().message().to_owned()),
@@ -137,6 +141,9 @@ async fn a_key_or_body_that_names_the_wrong_object_is_never_sent() {
             "the key has no namespace; write it as namespace/name",
             "the key has no name",
             "this resource has no namespaces",
+            "the key has no namespace; write it as namespace/name",
+            "the key has no namespace; write it as namespace/name",
+            "the body has no `kind`; add one, or give the resource one",
         ]
     );
     assert!(server.heard.lock().is_empty());
@@ -198,4 +205,39 @@ async fn a_finalizer_is_added_anew_after_a_conflict_and_never_to_a_successor() {
             r#"patch shop/web {"metadata":{"finalizers":["theirs","ours"],"resourceVersion":"2"}}"#,
         ]
     );
+}
+
+#[tokio::test]
+async fn a_resources_kind_goes_into_bodies_and_owner_references() {
+    let (server, factory) = Server::answering([web("1", &[])]);
+    let kindless = Resource::<Value>::new("apps/v1", "deployments");
+    let resource = kindless.clone().kind("Deployment");
+    let writer = factory.writer(resource.clone(), "test");
+    let written = writer.apply("shop/web", &json!({}), OnConflict::Force).await.unwrap();
+    let metadata = json!({"name": "web", "namespace": "shop"});
+    let sent = server.heard.lock()[0].strip_prefix("apply shop/web ").unwrap().parse::<Value>();
+    assert_eq!(
+        sent.unwrap(),
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata})
+    );
+
+    let owner = written.object().unwrap();
+    assert_eq!(
+        resource.controller_reference(&owner).unwrap(),
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": "u1", "controller": true})
+    );
+    assert_eq!(
+        kindless.controller_reference(&owner).unwrap_err().to_string(),
+        "cannot refer to deployments.apps: shop/web: its kind is not known; give the resource a `kind`"
+    );
+}
+
+#[tokio::test]
+async fn a_cleanup_takes_only_not_found_for_done() {
+    let (_, factory) =
+        Server::answering([404, 403].map(|code| Err(error_from_response(code, b""))));
+    let delete =
+        async || writer(&factory).delete_if_present("shop/web", DeleteOptions::new()).await;
+    assert_eq!(delete().await.unwrap().resource_version(), None);
+    assert_eq!(delete().await.unwrap_err().kind(), ErrorKind::Refused);
 }

@@ -60,6 +60,19 @@ impl Answer {
     }
 }
 
+/// The uid in the `Status` that answers a deletion.
+pub(super) fn deleted_uid(json: &[u8]) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Status {
+        details: Details,
+    }
+    #[derive(Deserialize)]
+    struct Details {
+        uid: String,
+    }
+    serde_json::from_slice(json).ok().map(|status: Status| status.details.uid)
+}
+
 impl<T> Written<T> {
     pub(super) fn new(answer: &Answer, item: Item<T>) -> Self {
         let header = item.header();

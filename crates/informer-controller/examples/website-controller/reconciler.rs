@@ -8,7 +8,7 @@ use informer_http::{
 };
 use serde_json::{Value, json};
 
-use crate::website::{API_VERSION, MANAGER, Website, websites};
+use crate::website::{MANAGER, Website, websites};
 
 struct Context {
     websites: Store<Website>,
@@ -49,7 +49,7 @@ async fn reconcile(key: Key, context: Arc<Context>) -> Result<Action, Error> {
     }
 
     // An apply that changes nothing makes no event, so it is safe on every run.
-    context.write_deployments.apply(&key, &deployment_for(&site), OnConflict::Force).await?;
+    context.write_deployments.apply(&key, &deployment_for(&site)?, OnConflict::Force).await?;
     if site.status.observed_generation != header.generation() {
         // The generation is that of the spec just applied, even if the cache is behind.
         let patch = json!({
@@ -62,14 +62,11 @@ async fn reconcile(key: Key, context: Arc<Context>) -> Result<Action, Error> {
     Ok(Action::Done)
 }
 
-fn deployment_for(site: &Object<Website>) -> Value {
+fn deployment_for(site: &Object<Website>) -> Result<Value, Error> {
     let name = site.key().name();
     let labels = json!({"example.com/website": name});
-    let owner = json!({
-        "apiVersion": API_VERSION, "kind": "Website", "name": name, "uid": site.header().uid(),
-        "controller": true,
-    });
-    json!({
+    let owner = websites().controller_reference(site)?;
+    Ok(json!({
         "kind": "Deployment",
         "metadata": {"labels": labels, "ownerReferences": [owner]},
         "spec": {
@@ -80,5 +77,5 @@ fn deployment_for(site: &Object<Website>) -> Value {
                 "spec": {"containers": [{"name": "web", "image": site.spec.image}]},
             },
         },
-    })
+    }))
 }

@@ -79,7 +79,8 @@ async fn the_status_waits_for_an_apply_that_fails() {
     cluster.settle().await;
     assert_eq!(state(&cluster), json!(["nginx:1", 2, 1]));
     let why = "cannot apply deployments.apps: shop/web: forbidden (HTTP 403)";
-    assert_eq!(controller.status().failures(), [("shop/web".into(), why.to_owned())]);
+    let failures: Vec<_> = controller.status().failures().iter().map(ToString::to_string).collect();
+    assert_eq!(failures, [format!("shop/web: {why}")]);
 
     cluster.heal();
     tokio::time::sleep(std::time::Duration::from_secs(2)).await;
@@ -96,5 +97,8 @@ async fn another_controllers_deployment_is_left_alone() {
     put_website(&cluster, "blog");
     cluster.settle().await;
     assert!(cluster.take_writes().is_empty());
-    assert_eq!(controller.status().failures()[0].1, "its Deployment belongs to the Rollout theirs");
+    assert_eq!(
+        controller.status().failures()[0].message(),
+        "its Deployment belongs to the Rollout theirs"
+    );
 }

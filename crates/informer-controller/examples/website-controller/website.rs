@@ -6,7 +6,6 @@ use informer_http::{Error, Factory, OnConflict, Resource};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-pub(crate) const API_VERSION: &str = "example.com/v1";
 pub(crate) const MANAGER: &str = "website-controller";
 const DEFINITION: &str = "websites.example.com";
 
@@ -30,7 +29,7 @@ pub(crate) struct Status {
 }
 
 pub(crate) fn websites() -> Resource<Website> {
-    Resource::new(API_VERSION, "websites")
+    Resource::new("example.com/v1", "websites").kind("Website")
 }
 
 /// Applies the definition and waits until the server serves it.

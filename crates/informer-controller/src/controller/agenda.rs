@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::input::Cache;
-use super::{ControllerPhase, ControllerStatus};
+use super::{ControllerPhase, ControllerStatus, ReconcileFailure};
 use crate::election::Standing;
 use crate::{Priority, QueueOptions, WorkQueue};
 
@@ -146,19 +146,23 @@ impl Agenda {
     }
 
     pub(super) fn status(&self) -> ControllerStatus {
+        let primary = self.caches[0].informer().status();
         let books = self.books.lock();
+        let failures = books.failures.clone().into_iter();
+        // A change that does not decode makes no event, so its key has not come up.
+        let held: BTreeSet<Key> = books.held.iter().chain(primary.undecodable()).cloned().collect();
         ControllerStatus {
             phase: books.phase,
             queue: self.queue.status(),
             reconciles: books.reconciles,
-            failures: books.failures.clone().into_iter().collect(),
-            held: books.held.iter().cloned().collect(),
+            failures: failures.map(|(key, message)| ReconcileFailure { key, message }).collect(),
+            held: held.into_iter().collect(),
             election_error: self.standing.as_ref().and_then(|now| now.borrow().error.clone()),
         }
     }
 }
 
-impl informer_api::Work for Agenda {
+impl informer_api::Activity for Agenda {
     fn pending(&self) -> Option<String> {
         let (books, queue) = (self.books.lock(), self.queue.status());
         let standing = self.standing.as_ref().map(|standing| standing.borrow().clone());

@@ -74,14 +74,14 @@ impl<T: Send + Sync + 'static> ControllerBuilder<T> {
         self.input(owned.into(), move |object, fate| controller_of(&owners, object, fate))
     }
 
-    /// Reconciles the keys that `map` gives when an object of another informer changes. It is
-    /// called for the old state and the new, and must be brief.
-    pub fn watches<U: Send + Sync + 'static, I: IntoIterator<Item = Key>>(
+    /// Reconciles the keys, or the objects, that `map` gives when an object of another informer changes.
+    /// It is called for the old state and the new, and must be brief.
+    pub fn watches<U: Send + Sync + 'static, I: IntoIterator<Item: Into<Key>>>(
         self,
         other: impl Into<Input<U>>,
         map: impl Fn(&Object<U>) -> I + Send + 'static,
     ) -> Self {
-        self.input(other.into(), move |object, _| map(object))
+        self.input(other.into(), move |object, _| map(object).into_iter().map(Into::into))
     }
 
     /// Waits for an informer that the reconciler only reads, as for any input, but ignores its
@@ -147,7 +147,7 @@ impl<T: Send + Sync + 'static> ControllerBuilder<T> {
     ///
     /// # Panics
     ///
-    /// Outside a tokio runtime.
+    /// Outside a tokio runtime with timers.
     pub fn spawn<C, F, E>(
         self,
         reconcile: impl Fn(Key, Arc<C>) -> F + Send + Sync + 'static,
@@ -156,7 +156,7 @@ impl<T: Send + Sync + 'static> ControllerBuilder<T> {
     where
         C: Send + Sync + 'static,
         F: Future<Output = Result<Action, E>> + Send + 'static,
-        E: fmt::Display,
+        E: fmt::Display + 'static,
     {
         let Self {
             factory, name, caches, subscriptions, streams, queue, election, options, ..

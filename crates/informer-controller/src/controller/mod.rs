@@ -20,7 +20,7 @@ use tokio::sync::watch;
 use self::agenda::Agenda;
 pub use self::builder::ControllerBuilder;
 pub use self::input::Input;
-pub use self::status::{ControllerPhase, ControllerStatus};
+pub use self::status::{ControllerPhase, ControllerStatus, ReconcileFailure};
 use crate::Priority;
 
 /// What a reconcile that went well asks for.

@@ -1,5 +1,7 @@
 //! What a controller says about itself.
 
+use std::fmt;
+
 use informer_core::{Error, Key};
 
 use crate::QueueStatus;
@@ -28,7 +30,7 @@ pub struct ControllerStatus {
     pub(super) phase: ControllerPhase,
     pub(super) queue: QueueStatus,
     pub(super) reconciles: u64,
-    pub(super) failures: Vec<(Key, String)>,
+    pub(super) failures: Vec<ReconcileFailure>,
     pub(super) held: Vec<Key>,
     pub(super) election_error: Option<Error>,
 }
@@ -49,12 +51,13 @@ impl ControllerStatus {
         self.reconciles
     }
 
-    /// The keys whose last reconcile failed, in order, each with its error's text.
-    pub fn failures(&self) -> &[(Key, String)] {
+    /// The keys whose last reconcile failed, in order.
+    pub fn failures(&self) -> &[ReconcileFailure] {
         &self.failures
     }
 
-    /// The keys that are due but held back, since their object is undecodable or not yet synced.
+    /// The keys that are held back, in order: their object is undecodable, or they are due and
+    /// not yet synced.
     pub fn held(&self) -> &[Key] {
         &self.held
     }
@@ -62,5 +65,30 @@ impl ControllerStatus {
     /// See [`Election::last_error`](crate::Election::last_error).
     pub fn election_error(&self) -> Option<&Error> {
         self.election_error.as_ref()
+    }
+}
+
+/// A key whose last reconcile failed. It prints as `key: message`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ReconcileFailure {
+    pub(super) key: Key,
+    pub(super) message: String,
+}
+
+impl ReconcileFailure {
+    /// The key.
+    pub fn key(&self) -> &Key {
+        &self.key
+    }
+
+    /// The text of the reconciler's error, its panic or its timeout.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+}
+
+impl fmt::Display for ReconcileFailure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.key, self.message)
     }
 }

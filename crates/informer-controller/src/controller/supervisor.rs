@@ -46,7 +46,7 @@ impl Supervisor {
             error = first_to_stop(&informers) => Err(error),
             error = self.serve(&informers, election.as_ref(), &mut workers) => Err(error),
         };
-        self.agenda.queue.shut_down();
+        self.agenda.queue.close();
         if served.is_ok() {
             self.agenda.enter(ControllerPhase::Draining);
             let limit = self.options.drain_timeout;

@@ -27,7 +27,7 @@ impl Worker {
     /// Ends with the term, or once the queue has drained.
     pub(super) async fn run(self) {
         let Agenda { name, queue, .. } = &*self.agenda;
-        while let Some(Some(work)) = within(self.term.as_ref(), queue.next()).await {
+        while let Some(Some(work)) = within(self.term.as_ref(), queue.recv()).await {
             let key = work.key().clone();
             if !self.agenda.admit(&key) {
                 work.done();

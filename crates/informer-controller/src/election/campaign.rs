@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use informer_api::{Factory, Resource, Work, Writer};
+use informer_api::{Activity, Factory, Resource, Writer};
 use informer_core::{Error, ErrorKind, Key, Object};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -60,7 +60,7 @@ pub(super) struct Campaign {
 /// Makes a fake cluster's `settle()` wait for the first verdict.
 struct FirstAttempt(Key, watch::Receiver<Standing>);
 
-impl Work for FirstAttempt {
+impl Activity for FirstAttempt {
     fn pending(&self) -> Option<String> {
         (!self.1.borrow().has_tried).then(|| format!("the election on {} is open", self.0))
     }

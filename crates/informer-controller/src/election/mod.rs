@@ -29,6 +29,7 @@ pub use self::term::Term;
 ///
 /// It needs the rights to get, create and patch the Lease.
 #[derive(Clone)]
+#[must_use = "an election that nothing holds ends at once"]
 pub struct Election(Arc<Handle>);
 
 struct Handle {
@@ -89,13 +90,16 @@ impl Election {
         }
     }
 
-    /// Drops this handle. If it was the last, this waits until the lease has been handed back, so
-    /// that a standby need not wait for it to expire. Cancelling it only ends the waiting.
-    pub async fn close(self) {
-        if let Some(Handle { mut standing, wanted, .. }) = Arc::into_inner(self.0) {
-            drop(wanted);
-            while standing.changed().await.is_ok() {}
-        }
+    /// Drops this handle, and returns whether it was the last. If so, this waits until the lease
+    /// has been handed back, so that a standby need not wait for it to expire. A [`Term`] counts
+    /// as a handle, so drop that first. Cancelling this only ends the waiting.
+    pub async fn close(self) -> bool {
+        let Some(Handle { mut standing, wanted, .. }) = Arc::into_inner(self.0) else {
+            return false;
+        };
+        drop(wanted);
+        while standing.changed().await.is_ok() {}
+        true
     }
 
     pub(crate) fn standing(&self) -> watch::Receiver<Standing> {
@@ -154,7 +158,7 @@ impl ElectionBuilder {
     ///
     /// # Panics
     ///
-    /// Outside a tokio runtime.
+    /// Outside a tokio runtime with timers.
     pub fn spawn(self) -> Result<Election, Error> {
         if let Some(fault) = self.fault() {
             let error = Error::new(ErrorKind::Invalid, fault);

@@ -42,7 +42,7 @@ impl Standing {
 ///
 /// It ends for good when the renew deadline passes, on the monotonic clock and counted from when
 /// the last good renewal was sent, or when someone else is seen to hold the lease. It is a cheap
-/// clone, and the lease is not handed back while one exists.
+/// clone. Dropping it does not end the term, and the lease is not handed back while one exists.
 #[derive(Clone, Debug)]
 pub struct Term {
     election: Election,

@@ -3,9 +3,8 @@
 use std::future::pending;
 
 use bytes::Bytes;
-use informer_fake::{
-    FakeCluster, Fault, RawRequest, Value, Verb, WriteBackend, WriteRequest, async_trait, json,
-};
+use informer_fake::backend::WriteBackend;
+use informer_fake::{FakeCluster, Fault, RawRequest, Value, Verb, WriteRequest, async_trait, json};
 use tokio::time::{Instant, advance, sleep, timeout};
 
 use super::*;
@@ -118,8 +117,9 @@ async fn another_holder_ends_the_term_at_the_next_renewal_and_is_left_its_lease(
     put_lease(&cluster, json!({"holderIdentity": "go", "leaseDurationSeconds": 15}));
     term.over().await;
     assert_eq!(start.elapsed().as_secs(), 2);
+    assert!(!election.clone().close().await);
     drop(term);
-    election.close().await;
+    assert!(election.close().await);
     assert_eq!(spec(&cluster)["holderIdentity"], "go");
 }
 

@@ -47,7 +47,7 @@ impl Priority {
 ///   every fifth turn is for a background key, so neither kind starves.
 ///
 /// Clones share the queue, and nothing runs in the background. Dropping a handle does not end the
-/// workers: [`shut_down`](Self::shut_down) does.
+/// workers: [`close`](Self::close) does.
 ///
 /// ```
 /// use informer_controller::{Priority, WorkQueue};
@@ -57,10 +57,10 @@ impl Priority {
 /// queue.add("listed", Priority::Background);
 /// queue.add("changed", Priority::Live);
 /// queue.add("changed", Priority::Live);
-/// queue.shut_down();
+/// queue.close();
 ///
 /// let mut seen = Vec::new();
-/// while let Some(work) = queue.next().await {
+/// while let Some(work) = queue.recv().await {
 ///     seen.push(*work.key());
 ///     work.done(); // or `work.retry()`
 /// }
@@ -120,10 +120,10 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
         self.with_state(|state| state.forget(key));
     }
 
-    /// Waits for a key to work on. `None` means that the queue is shut down and has no more.
+    /// Waits for a key to work on. `None` means that the queue is closed and has no more.
     ///
     /// Cancel safe: a key is taken only in the poll that returns it.
-    pub async fn next(&self) -> Option<Work<K>> {
+    pub async fn recv(&self) -> Option<Work<K>> {
         loop {
             // Made before the look, so that a change just after it is not missed.
             let changed = self.0.changed.notified();
@@ -152,8 +152,8 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
     /// Timers and retries are dropped, and later adds are ignored.
     ///
     /// Await [`idle`](Self::idle) for the end of the drain.
-    pub fn shut_down(&self) {
-        self.change(State::shut_down);
+    pub fn close(&self) {
+        self.change(State::close);
     }
 
     /// Waits until nothing is ready or in work. Delayed keys do not count. Cancel safe.

@@ -41,7 +41,7 @@ impl QueueOptions {
 
     /// Limits the retries of all keys together to one each `interval` (100 ms), after a `burst`
     /// (100, at least 1). A zero interval lifts the limit.
-    pub fn retry_limit(self, interval: Duration, burst: u32) -> Self {
+    pub fn retry_rate(self, interval: Duration, burst: u32) -> Self {
         Self { retry_interval: interval, retry_burst: burst.max(1), ..self }
     }
 

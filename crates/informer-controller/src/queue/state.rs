@@ -30,7 +30,7 @@ pub(super) struct State<K> {
     /// When the retry budget will be whole again.
     budget_whole_at: Time,
     live_streak: u32,
-    shut_down: bool,
+    closed: bool,
     in_work: usize,
     /// Entries in [`Next::AfterWork`].
     after_work: usize,
@@ -96,7 +96,7 @@ impl<K: Clone + Eq + Hash> State<K> {
             backoffs: BTreeMap::new(),
             budget_whole_at: Time::ZERO,
             live_streak: 0,
-            shut_down: false,
+            closed: false,
             in_work: 0,
             after_work: 0,
             delayed: 0,
@@ -140,7 +140,7 @@ impl<K: Clone + Eq + Hash> State<K> {
     }
 
     fn delay(&mut self, key: K, priority: Priority, by: Duration, kind: Delay) {
-        if self.shut_down {
+        if self.closed {
             return;
         }
         let place = self.place(self.now.saturating_add(by));
@@ -264,8 +264,8 @@ impl<K: Clone + Eq + Hash> State<K> {
         }
     }
 
-    pub(super) fn shut_down(&mut self) {
-        self.shut_down = true;
+    pub(super) fn close(&mut self) {
+        self.closed = true;
         while let Some((_, key)) = self.timers.pop_first().or_else(|| self.backoffs.pop_first()) {
             if let Some((Next::Delayed(Wait { debounced: true, .. }), priority)) = self.cancel(&key)
             {
@@ -278,7 +278,7 @@ impl<K: Clone + Eq + Hash> State<K> {
 
     /// Whether `take` will never give a key again.
     pub(super) fn is_exhausted(&self) -> bool {
-        self.shut_down && self.after_work == 0 && self.lanes.iter().all(BTreeMap::is_empty)
+        self.closed && self.after_work == 0 && self.lanes.iter().all(BTreeMap::is_empty)
     }
 
     pub(super) fn status(&self) -> QueueStatus {
@@ -290,7 +290,7 @@ impl<K: Clone + Eq + Hash> State<K> {
             delayed: self.delayed,
             next_due_in: self.next_due().map(|(due, ..)| due.saturating_sub(self.now)),
             retries: self.retries,
-            shut_down: self.shut_down,
+            closed: self.closed,
         }
     }
 

@@ -11,7 +11,7 @@ pub struct QueueStatus {
     pub(super) delayed: usize,
     pub(super) next_due_in: Option<Duration>,
     pub(super) retries: u64,
-    pub(super) shut_down: bool,
+    pub(super) closed: bool,
 }
 
 impl QueueStatus {
@@ -51,7 +51,7 @@ impl QueueStatus {
     }
 
     /// Whether the queue has stopped taking keys.
-    pub fn is_shut_down(&self) -> bool {
-        self.shut_down
+    pub fn is_closed(&self) -> bool {
+        self.closed
     }
 }

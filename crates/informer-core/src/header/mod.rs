@@ -33,11 +33,13 @@ pub struct Header {
     fingerprint: Option<u64>,
     labels: Option<Arc<Labels>>,
     owners: Option<Arc<Owners>>,
+    finalizers: Option<Arc<Finalizers>>,
     deleting: bool,
 }
 
 /// Boxed inside its `Arc`, so that a weak reference does not keep the memory.
 type Owners = Box<[Owner]>;
+type Finalizers = Box<[Box<str>]>;
 
 impl Header {
     /// A header with nothing but a key.
@@ -50,6 +52,7 @@ impl Header {
             fingerprint: None,
             labels: None,
             owners: None,
+            finalizers: None,
             deleting: false,
         }
     }
@@ -99,6 +102,14 @@ impl Header {
     pub fn with_owners(mut self, owners: impl IntoIterator<Item = Owner>) -> Self {
         let owners: Vec<Owner> = owners.into_iter().collect();
         self.owners = (!owners.is_empty()).then(|| Arc::new(owners.into()));
+        self
+    }
+
+    /// Sets what must be done before the object can go.
+    #[must_use]
+    pub fn with_finalizers(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let names: Finalizers = names.into_iter().map(|name| name.as_ref().into()).collect();
+        self.finalizers = (!names.is_empty()).then(|| Arc::new(names));
         self
     }
 
@@ -154,6 +165,16 @@ impl Header {
         self.owners().find(|owner| owner.is_controller())
     }
 
+    /// What must be done before the object can go.
+    pub fn finalizers(&self) -> impl Iterator<Item = &str> + Send {
+        self.finalizers.iter().flat_map(|names| names.iter()).map(|name| &**name)
+    }
+
+    /// Whether this is one of its finalizers.
+    pub fn has_finalizer(&self, name: &str) -> bool {
+        self.finalizers().any(|finalizer| finalizer == name)
+    }
+
     /// Whether the object was asked to go but is still held, as by a finalizer.
     pub fn is_deleting(&self) -> bool {
         self.deleting
@@ -179,6 +200,7 @@ impl fmt::Debug for Header {
             .field("fingerprint", &self.fingerprint)
             .field("labels", &self.labels().collect::<Vec<_>>())
             .field("owners", &self.owners().collect::<Vec<_>>())
+            .field("finalizers", &self.finalizers().collect::<Vec<_>>())
             .field("is_deleting", &self.deleting)
             .finish()
     }

@@ -1,10 +1,10 @@
-//! One copy of the labels and owners that many objects have in common.
+//! One copy of the labels, owners and finalizers that many objects have in common.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash};
 use std::sync::{Arc, Weak};
 
-use super::{Header, Labels, Owners};
+use super::{Finalizers, Header, Labels, Owners};
 
 /// A pool is not swept before it has this many entries.
 const SWEEP_FLOOR: usize = 64;
@@ -13,12 +13,14 @@ const SWEEP_FLOOR: usize = 64;
 pub(crate) struct Sharing {
     labels: Pool<Labels>,
     owners: Pool<Owners>,
+    finalizers: Pool<Finalizers>,
 }
 
 impl Sharing {
     pub(crate) fn share(&mut self, header: &mut Header) {
         header.labels.iter_mut().for_each(|labels| self.labels.share(labels));
         header.owners.iter_mut().for_each(|owners| self.owners.share(owners));
+        header.finalizers.iter_mut().for_each(|names| self.finalizers.share(names));
     }
 }
 

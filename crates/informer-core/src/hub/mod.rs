@@ -164,10 +164,10 @@ impl<T> Hub<T> {
     }
 
     /// Reports every object as deleted, and stops once subscribers have heard that.
-    pub(crate) fn stop_and_clear(&self, cause: Cause) {
+    pub(crate) fn stop_and_clear(&self) {
         let _writing = self.writing.lock();
         let mut state = State::clone(&self.state.load());
-        let events = clear(&mut state, &Scope::all(), cause);
+        let events = clear(&mut state, &Scope::all());
         self.publish(state, &Scope::all(), &events);
         self.halt(Mailbox::close);
     }
@@ -215,7 +215,8 @@ impl<T: Send + Sync + 'static> Hub<T> {
 }
 
 /// Removes whatever the state holds in a scope.
-fn clear<T>(state: &mut State<T>, scope: &Scope, cause: Cause) -> Vec<Event<T>> {
+fn clear<T>(state: &mut State<T>, scope: &Scope) -> Vec<Event<T>> {
+    let cause = Cause::Unwatched;
     let events =
         state.within(scope.clone()).map(|last| Event::Deleted { last: last.clone(), cause });
     let undecodable = state.undecodable.keys().filter(|key| scope.contains(key));

@@ -12,7 +12,7 @@ use crate::driver::{self, Order};
 use crate::machine::{Machine, Update};
 use crate::status::stopped;
 use crate::store::State;
-use crate::{Cause, Error, ErrorKind, Key, ListWatch, Scope, Settings, Source, SourceStatus};
+use crate::{Error, ErrorKind, Key, ListWatch, Scope, Settings, Source, SourceStatus};
 
 /// The hub's end of one source. Dropping it ends the driver.
 pub(super) struct Link<T> {
@@ -114,7 +114,7 @@ impl<T> Hub<T> {
         let Some(link) = self.links.lock().sources.remove(scope) else { return false };
         let mut state = State::clone(&self.state.load());
         state.sources.remove(scope);
-        let events = clear(&mut state, scope, Cause::Unwatched);
+        let events = clear(&mut state, scope);
         self.publish(state, scope, &events);
         drop((writing, link));
         self.mark_milestone();

@@ -111,8 +111,8 @@ impl AnyInformer {
         self.0.synced_within(timeout).await
     }
 
-    /// See [`Informer::ready`].
-    pub fn ready(&self, tolerance: Duration) -> Result<(), Error> {
+    /// See [`Informer::check_ready`].
+    pub fn check_ready(&self, tolerance: Duration) -> Result<(), Error> {
         self.status().ready(tolerance)
     }
 

@@ -3,6 +3,7 @@
 mod any;
 mod builder;
 mod monitor;
+mod sources;
 #[cfg(test)]
 mod tests;
 
@@ -16,14 +17,14 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 
 pub use self::any::AnyInformer;
-pub use self::builder::{Builder, Sources};
+pub use self::builder::InformerBuilder;
 pub use self::monitor::Monitor;
+pub use self::sources::Sources;
 use crate::hub::Hub;
 use crate::settings::as_period;
 use crate::status::stopped;
 use crate::{
-    Cause, Error, Event, Events, Handler, Index, Object, Resync, Source, Status, Store,
-    Subscription,
+    Error, Event, Events, Handler, Index, Object, Resync, Source, Status, Store, Subscription,
 };
 
 /// Staleness grows with no event to mark it, so a wait on the status also looks this often.
@@ -40,8 +41,8 @@ pub struct Informer<T> {
 
 impl<T: Send + Sync + 'static> Informer<T> {
     /// Sets up an informer on a [`ListWatch`](crate::ListWatch) or a [`Source`].
-    pub fn builder(source: impl Into<Source<T>>) -> Builder<T> {
-        Builder::new(source.into())
+    pub fn builder(source: impl Into<Source<T>>) -> InformerBuilder<T> {
+        InformerBuilder::new(source.into())
     }
 
     fn hub(&self) -> &Arc<Hub<T>> {
@@ -71,7 +72,8 @@ impl<T: Send + Sync + 'static> Informer<T> {
     }
 
     /// The same informer as seen from one cluster, with no new watch. Its store, indexes, events,
-    /// sync and status leave the other clusters out; stopping it stops the whole.
+    /// sync and status leave the other clusters out; stopping it stops the whole. See
+    /// [`Store::cluster`].
     #[must_use]
     pub fn cluster(&self, name: &str) -> Self {
         Self { store: self.store.cluster(name) }
@@ -146,8 +148,8 @@ impl<T: Send + Sync + 'static> Informer<T> {
     /// Waits until every source has delivered its first list.
     ///
     /// It rides out faults that can pass, however long they take. It fails at once on an invalid
-    /// request or a stop, and after five seconds of being refused or not found. The informer
-    /// keeps trying all the same, so a later call can succeed. It is cancel safe.
+    /// request or a stop before the sync, and after five seconds of being refused or not found.
+    /// The informer keeps trying all the same, so a later call can succeed. It is cancel safe.
     pub async fn synced(&self) -> Result<(), Error> {
         self.hub().until_milestone(|| self.hub().sync_verdict(&self.store.view)).await
     }
@@ -177,6 +179,7 @@ impl<T: Send + Sync + 'static> Informer<T> {
     }
 
     /// A handle on the status that does not keep the informer running.
+    #[doc(hidden)]
     pub fn monitor(&self) -> Monitor {
         Monitor::new(self.hub(), self.store.view.clone())
     }
@@ -200,7 +203,7 @@ impl<T: Send + Sync + 'static> Informer<T> {
 
     /// Answers a readiness probe: running, synced, and stale for no longer than `tolerance`.
     /// The error says which source is not, and why.
-    pub fn ready(&self, tolerance: Duration) -> Result<(), Error> {
+    pub fn check_ready(&self, tolerance: Duration) -> Result<(), Error> {
         self.status().ready(tolerance)
     }
 
@@ -232,9 +235,10 @@ impl<T: Send + Sync + 'static> Informer<T> {
     }
 
     /// Empties the store and stops. Unlike after [`stop`](Self::stop), subscribers still get
-    /// their backlog, and then a deletion with this cause for each object.
-    pub fn stop_and_clear(&self, cause: Cause) {
-        self.hub().stop_and_clear(cause);
+    /// their backlog, and then a deletion with cause *unwatched* for each object.
+    #[doc(hidden)]
+    pub fn stop_and_clear(&self) {
+        self.hub().stop_and_clear();
     }
 
     /// Whether it has been stopped.
@@ -262,8 +266,16 @@ impl<T> fmt::Debug for Informer<T> {
 
 /// Ends once the events of a resync are queued. Made by [`Informer::resync`].
 ///
-/// The resync goes ahead whether this is awaited or dropped.
+/// The resync goes ahead whether this is awaited or dropped. It does not keep the informer running.
 pub struct Resyncing(BoxFuture<'static, Result<(), Error>>);
+
+impl Resyncing {
+    /// For resyncs that have begun, and that `outcome` waits for.
+    #[doc(hidden)]
+    pub fn new(outcome: impl Future<Output = Result<(), Error>> + Send + 'static) -> Self {
+        Self(Box::pin(outcome))
+    }
+}
 
 impl Future for Resyncing {
     type Output = Result<(), Error>;

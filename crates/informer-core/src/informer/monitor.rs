@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use crate::hub::Hub;
 use crate::{Scope, Status};
 
-/// Reads an informer's status. Made by [`Informer::monitor`](crate::Informer::monitor).
+/// Reads an informer's status. Made by `Informer::monitor`.
 ///
 /// It is a cheap clone. It does not keep the informer running, and dropping it changes nothing.
 #[derive(Clone)]

@@ -68,6 +68,8 @@ pub enum ListPart<T> {
     /// An entry so broken that it has no key. It is reported and the list goes on.
     Skipped(Error),
     /// The last piece. A list that stops without it has been cut, and changes nothing.
+    /// [`ListPart::end`] makes one.
+    #[non_exhaustive]
     End {
         /// The version to watch from. If it is empty, no watch can be resumed and each is
         /// followed by a new list.
@@ -77,9 +79,17 @@ pub enum ListPart<T> {
     },
 }
 
+impl<T> ListPart<T> {
+    /// The last piece of a list, or with a token of one page.
+    pub fn end(resource_version: impl Into<String>, next_page: Option<String>) -> Self {
+        Self::End { resource_version: resource_version.into(), next_page }
+    }
+}
+
 /// A collection or a page of it: a stream of items that ends with the version.
 ///
 /// Dropping it cancels the request.
+#[must_use]
 pub struct List<T>(BoxStream<'static, Result<ListPart<T>, Error>>);
 
 impl<T: 'static> List<T> {
@@ -97,7 +107,7 @@ impl<T: 'static> List<T> {
         resource_version: impl Into<String>,
         next_page: Option<String>,
     ) -> Self {
-        let end = ListPart::End { resource_version: resource_version.into(), next_page };
+        let end = ListPart::end(resource_version, next_page);
         let parts: Vec<_> = items.into_iter().map(ListPart::Item).chain([end]).map(Ok).collect();
         Self::from_stream(stream::iter(parts))
     }

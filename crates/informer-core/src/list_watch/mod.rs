@@ -4,6 +4,8 @@ mod item;
 mod list;
 #[cfg(any(test, feature = "mockall"))]
 mod mock;
+mod pointers;
+mod transformed;
 mod watch;
 
 use async_trait::async_trait;
@@ -12,6 +14,7 @@ pub use self::item::Item;
 pub use self::list::{List, ListPart, ListRequest};
 #[cfg(any(test, feature = "mockall"))]
 pub use self::mock::MockListWatch;
+pub(crate) use self::transformed::Transformed;
 pub use self::watch::{Watch, WatchEvent, WatchRequest};
 use crate::{Error, ErrorKind, Key};
 

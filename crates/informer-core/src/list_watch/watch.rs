@@ -54,6 +54,7 @@ pub enum WatchEvent<T> {
 /// A stream of changes. After its end, or its first error, the informer resumes.
 ///
 /// Dropping it cancels the request.
+#[must_use]
 pub struct Watch<T> {
     events: BoxStream<'static, Result<WatchEvent<T>, Error>>,
     timed_by_server: bool,
@@ -67,7 +68,6 @@ impl<T> Watch<T> {
 
     /// Declares that the other end closes the stream at the request's timeout. One that stays
     /// open well past it is then reported as a stall, instead of being renewed quietly.
-    #[must_use]
     pub fn timed_by_server(mut self) -> Self {
         self.timed_by_server = true;
         self

@@ -4,7 +4,6 @@
 //! changes come out through `poll_*`. This file holds the states and what comes next;
 //! `listing`, `watching` and `recovery` hold what each answer leads to.
 
-mod backoff;
 mod diff;
 mod listing;
 mod recovery;
@@ -17,12 +16,12 @@ use std::time::Duration;
 use fastrand::Rng;
 use tokio::time::Instant;
 
-use self::backoff::Backoff;
 use self::diff::Contents;
 pub(crate) use self::diff::Update;
 use self::listing::{Lister, Paging, Streaming};
 use self::recovery::Recovery;
 use self::watching::Watching;
+use crate::backoff::Backoff;
 use crate::deadline::no_answer;
 use crate::header::Sharing;
 use crate::source::Profile;
@@ -104,7 +103,7 @@ impl<T> Machine<T> {
             state: State::Waiting { until: now },
             position: Position::Lost,
             lister: Lister::new(&settings),
-            recovery: Recovery::new(Backoff::new(&settings, rng.fork())),
+            recovery: Recovery::new(Backoff::seeded(&settings, rng.fork())),
             resyncs: Resyncs { period: settings.server_resync, ..Resyncs::default() },
             contents: Contents::new(profile.name.clone()),
             sharing: Sharing::default(),
@@ -180,6 +179,10 @@ impl<T> Machine<T> {
     /// The request is held up by something other than the server: its deadline starts afresh.
     pub(crate) fn handle_hold(&mut self, now: Instant) {
         let fresh = now + self.settings.request_timeout;
+        // A hold can last for minutes, in which no change arrives.
+        if self.status.phase == Phase::Connecting {
+            self.status.stale_since.get_or_insert(now);
+        }
         match &mut self.state {
             State::Waiting { .. } => {}
             State::Checking { deadline } => *deadline = fresh,
@@ -287,7 +290,7 @@ impl<T> Machine<T> {
             return None;
         }
         item.header_mut().rekey(key);
-        if self.status.shard.is_some_and(|shard| !shard.contains(item.header())) {
+        if self.status.shard.as_ref().is_some_and(|shard| !shard.contains(item.header())) {
             return None;
         }
         self.sharing.share(item.header_mut());

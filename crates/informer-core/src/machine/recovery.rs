@@ -5,13 +5,10 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::backoff::Backoff;
 use super::{Input, Machine, Position, State};
+use crate::backoff::Backoff;
 use crate::{Error, ErrorKind, Event, Phase};
 
-/// How long a refusal must last before waiters hear of it. A server that is starting refuses
-/// authorised users for a moment, and a new resource type answers 404 at first.
-const REFUSAL_PATIENCE: Duration = Duration::from_secs(5);
 /// After this long without a failure, earlier ones no longer lengthen the backoff.
 const HEALTHY_SPELL: Duration = Duration::from_secs(10);
 
@@ -159,16 +156,10 @@ impl<T> Machine<T> {
 
     /// Records whether waiters should give up. Returns when that is due, if it is still open.
     fn weigh_refusal(&mut self, error: &Error, now: Instant) -> Option<Instant> {
-        let verdict = match error.kind() {
-            ErrorKind::Invalid => Some(now),
-            ErrorKind::Refused
-            | ErrorKind::NotFound
-            | ErrorKind::Absent
-            | ErrorKind::Unsupported
-            | ErrorKind::Panicked => {
-                Some(*self.recovery.refused_since.get_or_insert(now) + REFUSAL_PATIENCE)
-            }
-            _ => {
+        let verdict = match error.kind().patience() {
+            Some(Duration::ZERO) => Some(now),
+            Some(patience) => Some(*self.recovery.refused_since.get_or_insert(now) + patience),
+            None => {
                 self.recovery.refused_since = None;
                 None
             }

@@ -142,3 +142,15 @@ impl fmt::Debug for Selector {
         write!(f, "Selector({:?})", self.to_string())
     }
 }
+
+impl From<&Selector> for String {
+    fn from(selector: &Selector) -> Self {
+        selector.to_string()
+    }
+}
+
+impl From<Selector> for String {
+    fn from(selector: Selector) -> Self {
+        selector.to_string()
+    }
+}

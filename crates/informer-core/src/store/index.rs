@@ -13,10 +13,11 @@ use imbl::OrdMap;
 use super::{Snapshot, State, Store};
 use crate::{Error, Event, Key, Object, Scope};
 
-/// Finds objects by the keys that a closure gave for them. Made by [`Store::index`].
+/// Finds objects of type `T` by the keys of type `K` that a closure gave for them. Made by [`Store::index`].
 ///
 /// It is part of each version of the store, so the two never disagree. It keeps the informer
 /// running, and is removed when its last clone is dropped.
+#[must_use = "dropping the index removes it"]
 pub struct Index<T, K> {
     store: Store<T>,
     rule: Arc<Rule<T, K>>,
@@ -151,7 +152,6 @@ impl<T: Send + Sync + 'static, K: Hash + Eq + Send + Sync + 'static> Index<T, K>
     }
 
     /// The same index, answering for one cluster alone. Nothing is indexed again.
-    #[must_use]
     pub fn cluster(&self, name: &str) -> Self {
         Self { store: self.store.cluster(name), rule: self.rule.clone() }
     }

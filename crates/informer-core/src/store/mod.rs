@@ -1,6 +1,7 @@
 //! The cache, as readers see it.
 
 mod index;
+mod lookup;
 mod snapshot;
 mod state;
 mod wait;
@@ -10,7 +11,8 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 pub use self::index::Index;
-pub use self::snapshot::{Lookup, Snapshot, Unknown};
+pub use self::lookup::{Lookup, Unknown};
+pub use self::snapshot::Snapshot;
 pub(crate) use self::state::State;
 use crate::hub::{Hub, Need};
 use crate::{Key, Object, Scope, Selector};
@@ -42,7 +44,8 @@ impl<T> Store<T> {
         Snapshot { state: self.hub().state.load_full(), view: self.view.clone(), stopped }
     }
 
-    /// The object with this key: a [`Key`], `"namespace/name"`, or another object.
+    /// The object with this key: a [`Key`], `"namespace/name"`, or another object. A bare
+    /// name means an object in no namespace, never one in the default namespace.
     ///
     /// For an object that has become undecodable this is its last good value.
     pub fn get(&self, key: impl Into<Key>) -> Option<Object<T>> {
@@ -108,10 +111,11 @@ impl<T> Store<T> {
 
     /// The same store, for one cluster alone. Keys may then leave the cluster out.
     ///
-    /// A view is no barrier: called on one, this switches cluster, and an empty name gives all.
+    /// A view never widens: for an empty name, or for another cluster than that of a view, the
+    /// result is empty and its lookups say *not watched*.
     #[must_use]
     pub fn cluster(&self, name: &str) -> Self {
-        Self { need: self.need.clone(), view: Scope::all().in_cluster(name) }
+        Self { need: self.need.clone(), view: self.view.view_of(name) }
     }
 }
 

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::State;
-use crate::{Error, Key, Object, Scope, Selector};
+use super::{Lookup, State, Unknown};
+use crate::{Key, Object, Scope, Selector};
 
 /// The store at one moment, for several reads that must agree. Made by
 /// [`Store::snapshot`](crate::Store::snapshot).
@@ -14,29 +14,6 @@ pub struct Snapshot<T> {
     pub(crate) state: Arc<State<T>>,
     pub(super) view: Scope,
     pub(super) stopped: bool,
-}
-
-/// What the store knows about one key.
-#[derive(Debug)]
-pub enum Lookup<T> {
-    /// The object exists.
-    Present(Object<T>),
-    /// The collection has no such object. It may exist outside the informer's selectors.
-    Absent,
-    /// The store cannot tell. Never act as if the object were gone.
-    Unknown(Unknown),
-}
-
-/// Why the store cannot tell whether an object exists.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum Unknown {
-    /// The key's source has not delivered its first list.
-    NotSynced,
-    /// No source answers for the key, it may be another shard's, or the informer has been stopped.
-    NotWatched,
-    /// The object exists, but its current state could not be read.
-    Undecodable(Error),
 }
 
 impl<T> Snapshot<T> {
@@ -155,7 +132,7 @@ impl<T> Snapshot<T> {
     /// The same moment, for one cluster alone. Keys may then leave the cluster out.
     #[must_use]
     pub fn cluster(&self, name: &str) -> Self {
-        Self { view: Scope::all().in_cluster(name), ..self.clone() }
+        Self { view: self.view.view_of(name), ..self.clone() }
     }
 }
 

@@ -13,9 +13,9 @@ const HIDDEN_AFTER: Duration = Duration::from_millis(500);
 
 /// Each wait looks at the store's states, not at events, so it can miss a state that passes
 /// quickly. It fails at once if the key is not watched, on a lasting refusal and on a stop, and
-/// otherwise with [`ErrorKind::TimedOut`] and the reason. Each is cancel safe.
+/// otherwise with [`ErrorKind::TimedOut`] and the reason.
 impl<T: Send + Sync + 'static> Store<T> {
-    /// Waits until the object exists.
+    /// Waits until the object exists. It is cancel safe.
     pub async fn wait_present(
         &self,
         key: impl Into<Key>,
@@ -24,7 +24,7 @@ impl<T: Send + Sync + 'static> Store<T> {
         self.wait_for(key, timeout, |_| true).await
     }
 
-    /// Waits until the object exists and `condition` holds for it.
+    /// Waits until the object exists and `condition` holds for it. It is cancel safe.
     pub async fn wait_for(
         &self,
         key: impl Into<Key>,
@@ -40,6 +40,7 @@ impl<T: Send + Sync + 'static> Store<T> {
     }
 
     /// Waits until the object is known to be absent, or has been replaced by another of its name.
+    /// It is cancel safe.
     pub async fn wait_gone(&self, key: impl Into<Key>, timeout: Duration) -> Result<(), Error> {
         let key = self.view.qualify(key.into());
         let mut first: Option<Header> = None;
@@ -59,7 +60,8 @@ impl<T: Send + Sync + 'static> Store<T> {
     ///
     /// `None` means that the object is not in the informer's collection: a selector hides the
     /// write, or it has been deleted since. A hidden write causes no event, so after half a
-    /// second the server is asked, once. An object that does not decode gives its error.
+    /// second the server is asked, once. An object that does not decode gives its error. It is
+    /// cancel safe.
     pub async fn wait_for_version(
         &self,
         key: impl Into<Key>,

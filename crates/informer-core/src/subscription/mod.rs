@@ -1,6 +1,7 @@
 //! Subscribers: how one is set up, and how events reach it.
 
 mod backlog;
+mod blocking;
 mod events;
 mod handler;
 mod mailbox;
@@ -10,12 +11,10 @@ mod tests;
 
 use std::fmt;
 use std::future::ready;
-use std::panic::{Location, resume_unwind};
-use std::sync::Arc;
+use std::panic::Location;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-
+pub use self::blocking::off_thread;
 pub use self::events::Events;
 pub use self::handler::Handler;
 pub(crate) use self::mailbox::{Mailbox, Terms};
@@ -122,21 +121,8 @@ impl<T: Send + Sync + 'static> Subscription<T> {
     pub fn on_event_blocking(mut self, handler: impl FnMut(Event<T>) + Send + 'static) -> Handler {
         self.terms.is_handler = true;
         let events = self.events();
-        let shared = Arc::new((events.mailbox.clone(), Mutex::new(handler)));
-        Handler::spawn(events, move |event| {
-            let shared = shared.clone();
-            let call = tokio::task::spawn_blocking(move || {
-                let (mailbox, handler) = &*shared;
-                if !mailbox.is_discarded() {
-                    handler.lock()(event);
-                }
-            });
-            async {
-                if let Err(Ok(panic)) = call.await.map_err(|error| error.try_into_panic()) {
-                    resume_unwind(panic);
-                }
-            }
-        })
+        let mailbox = events.mailbox.clone();
+        Handler::spawn(events, off_thread(handler, move || mailbox.is_discarded()))
     }
 
     /// Calls `handler` for each object that is added, the current ones first.

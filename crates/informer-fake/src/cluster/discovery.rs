@@ -1,7 +1,7 @@
 //! Answers discovery requests from the registry.
 
 use bytes::Bytes;
-use informer_api::{DiscoveryBackend, DiscoveryRequest, error_from_response};
+use informer_api::backend::{DiscoveryBackend, DiscoveryRequest, error_from_response};
 use informer_core::{Error, async_trait};
 use serde_json::{Value, json};
 
@@ -30,7 +30,6 @@ impl DiscoveryBackend for FakeCluster {
             DiscoveryRequest::GroupVersion { group, version } => resource_list(
                 types.filter(|of| of.api.group() == group && of.api.version() == version).collect(),
             ),
-            _ => None,
         };
         let document = document.ok_or_else(|| error_from_response(404, b"404 page not found\n"))?;
         Ok(document.to_string().into())

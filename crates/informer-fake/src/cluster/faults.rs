@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use informer_api::{Body, Collection};
+use informer_api::Collection;
+use informer_api::backend::Body;
 use informer_core::{Error, ErrorKind};
 
 use super::watches::reset;
@@ -285,6 +286,10 @@ impl FakeCluster {
 
     /// Makes new requests fail. Open watches go on, as they do when rights are revoked: for an
     /// outage, [`drop_watches`](Self::drop_watches) too. Of several faults the oldest hits first.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such resource.
     #[track_caller]
     pub fn fail(&self, mut fault: Fault) {
         let mut state = self.0.lock();

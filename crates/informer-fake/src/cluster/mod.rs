@@ -21,7 +21,8 @@ mod writes;
 use std::fmt;
 use std::sync::Arc;
 
-use informer_api::{Connection, Factory};
+use informer_api::Factory;
+use informer_api::backend::Connection;
 use informer_core::Settings;
 use parking_lot::Mutex;
 use tokio::sync::Notify;

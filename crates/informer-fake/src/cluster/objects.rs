@@ -18,6 +18,10 @@ impl FakeCluster {
     /// defaults to `default`, and a `kcp.io/cluster` annotation puts it in that logical cluster.
     /// The cluster sets the uid, version, generation and timestamps. A write that changes nothing
     /// makes no event.
+    ///
+    /// # Panics
+    ///
+    /// If the type is not installed, or the object is not a valid one.
     #[track_caller]
     pub fn put(&self, object: impl Serialize) -> Value {
         let object = serde_json::to_value(object).expect("fake cluster: the object is not JSON");
@@ -29,6 +33,10 @@ impl FakeCluster {
 
     /// Changes an object that exists, and returns it as stored. `key` is `name`,
     /// `namespace/name` or `cluster|namespace/name`.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such resource or object.
     #[track_caller]
     pub fn edit(
         &self,
@@ -47,6 +55,10 @@ impl FakeCluster {
     }
 
     /// Deletes an object that exists. One with finalizers is marked, and goes with the last of them.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such resource or object.
     #[track_caller]
     pub fn delete(&self, resource: &str, key: impl Into<Key>) {
         let (mut state, key) = (self.0.lock(), key.into());
@@ -55,6 +67,10 @@ impl FakeCluster {
     }
 
     /// Gives an object a new version that no informer can decode, until it is next written.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such resource or object.
     #[track_caller]
     pub fn corrupt(&self, resource: &str, key: impl Into<Key>) {
         let (mut state, key) = (self.0.lock(), key.into());
@@ -65,6 +81,10 @@ impl FakeCluster {
     }
 
     /// An object as it is stored now.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such resource.
     #[track_caller]
     pub fn get(&self, resource: &str, key: impl Into<Key>) -> Option<Value> {
         let state = self.0.lock();
@@ -73,6 +93,10 @@ impl FakeCluster {
     }
 
     /// The keys of a resource's objects, in order, in every namespace and logical cluster.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such resource.
     #[track_caller]
     pub fn keys(&self, resource: &str) -> Vec<Key> {
         let state = self.0.lock();

@@ -4,7 +4,8 @@ use std::ops::Bound;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use informer_api::{Body, Collection, ReadBackend};
+use informer_api::Collection;
+use informer_api::backend::{Body, ReadBackend};
 use informer_core::{Error, Key, ListRequest, WatchRequest, async_trait};
 
 use super::filter::Filter;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use informer_api::{ApiResource, Collection, ResourceScope, error_from_response};
+use informer_api::backend::error_from_response;
+use informer_api::{ApiResource, Collection, ResourceScope};
 use informer_core::Error;
 
 use super::builtins::BUILTINS;
@@ -129,6 +130,10 @@ impl FakeCluster {
     }
 
     /// Deletes a resource's objects, finalizers or not, closes its watches and answers 404.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such resource.
     #[track_caller]
     pub fn uninstall(&self, resource: &str) {
         let mut state = self.0.lock();
@@ -137,6 +142,10 @@ impl FakeCluster {
     }
 
     /// Stops serving one version of a resource, such as `v1beta1`. The objects stay.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such resource.
     #[track_caller]
     pub fn uninstall_version(&self, resource: &str, version: &str) {
         let mut state = self.0.lock();

@@ -3,8 +3,10 @@
 use std::sync::Weak;
 use std::time::Duration;
 
-use informer_api::{Collection, Observer, Work};
-use informer_core::{Monitor, Phase, SourceStatus, Status};
+use informer_api::backend::{EMPTY_NAMESPACE, Observer};
+use informer_api::{Activity, Collection};
+use informer_core::internal::Monitor;
+use informer_core::{Phase, SourceStatus, Status};
 use tokio::task::yield_now;
 use tokio::time::{Instant, timeout};
 
@@ -25,7 +27,7 @@ const HOT_LOOP_EACH: u64 = 20;
 #[derive(Clone, Default)]
 pub(super) struct Clients {
     informers: Vec<(Monitor, Collection)>,
-    work: Vec<Weak<dyn Work>>,
+    work: Vec<Weak<dyn Activity>>,
 }
 
 impl Observer for FakeCluster {
@@ -36,7 +38,7 @@ impl Observer for FakeCluster {
         state.stir();
     }
 
-    fn work_started(&self, work: Weak<dyn Work>) {
+    fn work_started(&self, work: Weak<dyn Activity>) {
         let mut state = self.0.lock();
         state.clients.work.retain(|other| other.strong_count() > 0);
         state.clients.work.push(work);
@@ -82,7 +84,11 @@ impl FakeCluster {
     }
 
     /// Like [`settle`](Self::settle), with another time limit. The time starts afresh whenever a
-    /// counted fault hits.
+    /// counted fault hits. It is cancel safe.
+    ///
+    /// # Panics
+    ///
+    /// After `limit`, or in a hot loop.
     pub async fn settle_within(&self, limit: Duration) {
         let (stirred, size) = {
             let state = self.0.lock();
@@ -150,7 +156,7 @@ impl FakeCluster {
             let asked = namespace.filter(|_| collection.logical_cluster().is_none());
             let read = asked.into_iter().fold(collection.clone(), Collection::with_namespace);
             // The factory fails an empty namespace by itself, with no request.
-            let is_unsent = namespace == Some("\"\"");
+            let is_unsent = namespace == Some(EMPTY_NAMESPACE);
             let outcome =
                 self.0.lock().faults.outcome(&read).or(is_unsent.then_some(Outcome::Fails));
             if !is_settled(source, outcome) {

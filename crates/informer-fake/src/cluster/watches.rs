@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
-use informer_api::{Body, Collection};
+use informer_api::Collection;
+use informer_api::backend::Body;
 use informer_core::{Error, ErrorKind};
 use tokio::time::{Instant, Sleep, sleep_until};
 
@@ -158,6 +159,10 @@ impl FakeCluster {
     }
 
     /// Like [`hold_events`](Self::hold_events), for one resource.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such resource.
     #[track_caller]
     pub fn hold_events_of(&self, resource: &str) {
         let mut state = self.0.lock();

@@ -1,7 +1,7 @@
 //! JSON as an API server writes it.
 
 use bytes::Bytes;
-use informer_api::error_from_response;
+use informer_api::backend::error_from_response;
 use informer_core::Error;
 use serde_json::{Value, json};
 

@@ -111,7 +111,7 @@ async fn history_that_is_too_long_expires_by_itself() {
 #[tokio::test(start_paused = true)]
 async fn equal_names_in_logical_clusters_are_different_objects() {
     let (cluster, plain) = running(&["a/x", "east|a/x", "west|a/x"]).await;
-    let all = cluster.factory().logical_clusters().unwrap().informer(pods());
+    let all = cluster.factory().across_logical_clusters().unwrap().informer(pods());
     cluster.settle().await;
     assert_eq!(all.store().keys(), ["east|a/x", "west|a/x"]);
     cluster.delete("pods", "east|a/x");

@@ -93,11 +93,11 @@ async fn a_forbidden_namespace_shows_in_the_status_until_it_is_removed() {
     let status = informer.wait_for_status(|status| status.last_error().is_some()).await.unwrap();
     assert_eq!((status.phase(), start.elapsed()), (Phase::BackingOff, Duration::ZERO));
     assert_eq!(informer.synced().await.unwrap_err().target(), Some("pods in vault"));
-    assert_eq!(informer.ready(SECOND).unwrap_err().kind(), ErrorKind::Refused);
+    assert_eq!(informer.check_ready(SECOND).unwrap_err().kind(), ErrorKind::Refused);
     assert!(matches!(informer.store().lookup("vault/b"), Lookup::Unknown(Unknown::NotSynced)));
 
     set.remove("vault");
-    informer.ready(SECOND).unwrap();
+    informer.check_ready(SECOND).unwrap();
     set.remove("shop");
     assert_eq!(changes(events.drain()), ["Added shop/a (initial)", "Deleted shop/a (unwatched)"]);
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use tokio::time::{Instant, sleep};
 
 use super::*;
-use crate::{ApiResource, Fault, Phase, ResourceScope, Resync, Verb, Work};
+use crate::{Activity, ApiResource, Fault, Phase, ResourceScope, Resync, Verb};
 
 #[tokio::test(start_paused = true)]
 async fn a_healthy_cluster_settles_without_moving_the_clock() {
@@ -166,7 +166,7 @@ async fn a_handler_that_feeds_itself_is_a_hot_loop() {
 
 struct Countdown(AtomicU64);
 
-impl Work for Countdown {
+impl Activity for Countdown {
     fn pending(&self) -> Option<String> {
         (self.0.load(SeqCst) > 0).then(|| "counting down".to_owned())
     }

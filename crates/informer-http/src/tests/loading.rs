@@ -8,8 +8,8 @@ use tempfile::TempDir;
 
 use super::get;
 use super::server::{Authority, Server};
-use crate::client::Client;
-use crate::environment::Environment;
+use crate::config::environment::Environment;
+use crate::transport::client::Client;
 use crate::{Config, Impersonation, Kubeconfig};
 
 /// A made-up machine with nothing on it.
@@ -259,4 +259,18 @@ fn impersonating_nobody_is_refused_rather_than_ignored() {
     let config = Config::in_environment("http://k.test".into(), &Environment::default());
     let error = config.with_impersonation(Impersonation::new("")).checked().unwrap_err();
     assert_eq!(error.message(), "as: is empty");
+}
+
+#[test]
+fn a_token_in_place_of_its_files_path_is_not_repeated() {
+    let refusal = |path| {
+        let config = Config::new("https://a.test").with_token_file(path);
+        Client::new(config).err().unwrap().to_string()
+    };
+    for token in ["eyJhbGciOiJSUzI1NiJ9.e30.c2ln", "abcdef.0123456789abcdef"] {
+        let error = refusal(token);
+        assert!(error.ends_with("a token itself goes in `token`"), "{error}");
+        assert!(!error.contains(token), "{error}");
+    }
+    assert!(refusal("/no/such/token-2").contains("tokenFile: /no/such/token-2: "));
 }

@@ -22,8 +22,8 @@ use tracing::span::{Attributes, Id, Record};
 use tracing::subscriber::DefaultGuard;
 use tracing::{Dispatch, Event, Metadata, Subscriber};
 
-use crate::client::Client;
-use crate::request::{Length, Request};
+use crate::transport::client::Client;
+use crate::transport::request::{Length, Request};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 

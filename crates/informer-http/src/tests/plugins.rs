@@ -7,17 +7,19 @@ use std::time::Duration;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use futures_util::future::try_join_all;
-use informer_core::{ErrorKind, with_deadline};
+use informer_core::ErrorKind;
+use informer_core::internal::with_deadline;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::server::Server;
 use super::{get, skip, until};
-use crate::client::Client;
-use crate::environment::Environment;
-use crate::exec::V1;
-use crate::{Kubeconfig, tls};
+use crate::Kubeconfig;
+use crate::config::environment::Environment;
+use crate::credentials::exec::V1;
+use crate::credentials::tls;
+use crate::transport::client::Client;
 
 /// A plugin that counts its runs, runs `before`, and prints the file `answer` with `@RUN` replaced
 /// by the count.
@@ -170,6 +172,18 @@ async fn a_login_outlasts_the_requests_deadline() {
         setup.write("go", "");
     };
     assert_eq!(tokio::join!(request, person).0.unwrap(), "ok");
+}
+
+#[tokio::test]
+async fn a_plugin_that_hangs_with_no_terminal_is_given_up() {
+    let setup = Setup::new(WAIT_FOR_GO).await;
+    let nobody = async {
+        until("the plugin runs", || setup.runs() == 1).await;
+        skip(Duration::from_secs(901)).await;
+    };
+    let error = tokio::join!(get(&setup.client), nobody).0.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Refused);
+    assert!(error.message().ends_with("exec plugin sh: gave no answer in 900s"), "{error}");
 }
 
 #[tokio::test]

@@ -12,8 +12,8 @@ use reqwest::{Method, Version};
 
 use super::server::{Server, answer};
 use super::{Log, PATIENCE, fetch, get, until, watch};
-use crate::client::Client;
-use crate::request::Request;
+use crate::transport::client::Client;
+use crate::transport::request::Request;
 use crate::{HttpVersion, Impersonation};
 
 #[tokio::test]

@@ -6,9 +6,9 @@ use futures_util::StreamExt as _;
 
 use super::server::{Authority, Server};
 use super::{get, skip, watch};
-use crate::client::Client;
-use crate::session::REREAD_AFTER;
-use crate::tls;
+use crate::credentials::session::REREAD_AFTER;
+use crate::credentials::tls;
+use crate::transport::client::Client;
 
 #[tokio::test]
 async fn a_swapped_token_file_is_read_within_a_minute_and_a_bad_one_is_ignored() {

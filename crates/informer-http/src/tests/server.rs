@@ -20,10 +20,11 @@ use rustls::sign::SingleCertAndKey;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 
-use crate::client::Client;
-use crate::environment::Environment;
-use crate::material::Identity;
-use crate::{Config, tls};
+use crate::Config;
+use crate::config::environment::Environment;
+use crate::credentials::material::Identity;
+use crate::credentials::tls;
+use crate::transport::client::Client;
 
 pub(super) struct Authority(CertifiedIssuer<'static, KeyPair>);
 

@@ -10,7 +10,7 @@ use super::*;
 async fn shard(keys: &[&str]) -> (Kcp, Factory) {
     let kcp = Kcp::start().await;
     keys.iter().for_each(|key| kcp.put(key, json!({})));
-    let factory = Config::new(&kcp.url).connect().await.unwrap().logical_clusters().unwrap();
+    let factory = Config::new(&kcp.url).connect().await.unwrap().across_logical_clusters().unwrap();
     (kcp, factory)
 }
 

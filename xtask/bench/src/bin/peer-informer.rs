@@ -1,23 +1,13 @@
-//! This project in the comparison: `peer-informer packed|packed-decoding|pod|slim [tuned]`.
+//! This project in the comparison: `peer-informer packed|packed-decoding|pod|slim [paged]`.
 //!
-//! `tuned` is a set-up for a fast network: one thread, paged lists and no gzip.
+//! `paged` asks for paged lists in place of a streaming one.
 
 use informer_bench::peer::{MARKER, Slim, Tally};
-use informer_http::{Config, Error, Event, ListMode, Resource, Settings, builtin};
+use informer_http::{Error, Event, ListMode, Resource, Settings, builtin};
 use k8s_openapi::api::core::v1::Pod;
-use tokio::runtime::Builder;
 
-fn is_tuned() -> bool {
-    std::env::args().nth(2).is_some_and(|word| word == "tuned")
-}
-
-fn main() -> Result<(), Error> {
-    let mut runtime =
-        if is_tuned() { Builder::new_current_thread() } else { Builder::new_multi_thread() };
-    runtime.enable_all().build()?.block_on(run())
-}
-
-async fn run() -> Result<(), Error> {
+#[tokio::main]
+async fn main() -> Result<(), Error> {
     match std::env::args().nth(1).as_deref() {
         Some("packed") => hold(builtin!(Pod).packed(), |_| {}).await,
         Some("packed-decoding") => {
@@ -34,12 +24,10 @@ async fn hold<T: Send + Sync + 'static>(
     resource: Resource<T>,
     look_at: fn(&T),
 ) -> Result<(), Error> {
-    let factory = if is_tuned() {
-        let paged = Settings::default().list_mode(ListMode::Paged);
-        Config::infer()?.without_compression().connect().await?.settings(paged)
-    } else {
-        informer_http::connect().await?
-    };
+    let mut factory = informer_http::connect().await?;
+    if std::env::args().nth(2).is_some_and(|word| word == "paged") {
+        factory = factory.settings(Settings::default().list_mode(ListMode::Paged));
+    }
     let pods = factory.informer(resource);
     let (store, mut tally) = (pods.store(), Tally::default());
     pods.on_event(move |event| {

@@ -1,6 +1,7 @@
 //! The resources that CustomResourceDefinitions define.
 
 use std::future::pending;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use informer_core::{Error, Event, Events, Informer, Lookup, Unknown};
@@ -16,6 +17,8 @@ use crate::{ApiResource, Catalog, Factory, Resource, ResourceScope};
 pub struct CrdResources {
     informer: Informer<Vec<ApiResource>>,
     events: Events<Vec<ApiResource>>,
+    /// The last reading had a failed request, whose end no event will mark.
+    was_failing: AtomicBool,
 }
 
 impl CrdResources {
@@ -23,10 +26,11 @@ impl CrdResources {
     ///
     /// # Panics
     ///
-    /// Outside a tokio runtime.
+    /// Outside a tokio runtime with timers.
     pub fn new(factory: &Factory) -> Self {
         let informer = factory.own_informer(definitions().transform(Definition::resources));
-        Self { events: informer.subscribe().name("the CRD source").events(), informer }
+        let events = informer.subscribe().name("the CRD source").events();
+        Self { informer, events, was_failing: false.into() }
     }
 }
 
@@ -47,6 +51,7 @@ impl ResourceSource for CrdResources {
     fn error(&self) -> Option<Error> {
         let status = self.informer.status();
         let failure = status.stale_for().and(status.last_error()).cloned();
+        self.was_failing.store(failure.is_some(), Ordering::Relaxed);
         failure.or_else(|| match self.informer.store().lookup(status.undecodable().first()?) {
             Lookup::Unknown(Unknown::Undecodable(error)) => Some(error),
             _ => None,
@@ -55,7 +60,13 @@ impl ResourceSource for CrdResources {
 
     async fn changed(&mut self) {
         loop {
-            match self.events.recv().await {
+            let recovery = self.informer.wait_for_status(|status| status.stale_for().is_none());
+            let event = tokio::select! {
+                biased;
+                event = self.events.recv() => event,
+                Ok(_) = recovery, if *self.was_failing.get_mut() => return,
+            };
+            match event {
                 Some(Event::Bookmark { .. }) => {}
                 // The store is ahead of its events, so one reading covers those that wait.
                 Some(_) => return drop(self.events.drain()),

@@ -35,6 +35,25 @@ pub trait ResourceSource: Send + 'static {
     async fn changed(&mut self);
 }
 
+#[async_trait]
+impl<S: ResourceSource + ?Sized> ResourceSource for Box<S> {
+    fn catalog(&self) -> Catalog {
+        S::catalog(self)
+    }
+
+    fn is_ready(&self) -> bool {
+        S::is_ready(self)
+    }
+
+    fn error(&self) -> Option<Error> {
+        S::error(self)
+    }
+
+    async fn changed(&mut self) {
+        S::changed(self).await;
+    }
+}
+
 /// A list of resources that never changes. One that is not installed is synced and empty.
 #[derive(Clone, Debug)]
 pub struct FixedResources(Catalog);

@@ -8,13 +8,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::{StreamExt, stream};
-use informer_core::{Cause, Error, Event, Events};
+use informer_core::internal::Backoff;
+use informer_core::{Cause, Error, ErrorKind, Event, Events};
 use serde::de::IgnoredAny;
 use tokio::time::{Instant, sleep_until};
 
 use super::ResourceSource;
 use super::crds::definitions;
-use crate::{ApiResource, Catalog, Discovery, Factory, Work};
+use crate::{Activity, ApiResource, Catalog, Discovery, Factory};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -26,6 +27,7 @@ const LAG: Duration = Duration::from_millis(200);
 const FOLLOW_UPS: &[Duration] = &[GAP, Duration::from_secs(2), Duration::from_secs(8)];
 /// However busy the CRDs are, the polls that they cause start this far apart.
 const GAP: Duration = Duration::from_secs(1);
+const ASK_AGAIN: Duration = Duration::from_secs(3600);
 /// Removals being confirmed at once. Each mostly waits.
 const CONFIRMATIONS: usize = 32;
 
@@ -40,9 +42,11 @@ pub struct ServedResources {
     discovery: Discovery,
     interval: Duration,
     crds: Option<Events<IgnoredAny>>,
+    /// Since when watching CRDs has been refused.
+    refused_since: Option<Instant>,
     catalog: Option<Catalog>,
     error: Option<Error>,
-    retry: Duration,
+    backoff: Backoff,
     urgent: Arc<Urgent>,
     follow_ups: &'static [Duration],
     last: Instant,
@@ -53,7 +57,7 @@ pub struct ServedResources {
 #[derive(Debug)]
 struct Urgent(AtomicBool);
 
-impl Work for Urgent {
+impl Activity for Urgent {
     fn pending(&self) -> Option<String> {
         self.0.load(Ordering::Relaxed).then(|| "a poll of discovery is due".to_owned())
     }
@@ -74,9 +78,10 @@ impl ServedResources {
             discovery: factory.discovery(),
             interval: interval.clamp(SHORTEST_INTERVAL, LONGEST_WAIT),
             crds: None,
+            refused_since: None,
             catalog: None,
             error: None,
-            retry: FIRST_RETRY,
+            backoff: Backoff::new(FIRST_RETRY, LONGEST_RETRY),
             follow_ups: &[],
             last: Instant::now(),
             due: Instant::now(),
@@ -84,20 +89,40 @@ impl ServedResources {
     }
 
     /// Also watches the metadata of CRDs, and polls as soon as one changes. Without the right to
-    /// do so, that is no error, and the interval alone counts.
+    /// do so, that is no error: the interval alone counts, and it asks again each hour.
     ///
     /// # Panics
     ///
-    /// Outside a tokio runtime.
+    /// Outside a tokio runtime with timers.
     #[must_use]
     pub fn following_crds(mut self) -> Self {
-        let crds = definitions::<IgnoredAny>().optional().metadata_only().decode_as();
-        let crds = self.factory.own_informer(crds);
-        self.crds = Some(crds.subscribe().name("the discovery source").events());
+        self.follow_crds();
         self
     }
 
+    fn follow_crds(&mut self) {
+        let crds = definitions::<IgnoredAny>().optional().metadata_only().decode_as();
+        let crds = self.factory.own_informer(crds);
+        self.crds = Some(crds.subscribe().name("the discovery source").events());
+        self.refused_since = None;
+    }
+
+    /// Gives up the watch on CRDs once it is refused for good, as each try logs a warning.
+    fn weigh(&mut self, event: &Event<IgnoredAny>) {
+        let refusal = match event {
+            Event::Error(error) if error.kind() == ErrorKind::Refused => error.kind().patience(),
+            _ => None,
+        };
+        self.refused_since = refusal.map(|_| self.refused_since.unwrap_or_else(Instant::now));
+        if self.refused_since.zip(refusal).is_some_and(|(since, limit)| since.elapsed() >= limit) {
+            self.crds = None;
+        }
+    }
+
     async fn until_due(&mut self) {
+        if self.crds.is_none() && self.refused_since.is_some_and(|at| at.elapsed() >= ASK_AGAIN) {
+            self.follow_crds();
+        }
         loop {
             let crd = async {
                 match &mut self.crds {
@@ -110,6 +135,7 @@ impl ServedResources {
                 () = sleep_until(self.due) => return,
                 event = crd => event,
             };
+            event.iter().for_each(|event| self.weigh(event));
             match event {
                 None => self.crds = None,
                 // A server that is failing gets no more than its retries.
@@ -179,16 +205,15 @@ impl ResourceSource for ServedResources {
         self.urgent.0.store(false, Ordering::Relaxed);
         match answer {
             Ok(catalog) => {
-                (self.catalog, self.error, self.retry) = (Some(catalog), None, FIRST_RETRY);
+                (self.catalog, self.error) = (Some(catalog), None);
+                self.backoff.reset();
                 let wait = self.follow_ups.split_off_first().map_or(self.interval, |wait| *wait);
                 let wait = wait.min(self.interval);
                 self.due = (self.last + wait).max(Instant::now() + wait / 2);
             }
             Err(error) => {
-                let wait = self.retry.mul_f64(0.5 + fastrand::f64() / 2.0);
-                let asked = error.retry_after().unwrap_or_default().min(LONGEST_WAIT);
-                self.due = Instant::now() + asked + wait;
-                (self.error, self.retry) = (Some(error), LONGEST_RETRY.min(self.retry * 2));
+                self.due = Instant::now() + self.backoff.after(&error);
+                self.error = Some(error);
             }
         }
     }

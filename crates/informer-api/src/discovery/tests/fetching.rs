@@ -161,10 +161,3 @@ async fn an_unknown_name_costs_one_fetch() {
     assert_eq!(found.await.unwrap().unwrap(), discovery.resolve_first("widgets.x").await.unwrap());
     assert_eq!(script.take_asked(), ["/api", "/apis"]);
 }
-
-#[test]
-fn names_stay_text_in_a_path() {
-    let (group, version) = ("a/b?c".to_owned(), "v1#é".to_owned());
-    let request = DiscoveryRequest::GroupVersion { group, version };
-    assert_eq!(request.path(), "/apis/a%2Fb%3Fc/v1%23%C3%A9");
-}

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::*;
-use crate::error_from_response;
+use crate::backend::error_from_response;
 
 const LATENCY: Duration = Duration::from_millis(10);
 /// As a status code: no answer ever comes.

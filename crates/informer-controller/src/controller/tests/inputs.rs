@@ -59,7 +59,7 @@ async fn an_owned_object_wakes_its_old_and_new_controller_in_its_own_cluster() {
     let cluster = FakeCluster::new();
     let [one, two, _] =
         ["east|n1", "east|n2", "west|n1"].map(|key| cluster.put(object("Node", key)));
-    let factory = cluster.factory().logical_clusters().unwrap();
+    let factory = cluster.factory().across_logical_clusters().unwrap();
     let [nodes, pods] = ["nodes", "pods"].map(|plural| factory.informer(resource(plural)));
     let (_, log) = logging(Controller::builder(&factory, &nodes).owns(&pods));
     assert_eq!(log.settled(&cluster).await, ["east|n1", "east|n2", "west|n1"]);
@@ -124,6 +124,7 @@ async fn an_undecodable_key_waits_until_it_is_known_whatever_the_predicate_says(
     assert_eq!(log.settled(&cluster).await, ["a/1"]);
     cluster.corrupt("pods", "a/1");
     cluster.settle().await;
+    assert_eq!(controller.status().held(), ["a/1"]);
     controller.reconcile("a/1");
     sleep(60 * SECOND).await;
     assert_eq!(log.take(), NOTHING);
@@ -181,4 +182,20 @@ async fn the_timer_reconciles_everything_with_no_request() {
     assert_eq!(log.settled(&cluster).await, ["a/1", "a/2"]);
     let is_list = |line: String| line.starts_with("list") || line.starts_with("stream");
     assert!(!cluster.requests().iter().map(ToString::to_string).any(is_list));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_controller_needs_no_factory_and_a_mapper_may_give_objects() {
+    let (cluster, factory, pods) = with_pods(&["a/1", "b/2"]);
+    let (store, secrets) = (pods.store(), factory.informer(resource("secrets")));
+    let neighbours = move |secret: &informer_fake::Object<Value>| {
+        store.in_namespace(secret.key().namespace().unwrap())
+    };
+    let (_, log) =
+        logging(Controller::builder_without_factory(&pods).watches(&secrets, neighbours));
+    sleep(SECOND).await;
+    assert_eq!(log.take(), ["a/1", "b/2"]);
+    cluster.put(object("Secret", "b/key"));
+    sleep(SECOND).await;
+    assert_eq!(log.take(), ["b/2"]);
 }

@@ -45,7 +45,7 @@ async fn an_error_a_panic_and_a_timeout_are_their_keys_alone_and_are_retried() {
     cluster.settle().await;
     let status = controller.status();
     assert_eq!(
-        status.failures().iter().map(|(key, why)| format!("{key}: {why}")).collect::<Vec<_>>(),
+        status.failures().iter().map(ToString::to_string).collect::<Vec<_>>(),
         [
             "a/error: no",
             "a/panic: the reconciler panicked: boom",

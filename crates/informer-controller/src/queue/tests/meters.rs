@@ -62,7 +62,7 @@ async fn metrics_follow_the_queue() {
     (0..5).for_each(|key| queue.add(key, Live));
     queue.add_after(5, Live, ms(60_000));
     sleep(ms(2000)).await;
-    let (failing, held) = (queue.next().await.unwrap(), queue.next().await.unwrap());
+    let (failing, held) = (queue.recv().await.unwrap(), queue.recv().await.unwrap());
     sleep(ms(500)).await;
     failing.retry();
     let expected = [

@@ -19,7 +19,7 @@ fn ms(count: u64) -> Duration {
 /// Finishes all that comes due within an hour, and tells at which millisecond each key ran.
 async fn run<K: Clone + Eq + Hash>(queue: &WorkQueue<K>) -> Vec<(K, u128)> {
     let (start, mut seen) = (Instant::now(), Vec::new());
-    while let Ok(Some(work)) = timeout(Duration::from_secs(3600), queue.next()).await {
+    while let Ok(Some(work)) = timeout(Duration::from_secs(3600), queue.recv()).await {
         seen.push((work.key().clone(), start.elapsed().as_millis()));
         work.done();
     }
@@ -30,7 +30,7 @@ async fn run<K: Clone + Eq + Hash>(queue: &WorkQueue<K>) -> Vec<(K, u128)> {
 async fn a_key_added_in_work_runs_once_more_afterwards() {
     let queue = WorkQueue::new();
     queue.add("a", Live);
-    let work = queue.next().await.unwrap();
+    let work = queue.recv().await.unwrap();
     queue.add("a", Live);
     queue.add("a", Background);
     let release = async {
@@ -59,12 +59,12 @@ async fn backoff_doubles_from_5_ms_to_1000_s_and_resets_on_success() {
     let queue = WorkQueue::new();
     for _ in 0..2 {
         queue.add("a", Live);
-        let mut work = queue.next().await.unwrap();
+        let mut work = queue.recv().await.unwrap();
         for failures in 0..120 {
             assert_eq!((work.failures(), work.priority()), (failures, Live));
             let start = Instant::now();
             work.retry();
-            work = queue.next().await.unwrap();
+            work = queue.recv().await.unwrap();
             assert_eq!(start.elapsed(), ms((5 << failures.min(20)).min(1_000_000)));
         }
         work.done();
@@ -78,7 +78,7 @@ async fn retries_are_limited_to_ten_a_second_after_a_hundred() {
     // Retries that an add overtakes must not use up the budget.
     for key in std::iter::repeat_n(0, 1000).chain(1..=103) {
         queue.add(key, Live);
-        queue.next().await.unwrap().retry();
+        queue.recv().await.unwrap().retry();
     }
     queue.add(0, Live);
     let later = [(101, 105), (102, 205), (103, 305)];
@@ -113,7 +113,7 @@ async fn a_panic_or_a_cancellation_releases_the_key() {
     let queue = WorkQueue::new();
     for panics in [true, false] {
         queue.add("a", Live);
-        let work = queue.next().await.unwrap();
+        let work = queue.recv().await.unwrap();
         queue.add("a", Live);
         let task = tokio::spawn(async move {
             let _work = work;
@@ -131,12 +131,12 @@ async fn a_panic_or_a_cancellation_releases_the_key() {
 async fn a_shutdown_drains_what_is_due_and_then_ends_the_workers() {
     let queue = WorkQueue::with_options(QueueOptions::default().debounce(ms(1000)));
     queue.add("again", Background);
-    let work = queue.next().await.unwrap();
+    let work = queue.recv().await.unwrap();
     queue.add("again", Background);
     queue.add("ready", Background);
     queue.add("debounced", Live);
     queue.add_after("timer", Live, ms(1));
-    queue.shut_down();
+    queue.close();
     queue.add("late", Background);
     let start = Instant::now();
     let release = async {
@@ -165,7 +165,7 @@ async fn parallel_workers_never_share_a_key_or_miss_its_last_change() {
     let workers = [(); 6].map(|()| {
         let (queue, cells) = (queue.clone(), cells.clone());
         tokio::spawn(async move {
-            while let Some(work) = queue.next().await {
+            while let Some(work) = queue.recv().await {
                 let cell = &cells[*work.key()];
                 assert!(!cell.busy.swap(true, SeqCst));
                 cell.seen.store(cell.wanted.load(SeqCst), SeqCst);
@@ -184,7 +184,7 @@ async fn parallel_workers_never_share_a_key_or_miss_its_last_change() {
             queue.idle().await;
             assert_eq!(cells.each_ref().map(|cell| cell.seen.load(SeqCst)), [round * 10; 3]);
         }
-        queue.shut_down();
+        queue.close();
         for worker in workers {
             worker.await.unwrap();
         }

@@ -109,7 +109,7 @@ impl Model {
         }
     }
 
-    fn shut_down(&mut self) {
+    fn close(&mut self) {
         self.closed = true;
         let wishes = std::mem::take(&mut self.wishes);
         for &(_, key, _) in &wishes {
@@ -136,7 +136,7 @@ impl Model {
             delayed: (0..KEYS).filter(|&key| self.is_delayed(key)).count(),
             next_due_in: waits.min().map(ms),
             retries: self.retries,
-            shut_down: self.closed,
+            closed: self.closed,
         }
     }
 
@@ -176,7 +176,7 @@ proptest! {
     ) {
         let options = QueueOptions::default()
             .backoff(ms(FIRST_BACKOFF), ms(LONGEST_BACKOFF))
-            .retry_limit(ms(retry_cost), burst)
+            .retry_rate(ms(retry_cost), burst)
             .debounce(ms(debounce));
         let mut state = State::new(options);
         let capacity = retry_cost * u64::from(burst);
@@ -215,8 +215,8 @@ proptest! {
                     state.advance(ms(model.now));
                 }
                 Step::ShutDown => {
-                    state.shut_down();
-                    model.shut_down();
+                    state.close();
+                    model.close();
                 }
             }
             prop_assert_eq!(state.status(), model.status());

@@ -146,7 +146,7 @@ async fn a_stopped_informer_keeps_its_content_and_refuses_new_work() {
         informer.resync(Resync::FromCache).await,
         informer.resync(Resync::FromServer).await,
         informer.wait_for_status(|_| false).await.map(drop),
-        informer.ready(MINUTE),
+        informer.check_ready(MINUTE),
     ] {
         assert_eq!(result.unwrap_err().kind(), ErrorKind::Stopped);
     }
@@ -157,7 +157,7 @@ async fn stop_and_clear_delivers_the_backlog_and_a_deletion_for_each_object() {
     let (server, informer) = started("a b!").await;
     let (notes, mut events) = (Notes::default(), informer.events());
     let handler = informer.on_event(notes.handler());
-    informer.stop_and_clear(Cause::Unwatched);
+    informer.stop_and_clear();
     let expected = "Added a (initial), Synced, Deleted a (unwatched)";
     assert_eq!((heard(&mut events).await, notes.take().await), (expected.into(), expected.into()));
     assert!(events.recv().await.is_none() && handler.synced().await.is_ok());
@@ -187,7 +187,7 @@ async fn an_erased_informer_is_the_same_informer() {
     assert_eq!((any.name(), any.is_synced(), any.status().objects()), ("pods", true, 1));
     assert!(any.downcast::<String>().is_none());
     assert_eq!(any.downcast::<u32>().unwrap().store().keys(), ["a"]);
-    any.synced().await.and(any.synced_within(SECOND).await).and(any.ready(SECOND)).unwrap();
+    any.synced().await.and(any.synced_within(SECOND).await).and(any.check_ready(SECOND)).unwrap();
     any.resync(Resync::FromCache).await.unwrap();
     assert_eq!(heard(&mut events).await, "Modified a (resync)");
     any.stop();

@@ -152,3 +152,26 @@ async fn a_cluster_view_has_only_its_clusters_objects_indexes_and_events() {
     east.resync(Resync::FromCache).await.unwrap();
     assert_eq!(heard(&mut all).await, "Modified east|ns/a (resync)");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_view_never_widens() {
+    let (_server, informer) = started("east|a west|b").await;
+    let (store, index) = (informer.store(), informer.index(|_| [0]));
+    assert_eq!(store.cluster("east").cluster("east").keys(), ["east|a"]);
+    for view in [informer.cluster(""), informer.cluster("east").cluster("west")] {
+        assert_eq!((view.store().list(), view.store().len()), (Vec::new(), 0));
+        assert_eq!(joined(view.events().drain()), "Synced");
+        let error = Error::from(view.store().lookup("west|b").known().unwrap_err());
+        assert_eq!(format!("{error:?}"), "Invalid: the key is not watched");
+    }
+    assert_eq!(store.snapshot().cluster("").list(), []);
+    assert_eq!((index.cluster("").get(&0).len(), index.get(&0).len()), (0, 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn readers_work_behind_any_pointer() {
+    let ((_local, local), (_global, global)) = (started("a=1").await, started("b=2").await);
+    let (local, global): (_, Arc<dyn Getter<u32>>) = (local.store(), Arc::new(global.store()));
+    let found = |key| Fallback::new(&local, &global).lookup(key).known().unwrap().map(|n| *n);
+    assert_eq!(["a", "b", "c"].map(found), [Some(1), Some(2), None]);
+}

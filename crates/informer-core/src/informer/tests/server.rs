@@ -71,7 +71,7 @@ impl Server {
         Source::new(mock).name("pods")
     }
 
-    pub(super) fn builder(&self) -> Builder<u32> {
+    pub(super) fn builder(&self) -> InformerBuilder<u32> {
         Informer::builder(self.source()).settings(Settings::default().seed(1))
     }
 

@@ -118,7 +118,7 @@ async fn a_cluster_that_is_down_keeps_its_objects_and_does_not_concern_anothers_
         heard(&mut events).await,
         "Added east|a (initial), Synced, Modified east|a (resync)"
     );
-    assert_eq!((view.ready(SECOND).is_ok(), informer.is_synced()), (true, false));
+    assert_eq!((view.check_ready(SECOND).is_ok(), informer.is_synced()), (true, false));
 
     west.heal();
     informer.synced().await.unwrap();
@@ -126,7 +126,10 @@ async fn a_cluster_that_is_down_keeps_its_objects_and_does_not_concern_anothers_
     sleep(MINUTE).await;
     assert_eq!(values(informer.store().list()), "east|a=1, west|a=2");
     assert_eq!(heard(&mut events).await, "");
-    assert_eq!((view.ready(SECOND).is_ok(), informer.ready(SECOND).is_ok()), (true, false));
+    assert_eq!(
+        (view.check_ready(SECOND).is_ok(), informer.check_ready(SECOND).is_ok()),
+        (true, false)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -151,7 +154,7 @@ async fn a_resource_that_comes_and_goes_is_absent_meanwhile_and_needs_no_restart
             (heard(&mut events).await, informer.status().phase()),
             (expected.into(), Phase::Absent)
         );
-        assert!(informer.ready(SECOND).is_ok() && informer.store().is_empty());
+        assert!(informer.check_ready(SECOND).is_ok() && informer.store().is_empty());
         assert!(server.requests().matches("list").count() < 30);
         server.heal();
         sleep(MINUTE).await;

@@ -1,6 +1,7 @@
 //! Waiting for sync, the status, and readiness.
 
 use super::*;
+use crate::internal::outside_deadline;
 
 #[tokio::test(start_paused = true)]
 async fn a_wait_for_sync_rides_out_faults_that_pass() {
@@ -45,7 +46,7 @@ async fn the_status_and_the_probe_say_how_stale_the_store_is_and_why() {
     let server = Server::new("a b!");
     let informer = server.builder().name("things").spawn();
     assert_eq!(
-        informer.ready(MINUTE).unwrap_err().to_string(),
+        informer.check_ready(MINUTE).unwrap_err().to_string(),
         "the cache of things is not synced"
     );
     assert_eq!(
@@ -57,16 +58,16 @@ async fn the_status_and_the_probe_say_how_stale_the_store_is_and_why() {
     assert_eq!((status.name(), status.phase(), status.objects()), ("things", Phase::Watching, 1));
     assert_eq!((status.stale_for(), status.since_heard()), (None, Some(MINUTE)));
     assert_eq!((status.resource_version(), status.undecodable()), (Some("2"), &["b".into()][..]));
-    assert!(status.last_error().is_none() && informer.ready(Duration::ZERO).is_ok());
+    assert!(status.last_error().is_none() && informer.check_ready(Duration::ZERO).is_ok());
 
     server.fail(ErrorKind::Transport);
     sleep(MINUTE).await;
     let status = informer.status();
     assert_eq!((status.phase(), status.stale_for()), (Phase::BackingOff, Some(MINUTE)));
     assert!(status.sources()[0].retry_in().is_some_and(|wait| wait <= 30 * SECOND));
-    informer.ready(MINUTE).unwrap();
+    informer.check_ready(MINUTE).unwrap();
     let expected = "the cache of things has been stale for 60.0s: cannot watch things: transport";
-    assert_eq!(informer.ready(MINUTE - MILLI).unwrap_err().to_string(), expected);
+    assert_eq!(informer.check_ready(MINUTE - MILLI).unwrap_err().to_string(), expected);
 
     server.heal();
     let status = informer.wait_for_status(|status| status.stale_for().is_none()).await.unwrap();
@@ -122,4 +123,28 @@ async fn a_request_may_wait_for_a_login_as_long_as_it_takes_and_then_has_its_dea
     let event = Informer::builder(Login).spawn().events().recv().await.unwrap();
     assert_eq!(event.to_string(), "Error: cannot list Login: the server sent nothing for 20s");
     assert_eq!(start.elapsed(), 130 * SECOND);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_login_that_holds_up_the_next_watch_makes_the_store_stale() {
+    struct Expiring;
+    #[async_trait]
+    impl ListWatch for Expiring {
+        type Value = u32;
+
+        async fn list(&self, _: ListRequest) -> Result<List<u32>, Error> {
+            Ok(List::new([], "1"))
+        }
+
+        async fn watch(&self, _: WatchRequest) -> Result<Watch<u32>, Error> {
+            outside_deadline(std::future::pending()).await
+        }
+    }
+    telemetry::capture_logs();
+    let source: Box<dyn ListWatch<Value = u32>> = Box::new(Expiring);
+    let informer = Informer::builder(Source::new(source).name("pods")).spawn();
+    sleep(2 * MINUTE).await;
+    let error = informer.check_ready(MINUTE).unwrap_err();
+    assert_eq!(error.to_string(), "the cache of pods has been stale for 120.0s");
+    assert_eq!(Informer::builder(Arc::new(Expiring)).spawn().name(), "Expiring");
 }

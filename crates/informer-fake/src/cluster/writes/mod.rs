@@ -5,7 +5,8 @@ mod apply;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use informer_api::{Operation, RawRequest, WriteBackend, WriteRequest, error_from_response};
+use informer_api::backend::{WriteBackend, error_from_response};
+use informer_api::{Operation, RawRequest, WriteRequest};
 use informer_core::{Error, ErrorKind, Key, async_trait};
 use serde_json::{Value, json};
 

@@ -36,9 +36,13 @@ async fn a_server_that_is_down_keeps_its_objects_and_leaves_the_other_live() {
     pass(&east, 10 * MINUTE).await;
     assert_eq!(object_events(&mut events), ["Deleted east|a/web (watch)"]);
     assert_eq!(informer.store().keys(), ["west|a/web"]);
-    informer.cluster("east").ready(SECOND).unwrap();
+    informer.cluster("east").check_ready(SECOND).unwrap();
     assert!(
-        informer.ready(SECOND).unwrap_err().to_string().contains("pods on west has been stale")
+        informer
+            .check_ready(SECOND)
+            .unwrap_err()
+            .to_string()
+            .contains("pods on west has been stale")
     );
 
     west.heal();
@@ -90,7 +94,7 @@ async fn each_server_keeps_its_own_namespace_unless_one_is_named() {
 fn names_that_cannot_work_are_refused() {
     let plain = || FakeCluster::new().factory();
     let join = |names: &[&str]| Factory::from_clusters(names.iter().map(|name| (*name, plain())));
-    let (two, kcp) = (join(&["a", "b"]).unwrap(), plain().logical_clusters().unwrap());
+    let (two, kcp) = (join(&["a", "b"]).unwrap(), plain().across_logical_clusters().unwrap());
     for (attempt, expected) in [
         (join(&[]), "a factory needs at least one cluster"),
         (join(&["a", "a"]), "the cluster \"a\" is given twice"),
@@ -100,7 +104,7 @@ fn names_that_cannot_work_are_refused() {
             Factory::from_clusters([("c", kcp.clone())]),
             "the factory for \"c\" spans clusters already",
         ),
-        (two.clone().logical_clusters(), "this factory spans clusters already"),
+        (two.clone().across_logical_clusters(), "this factory spans clusters already"),
         (two.cluster("c"), "there is no cluster \"c\", only a, b"),
         (two.cluster("a").unwrap().cluster("b"), "the cluster \"b\" is outside this view of \"a\""),
         (plain().cluster("a"), "there is no cluster \"a\": this factory has one server"),
@@ -139,7 +143,7 @@ async fn a_discovering_factory_watches_each_type_where_it_is_and_at_the_version_
     west.put(definition(&["v2"]));
     west.put(widget("v2", "a/one"));
     pass(&west, 2 * SECOND).await;
-    let [ResourceEvent::Of { resource, event }] = &events.drain()[..] else {
+    let [ResourceEvent::Of { resource, event, .. }] = &events.drain()[..] else {
         panic!("not one event")
     };
     assert_eq!((resource.version(), &*event.to_string()), ("v2", "Added west|a/one (initial)"));

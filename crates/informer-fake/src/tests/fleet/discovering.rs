@@ -347,3 +347,22 @@ async fn it_runs_while_its_factory_or_a_subscriber_needs_it() {
     cluster.settle().await;
     assert_eq!(watches(&cluster), NOTHING);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_resync_goes_ahead_unawaited_and_a_stop_frees_the_stores() {
+    let (cluster, held) = (FakeCluster::new(), std::sync::Arc::new(()));
+    cluster.install(widgets("v1"));
+    cluster.put(widget("v1", "a/one"));
+    let (factory, witness) = (cluster.factory(), std::sync::Arc::downgrade(&held));
+    let all = custom(&factory).transform(move |_| witness.upgrade()).spawn();
+    let mut events = all.events();
+    cluster.settle().await;
+    events.drain();
+    drop(all.resync(Resync::FromCache));
+    assert_eq!(heard(&mut events), ["widgets: Modified a/one (resync)"]);
+    assert_eq!(std::sync::Arc::strong_count(&held), 2);
+    all.stop();
+    drop((all, events));
+    cluster.settle().await;
+    assert_eq!(std::sync::Arc::strong_count(&held), 1);
+}

@@ -210,3 +210,29 @@ async fn a_required_resource_that_is_absent_fails_the_wait() {
         "cannot list widgets.example.com: the server has no widgets in example.com/v1 (HTTP 404)";
     assert_eq!(informer.synced().await.unwrap_err().to_string(), expected);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_kind_in_place_of_the_plural_is_not_taken_for_an_absent_type() {
+    let informer = FakeCluster::new().factory().informer(untyped("Pod").optional());
+    assert_eq!(
+        informer.synced().await.unwrap_err().to_string(),
+        "cannot list Pod: a resource is named by its plural in lower case, not by its kind"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_is_said_of_a_resource_for_writers_does_not_keep_it_from_being_shared() {
+    let factory = FakeCluster::new().factory();
+    let _both = [pods(), pods().kind("Pod").namespace_scoped()].map(|each| factory.informer(each));
+    assert_eq!(factory.informers().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_namespace_set_goes_with_its_last_handle_and_informer() {
+    let (cluster, held) = (FakeCluster::new(), std::sync::Arc::new(()));
+    let (factory, witness) = (cluster.factory(), held.clone());
+    let resource = pods().namespace_set(&NamespaceSet::new(["a"]));
+    factory.informer(resource.transform(move |_| witness.clone())).synced().await.unwrap();
+    factory.shutdown().await;
+    assert_eq!(std::sync::Arc::strong_count(&held), 1);
+}

@@ -10,7 +10,7 @@ fn cache(place: &str, keys: &[&str]) -> (FakeCluster, Informer<Value>) {
         pod["metadata"]["labels"] = json!({"place": place, "name": pod["metadata"]["name"]});
         cluster.put(pod);
     }
-    let informer = cluster.factory().logical_clusters().unwrap().informer(pods());
+    let informer = cluster.factory().across_logical_clusters().unwrap().informer(pods());
     (cluster, informer)
 }
 
@@ -45,15 +45,15 @@ async fn both() -> (FakeCluster, Informer<Value>, Informer<Value>) {
 async fn a_get_asks_the_global_store_only_for_what_the_local_one_lacks() {
     let (_, local, global) = both().await;
     let reader = Fallback::new(local.store(), global.store());
-    assert_eq!(got(reader.get("red|a/both")), "local red|a/both");
-    assert_eq!(got(reader.get("red|a/far")), "global red|a/far");
-    assert_eq!(got(reader.get("red|a/none")), "absent");
-    assert_eq!(got(reader.get_in("red", "a/near")), "local red|a/near");
-    assert_eq!(got(reader.get_in("blue", "a/near")), "global blue|a/near");
+    assert_eq!(got(reader.lookup("red|a/both")), "local red|a/both");
+    assert_eq!(got(reader.lookup("red|a/far")), "global red|a/far");
+    assert_eq!(got(reader.lookup("red|a/none")), "absent");
+    assert_eq!(got(reader.lookup_in("red", "a/near")), "local red|a/near");
+    assert_eq!(got(reader.lookup_in("blue", "a/near")), "global blue|a/near");
     let views =
         Fallback::new(local.store().cluster("blue"), global.store().snapshot().cluster("blue"));
-    assert_eq!(got(views.get("a/near")), "global blue|a/near");
-    assert_eq!(got(views.get("a/both")), "absent");
+    assert_eq!(got(views.lookup("a/near")), "global blue|a/near");
+    assert_eq!(got(views.lookup("a/both")), "absent");
 }
 
 #[tokio::test(start_paused = true)]
@@ -62,7 +62,7 @@ async fn a_list_is_the_local_one_or_the_global_one_and_never_both() {
     let reader = Fallback::new(local.store(), global.store());
     assert_eq!(listed(&reader, "name in (near, far)"), "local red|a/near");
     assert_eq!(listed(&reader, "name=far"), "global red|a/far");
-    assert!(reader.list(&"name=none".parse().unwrap()).unwrap().is_empty());
+    assert!(reader.try_matching(&"name=none".parse().unwrap()).unwrap().is_empty());
 }
 
 #[tokio::test(start_paused = true)]
@@ -72,13 +72,13 @@ async fn a_store_that_is_not_synced_is_not_empty() {
     cluster.fail(Fault::unreachable());
     cluster.settle().await;
     let reader = Fallback::new(unsynced.store(), synced.store());
-    assert_eq!([got(reader.get("red|a/both")), listed(&reader, "name=both")], ["NotSynced"; 2]);
+    assert_eq!([got(reader.lookup("red|a/both")), listed(&reader, "name=both")], ["NotSynced"; 2]);
     let reader = Fallback::new(synced.store(), unsynced.store());
     assert_eq!(
-        [got(reader.get("red|a/both")), listed(&reader, "name=both")],
+        [got(reader.lookup("red|a/both")), listed(&reader, "name=both")],
         ["local red|a/both"; 2]
     );
-    assert_eq!([got(reader.get("red|a/far")), listed(&reader, "name=far")], ["NotSynced"; 2]);
+    assert_eq!([got(reader.lookup("red|a/far")), listed(&reader, "name=far")], ["NotSynced"; 2]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -87,11 +87,11 @@ async fn what_the_local_store_cannot_tell_is_never_absent() {
     let reader = Fallback::new(local.store(), global.store());
     cluster.corrupt("pods", "red|a/both");
     cluster.settle().await;
-    assert_eq!(got(reader.get("red|a/both")), "Undecodable");
+    assert_eq!(got(reader.lookup("red|a/both")), "Undecodable");
     local.stop();
     assert_eq!(
-        [got(reader.get("red|a/far")), listed(&reader, "name=far")],
+        [got(reader.lookup("red|a/far")), listed(&reader, "name=far")],
         ["global red|a/far"; 2]
     );
-    assert_eq!([got(reader.get("red|a/none")), listed(&reader, "name=none")], ["NotWatched"; 2]);
+    assert_eq!([got(reader.lookup("red|a/none")), listed(&reader, "name=none")], ["NotWatched"; 2]);
 }

@@ -5,7 +5,7 @@ use super::*;
 fn kcp(pods: &[&str]) -> (FakeCluster, Factory) {
     let cluster = FakeCluster::new();
     pods.iter().for_each(|key| _ = cluster.put(pod(key)));
-    let factory = cluster.factory().logical_clusters().unwrap();
+    let factory = cluster.factory().across_logical_clusters().unwrap();
     (cluster, factory)
 }
 

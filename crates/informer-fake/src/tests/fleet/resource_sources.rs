@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::sync::watch;
 
 use super::*;
+use crate::backend::{Connection, DiscoveryBackend, DiscoveryRequest};
 
 /// Names whatever the test last sent.
 pub(super) struct Steered(watch::Receiver<Vec<ApiResource>>);
@@ -223,6 +224,39 @@ async fn a_group_that_is_left_out_or_failing_keeps_its_informers_and_hides_no_ot
             heard[..errors]
                 .iter()
                 .all(|line| line.starts_with("Error: cannot discover example.com/v1"))
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_default_source_asks_for_crds_that_it_may_not_read_only_once_an_hour() {
+    let cluster = FakeCluster::new();
+    cluster.fail(Fault::forbidden().resource("customresourcedefinitions"));
+    let _all = custom(&cluster.factory()).spawn();
+    let asks_within = async |time| {
+        tokio::time::sleep(time).await;
+        cluster.take_requests().iter().any(|request| request.to_string().contains("customresource"))
+    };
+    assert!(asks_within(MINUTE).await);
+    assert!(!asks_within(58 * MINUTE).await);
+    assert!(asks_within(3 * MINUTE).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_outage_of_the_crd_source_is_reported() {
+    let cluster = FakeCluster::new();
+    let factory = cluster.factory();
+    let source: Box<dyn ResourceSource> = Box::new(CrdResources::new(&factory));
+    let mut events = factory.discovering().source(source).spawn().events();
+    cluster.settle().await;
+    events.drain();
+    for _ in 0..2 {
+        cluster.drop_watches();
+        pass(&cluster, MINUTE).await;
+        let heard = heard(&mut events);
+        assert!(
+            matches!(&heard[..], [line] if line.starts_with("Error: cannot watch")),
+            "{heard:?}"
         );
     }
 }

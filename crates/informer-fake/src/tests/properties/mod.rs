@@ -75,7 +75,7 @@ impl Run {
         let mut factories = servers.all.iter().map(|server| server.cluster.factory());
         let factory = match setup.clusters {
             Clusters::One => factories.next().unwrap(),
-            Clusters::Logical => factories.next().unwrap().logical_clusters().unwrap(),
+            Clusters::Logical => factories.next().unwrap().across_logical_clusters().unwrap(),
             Clusters::TwoServers => {
                 Factory::from_clusters(CLUSTERS.into_iter().zip(factories)).unwrap()
             }

@@ -25,9 +25,9 @@ pub(crate) fn all() -> Result<Vec<Peer>> {
     let mut peers = vec![
         ours("informer packed", "packed"),
         ours("informer packed, all decoded", "packed-decoding"),
-        ours("informer packed, tuned", "packed tuned"),
+        ours("informer packed, paged", "packed paged"),
         ours("informer Pod", "pod"),
-        ours("informer Pod, tuned", "pod tuned"),
+        ours("informer Pod, paged", "pod paged"),
         ours("informer slim", "slim"),
         kube("kube-rs default", "default"),
         kube("kube-rs stripped", "stripped"),

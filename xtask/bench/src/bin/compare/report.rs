@@ -8,7 +8,7 @@ const MEASURES: &str = "Sync CPU, ms | CPU per event, µs | Steady RSS, MiB | Re
 /// Ours, the start of the names of the peers whose best counts, and the targets.
 const TARGETS: [(&str, &str, [&str; 4]); 6] = [
     ("informer packed", "client-go", ["0.5", "0.35", "0.15", "0.1"]),
-    ("informer packed, tuned", "client-go", ["none"; 4]),
+    ("informer packed, paged", "client-go", ["none"; 4]),
     ("informer Pod", "client-go", ["0.85", "0.7", "none", "0.85"]),
     ("informer Pod", "kube-rs default", ["0.35", "0.45", "0.43", "0.25"]),
     ("informer Pod", "kube-rs stripped", ["none"; 4]),

@@ -1,0 +1,156 @@
+//! The objects that one request is about.
+
+use std::fmt;
+
+use crate::discovery::{api_path, qualified, split_api_version};
+
+/// What one request reads: a resource in one namespace or all, narrowed by selectors.
+///
+/// A fake cluster's log of requests shows it. Every part is plain, unescaped text.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Collection {
+    api_version: String,
+    plural: String,
+    logical_cluster: Option<String>,
+    namespace: Option<String>,
+    label_selector: String,
+    field_selector: String,
+    metadata_only: bool,
+}
+
+#[doc(hidden)]
+impl Collection {
+    /// All whole objects of a resource, such as `("apps/v1", "deployments")`.
+    pub fn new(api_version: &str, plural: &str) -> Self {
+        Self {
+            api_version: api_version.to_owned(),
+            plural: plural.to_owned(),
+            logical_cluster: None,
+            namespace: None,
+            label_selector: String::new(),
+            field_selector: String::new(),
+            metadata_only: false,
+        }
+    }
+
+    /// Reads from one of kcp's logical clusters, or with `*` from all.
+    #[must_use]
+    pub fn with_logical_cluster(mut self, cluster: &str) -> Self {
+        self.logical_cluster = Some(cluster.to_owned());
+        self
+    }
+
+    pub(crate) fn with_api_version(self, api_version: &str) -> Self {
+        Self { api_version: api_version.to_owned(), ..self }
+    }
+
+    /// Narrows it to one namespace.
+    #[must_use]
+    pub fn with_namespace(mut self, namespace: &str) -> Self {
+        self.namespace = Some(namespace.to_owned());
+        self
+    }
+
+    /// Narrows it by a label selector, on top of any earlier one.
+    #[must_use]
+    pub fn with_label_selector(mut self, selector: &str) -> Self {
+        append(&mut self.label_selector, selector);
+        self
+    }
+
+    /// Narrows it by a field selector, on top of any earlier one.
+    #[must_use]
+    pub fn with_field_selector(mut self, selector: &str) -> Self {
+        append(&mut self.field_selector, selector);
+        self
+    }
+
+    /// Asks for each object's metadata alone.
+    #[must_use]
+    pub fn with_metadata_only(mut self) -> Self {
+        self.metadata_only = true;
+        self
+    }
+}
+
+impl Collection {
+    /// The group and version, such as `apps/v1`, or `v1` for the core group.
+    pub fn api_version(&self) -> &str {
+        &self.api_version
+    }
+
+    /// The group, empty for the core group.
+    pub fn group(&self) -> &str {
+        split_api_version(&self.api_version).0
+    }
+
+    /// The version within the group.
+    pub fn version(&self) -> &str {
+        split_api_version(&self.api_version).1
+    }
+
+    /// The resource's name in URLs, such as `deployments`.
+    pub fn plural(&self) -> &str {
+        &self.plural
+    }
+
+    /// The logical cluster, or `*` for all of them.
+    pub fn logical_cluster(&self) -> Option<&str> {
+        self.logical_cluster.as_deref()
+    }
+
+    /// The namespace, if it is narrowed to one.
+    pub fn namespace(&self) -> Option<&str> {
+        self.namespace.as_deref()
+    }
+
+    /// The label selector, empty for none.
+    pub fn label_selector(&self) -> &str {
+        &self.label_selector
+    }
+
+    /// The field selector, empty for none.
+    pub fn field_selector(&self) -> &str {
+        &self.field_selector
+    }
+
+    /// Whether only metadata is asked for.
+    pub fn is_metadata_only(&self) -> bool {
+        self.metadata_only
+    }
+
+    /// The segments of its path on a server, unescaped.
+    #[doc(hidden)]
+    pub fn segments(&self) -> Vec<&str> {
+        let mut path = Vec::new();
+        path.extend(self.logical_cluster().into_iter().flat_map(|name| ["clusters", name]));
+        path.extend(api_path(self.group(), self.version()));
+        path.extend(self.namespace().into_iter().flat_map(|name| ["namespaces", name]));
+        path.push(self.plural());
+        path
+    }
+
+    pub(crate) fn without_selectors(self) -> Self {
+        Self { label_selector: String::new(), field_selector: String::new(), ..self }
+    }
+
+    /// The resource as kubectl names it in full: `pods`, `deployments.apps`.
+    pub(crate) fn resource_name(&self) -> String {
+        qualified(&self.plural, self.group())
+    }
+}
+
+/// Such as `deployments.apps in shop`.
+impl fmt::Display for Collection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.resource_name())?;
+        self.namespace().map_or(Ok(()), |namespace| write!(f, " in {namespace}"))
+    }
+}
+
+fn append(selector: &mut String, more: &str) {
+    if !selector.is_empty() && !more.is_empty() {
+        selector.push(',');
+    }
+    selector.push_str(more);
+}

@@ -1,0 +1,81 @@
+//! An informer whose sources come and go.
+
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+use tokio::runtime::Handle;
+
+use super::Informer;
+use crate::hub::Hub;
+use crate::status::stopped;
+use crate::{Error, Scope, Settings, Source, Store};
+
+impl<T: Send + Sync + 'static> Informer<T> {
+    /// Starts an informer with no source yet, for several sources behind one store.
+    ///
+    /// With no source it counts as synced, so add the first ones before handing it out.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime with timers.
+    #[must_use = "an informer that nothing holds stops at once"]
+    #[track_caller]
+    pub fn empty(name: impl Into<String>, settings: Settings) -> (Self, Sources<T>) {
+        let hub = Arc::new(Hub::new(name.into().into(), settings, Handle::current()));
+        if let Some(period) = hub.settings.cache_resync {
+            hub.replay_every(period);
+        }
+        let sources = Sources { hub: Arc::downgrade(&hub), name: hub.name.clone() };
+        (Self { store: Store::new(hub) }, sources)
+    }
+}
+
+/// Adds and removes the sources of a running informer. Made by [`Informer::empty`].
+///
+/// It does not keep the informer running, and dropping it leaves the sources as they are.
+pub struct Sources<T> {
+    hub: Weak<Hub<T>>,
+    name: Arc<str>,
+}
+
+impl<T: Send + Sync + 'static> Sources<T> {
+    /// Starts these sources, whose objects arrive with cause *initial*. Until they have, the
+    /// informer is not synced.
+    ///
+    /// It fails, adding none, if any two scopes would overlap or the informer has stopped.
+    pub fn add(&self, sources: impl IntoIterator<Item = Source<T>>) -> Result<(), Error> {
+        let hub = self.hub.upgrade().ok_or_else(|| stopped(&self.name))?;
+        hub.add_sources(sources.into_iter().collect())
+    }
+
+    /// Stops the source with this scope, and reports its objects as deleted with cause
+    /// *unwatched*. Returns whether there was one.
+    pub fn remove(&self, scope: &Scope) -> bool {
+        self.hub.upgrade().is_some_and(|hub| hub.remove_source(scope))
+    }
+
+    /// Gives the source that has the scope of `source` its `ListWatch`, and returns whether there
+    /// was one. It lists at once, and reports only what differs from the objects that it holds,
+    /// with cause *relist*. Its name and options stay.
+    #[doc(hidden)]
+    pub fn replace(&self, source: Source<T>) -> bool {
+        self.hub.upgrade().is_some_and(|hub| hub.replace_source(source))
+    }
+
+    /// Whether the informer has stopped.
+    pub fn is_stopped(&self) -> bool {
+        self.hub.upgrade().is_none_or(|hub| hub.is_stopped())
+    }
+}
+
+impl<T> Clone for Sources<T> {
+    fn clone(&self) -> Self {
+        Self { hub: self.hub.clone(), name: self.name.clone() }
+    }
+}
+
+impl<T> fmt::Debug for Sources<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sources").field("informer", &self.name).finish_non_exhaustive()
+    }
+}

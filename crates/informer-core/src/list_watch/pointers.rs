@@ -1,0 +1,39 @@
+//! A `ListWatch` behind a pointer is one too.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::{Error, Key, List, ListRequest, ListWatch, Watch, WatchRequest};
+
+macro_rules! forward {
+    ($pointer:ident) => {
+        #[async_trait]
+        impl<L: ListWatch + ?Sized> ListWatch for $pointer<L> {
+            type Value = L::Value;
+
+            async fn list(&self, request: ListRequest) -> Result<List<L::Value>, Error> {
+                L::list(self, request).await
+            }
+
+            async fn watch(&self, request: WatchRequest) -> Result<Watch<L::Value>, Error> {
+                L::watch(self, request).await
+            }
+
+            async fn stream_list(&self, request: WatchRequest) -> Result<Watch<L::Value>, Error> {
+                L::stream_list(self, request).await
+            }
+
+            async fn check_version(&self, resource_version: &str) -> Result<(), Error> {
+                L::check_version(self, resource_version).await
+            }
+
+            async fn contains(&self, key: &Key) -> Result<bool, Error> {
+                L::contains(self, key).await
+            }
+        }
+    };
+}
+
+forward!(Arc);
+forward!(Box);

@@ -1,0 +1,84 @@
+//! Telling an absent object from an unknown one.
+
+use std::fmt;
+
+use crate::{Error, ErrorKind, Object};
+
+/// What the store knows about one key. It will never have a fourth variant.
+#[must_use]
+pub enum Lookup<T> {
+    /// The object exists.
+    Present(Object<T>),
+    /// The collection has no such object. It may exist outside the informer's selectors.
+    Absent,
+    /// The store cannot tell. Never act as if the object were gone.
+    Unknown(Unknown),
+}
+
+/// Why the store cannot tell whether an object exists.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Unknown {
+    /// The key's source has not delivered its first list.
+    NotSynced,
+    /// No source answers for the key, it may be another shard's, or the informer has been stopped.
+    NotWatched,
+    /// The object exists, but its current state could not be read.
+    Undecodable(Error),
+}
+
+impl<T> Lookup<T> {
+    /// The object, `None` if it is absent, or why the store cannot tell. That converts into an
+    /// [`Error`], so a reconciler can write `store.lookup(key).known()?`.
+    pub fn known(self) -> Result<Option<Object<T>>, Unknown> {
+        match self {
+            Self::Present(object) => Ok(Some(object)),
+            Self::Absent => Ok(None),
+            Self::Unknown(why) => Err(why),
+        }
+    }
+}
+
+impl<T> Clone for Lookup<T> {
+    fn clone(&self) -> Self {
+        match self {
+            Self::Present(object) => Self::Present(object.clone()),
+            Self::Absent => Self::Absent,
+            Self::Unknown(why) => Self::Unknown(why.clone()),
+        }
+    }
+}
+
+impl<T> fmt::Debug for Lookup<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Present(object) => f.debug_tuple("Present").field(object).finish(),
+            Self::Absent => f.write_str("Absent"),
+            Self::Unknown(why) => f.debug_tuple("Unknown").field(why).finish(),
+        }
+    }
+}
+
+impl fmt::Display for Unknown {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotSynced => f.write_str("the cache is not synced"),
+            Self::NotWatched => f.write_str("the key is not watched"),
+            Self::Undecodable(error) => error.fmt(f),
+        }
+    }
+}
+
+impl std::error::Error for Unknown {}
+
+/// Not synced is [`ErrorKind::TimedOut`], as for a readiness probe, and not watched is
+/// [`ErrorKind::Invalid`].
+impl From<Unknown> for Error {
+    fn from(why: Unknown) -> Self {
+        match why {
+            Unknown::NotSynced => Self::new(ErrorKind::TimedOut, why.to_string()),
+            Unknown::NotWatched => Self::new(ErrorKind::Invalid, why.to_string()),
+            Unknown::Undecodable(error) => error,
+        }
+    }
+}

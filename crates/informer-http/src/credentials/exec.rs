@@ -1,0 +1,149 @@
+//! Runs an exec credential plugin once and reads its answer.
+
+use std::io::{self, IsTerminal as _};
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::{Duration, SystemTime};
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use informer_core::{Error, ErrorKind};
+use serde_json::{Value, json};
+use tokio::io::AsyncReadExt as _;
+
+use crate::config::document::Fields;
+use crate::credentials::material::{Identity, SIZE_LIMIT, checked_token};
+use crate::credentials::tls;
+
+pub(crate) const V1: &str = "client.authentication.k8s.io/v1";
+pub(crate) const V1BETA1: &str = "client.authentication.k8s.io/v1beta1";
+
+/// Time for a person to log in through a browser. At a terminal there is no limit.
+const PATIENCE: Duration = Duration::from_secs(900);
+
+/// Whether the plugin gets our standard input.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Interaction {
+    Never,
+    IfAvailable,
+    Always,
+}
+
+#[derive(Clone)]
+pub(crate) struct Command {
+    pub(crate) program: PathBuf,
+    pub(crate) arguments: Vec<String>,
+    pub(crate) variables: Vec<(String, String)>,
+    pub(crate) api_version: &'static str,
+    pub(crate) interaction: Interaction,
+    pub(crate) install_hint: Option<String>,
+    /// `spec.cluster` less the CA, if the plugin asks for it.
+    pub(crate) cluster: Option<Value>,
+}
+
+/// A plugin's answer, with a token, an identity or both.
+#[derive(Clone)]
+pub(crate) struct Issued {
+    pub(crate) token: Option<String>,
+    pub(crate) identity: Option<Identity>,
+    pub(crate) expires: Option<SystemTime>,
+}
+
+impl Command {
+    /// Dropping the future kills the plugin. Errors show neither its arguments nor its output.
+    pub(crate) async fn run(&self, place: &str, ca: Option<&[u8]>) -> Result<Issued, Error> {
+        let place = format!("{place}exec plugin {}: ", self.program.display());
+        let interactive = self.interaction != Interaction::Never && io::stdin().is_terminal();
+        let limit = if interactive { Duration::MAX } else { PATIENCE };
+        let output = tokio::time::timeout(limit, self.output(interactive, ca)).await;
+        let output = output.unwrap_or_else(|_| Err(format!("gave no answer in {limit:?}")));
+        let output =
+            output.map_err(|why| Error::new(ErrorKind::Refused, format!("{place}{why}")))?;
+        let answer = Fields::parse(&format!("{place}its output: "), &output);
+        answer.and_then(|answer| self.read(&answer)).map_err(|e| e.with_kind(ErrorKind::Refused))
+    }
+
+    async fn output(&self, interactive: bool, ca: Option<&[u8]>) -> Result<Vec<u8>, String> {
+        if self.interaction == Interaction::Always && !interactive {
+            return Err("interactiveMode is Always, but standard input is no terminal".to_owned());
+        }
+        let mut child = tokio::process::Command::new(&self.program)
+            .args(&self.arguments)
+            .envs(self.variables.iter().cloned())
+            .env("KUBERNETES_EXEC_INFO", self.info(interactive, ca).to_string())
+            .stdin(if interactive { Stdio::inherit() } else { Stdio::null() })
+            .stdout(Stdio::piped())
+            .stderr(Stdio::inherit())
+            .kill_on_drop(true)
+            .spawn()
+            .map_err(|error| self.cannot_start(&error))?;
+        let mut output = Vec::new();
+        if let Some(stdout) = child.stdout.take() {
+            let read = stdout.take(SIZE_LIMIT + 1).read_to_end(&mut output).await;
+            read.map_err(|error| format!("its output cannot be read: {error}"))?;
+        }
+        if output.len() as u64 > SIZE_LIMIT {
+            return Err(format!("it printed more than {} MiB", SIZE_LIMIT >> 20));
+        }
+        match child.wait().await {
+            Ok(status) if status.success() => Ok(output),
+            Ok(status) => Err(format!("failed ({status}); its messages are on standard error")),
+            Err(error) => Err(format!("cannot be waited for: {error}")),
+        }
+    }
+
+    fn cannot_start(&self, error: &io::Error) -> String {
+        match (error.kind(), &self.install_hint) {
+            (io::ErrorKind::NotFound, Some(hint)) => {
+                let hint = hint.split_whitespace().collect::<Vec<_>>().join(" ");
+                format!("is not installed: {hint}")
+            }
+            (io::ErrorKind::NotFound, None) => "is not installed, or not in PATH".to_owned(),
+            _ => format!("cannot be started: {error}"),
+        }
+    }
+
+    fn info(&self, interactive: bool, ca: Option<&[u8]>) -> Value {
+        let mut spec = json!({ "interactive": interactive });
+        if let Some(cluster) = &self.cluster {
+            spec["cluster"] = cluster.clone();
+            if let Some(ca) = ca {
+                spec["cluster"]["certificate-authority-data"] = STANDARD.encode(ca).into();
+            }
+        }
+        json!({ "kind": "ExecCredential", "apiVersion": self.api_version, "spec": spec })
+    }
+
+    fn read(&self, answer: &Fields) -> Result<Issued, Error> {
+        if answer.required("apiVersion")? != self.api_version {
+            let why = format!("must be {}, as in the kubeconfig", self.api_version);
+            return Err(answer.invalid("apiVersion", why));
+        }
+        if answer.text("kind")?.is_some_and(|kind| kind != "ExecCredential") {
+            return Err(answer.invalid("kind", "must be ExecCredential"));
+        }
+        let status = answer.section("status")?.unwrap_or_default();
+        let token = status.text("token")?.map(checked_token).transpose();
+        let token = token.map_err(|why| status.invalid("token", why))?;
+        let (chain, key) = ("clientCertificateData", "clientKeyData");
+        let mut identity = None;
+        if status.text(chain)?.is_some() || status.text(key)?.is_some() {
+            let pair = Identity {
+                chain: status.required(chain)?.into(),
+                key: status.required(key)?.into(),
+            };
+            tls::certificates(&pair.chain).map_err(|why| status.invalid(chain, why))?;
+            tls::certified_key(&pair).map_err(|why| status.invalid(key, why))?;
+            identity = Some(pair);
+        } else if token.is_none() {
+            return Err(answer.invalid("status", "has neither a token nor a client certificate"));
+        }
+        let expires = status.text("expirationTimestamp")?.map(str::parse::<jiff::Timestamp>);
+        let expires = (expires.transpose())
+            .map_err(|_| status.invalid("expirationTimestamp", "is not an RFC 3339 time"))?;
+        // Go's zero time is in year 1, which not every system's clock can hold.
+        let expires =
+            expires.and_then(|time| time.max(jiff::Timestamp::UNIX_EPOCH).try_into().ok());
+        Ok(Issued { token, identity, expires })
+    }
+}

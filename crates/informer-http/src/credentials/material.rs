@@ -1,0 +1,146 @@
+//! The certificates, key and token as they are now, read from wherever they are kept.
+
+use std::fs::File;
+use std::io::{self, Read as _};
+use std::path::{Path, PathBuf};
+
+use informer_core::Error;
+
+use crate::config::Config;
+use crate::config::origin::invalid;
+use crate::credentials::headers;
+use crate::credentials::tls;
+
+/// Room for a kubeconfig of a thousand clusters, and an end to reading a device or a disk image.
+pub(crate) const SIZE_LIMIT: u64 = 16 << 20;
+
+pub(crate) fn read_file(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(SIZE_LIMIT + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > SIZE_LIMIT {
+        return Err(io::Error::other(format!("it is larger than {} MiB", SIZE_LIMIT >> 20)));
+    }
+    Ok(bytes)
+}
+
+/// PEM text, or the file that holds it.
+#[derive(Clone)]
+pub(crate) enum Source {
+    Data(Vec<u8>),
+    File(PathBuf),
+}
+
+impl Source {
+    fn read(&self, place: &str, field: &str) -> Result<Vec<u8>, Error> {
+        match self {
+            Self::Data(data) => Ok(data.clone()),
+            Self::File(path) => read_file(path).map_err(|why| self.invalid(place, field, why)),
+        }
+    }
+
+    fn invalid(&self, place: &str, field: &str, why: impl std::fmt::Display) -> Error {
+        match self {
+            Self::Data(_) => invalid(place, &format!("{field}-data"), why),
+            // A key pasted where its path belongs must not be repeated.
+            Self::File(path) if looks_like_pem(&path.to_string_lossy()) => {
+                invalid(place, field, format!("must be a path: PEM in base64 goes in {field}-data"))
+            }
+            Self::File(path) => invalid(place, field, format!("{}: {why}", path.display())),
+        }
+    }
+}
+
+fn looks_like_pem(text: &str) -> bool {
+    text.contains("-----BEGIN") || text.contains("LS0tLS1CRUdJT")
+}
+
+/// It has a long run of letters and digits, as no person would name a file.
+fn looks_like_token(name: &str) -> bool {
+    let mut runs = name.split(|c: char| !c.is_ascii_alphanumeric());
+    runs.any(|run| run.len() >= 16 && run.contains(|c: char| c.is_ascii_digit()))
+}
+
+/// A client certificate chain and its key, both PEM.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Identity {
+    pub(crate) chain: Vec<u8>,
+    pub(crate) key: Vec<u8>,
+}
+
+/// Each part has been checked to be usable.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Material {
+    pub(crate) ca: Option<Vec<u8>>,
+    pub(crate) identity: Option<Identity>,
+    pub(crate) token: Option<String>,
+}
+
+impl Material {
+    pub(crate) fn read(config: &Config) -> Result<Self, Error> {
+        let token = match (token_in_file(config), &config.token) {
+            (Ok(None) | Err(_), Some(token)) => Some(
+                checked_token(token).map_err(|why| invalid(&config.origin.user, "token", why))?,
+            ),
+            (in_file, _) => in_file?,
+        };
+        Ok(Self { ca: ca(config)?, identity: identity(config)?, token })
+    }
+
+    /// Reads the files again. A part that is unusable, as it is halfway through a rotation,
+    /// keeps its last value.
+    pub(crate) fn reread(self, config: &Config) -> Self {
+        fn or_last<T>(read: Result<Option<T>, Error>, last: Option<T>) -> Option<T> {
+            let read = read.inspect_err(|error| tracing::warn!("{error}; keeping the last value"));
+            read.ok().flatten().or(last)
+        }
+        Self {
+            ca: or_last(ca(config), self.ca),
+            identity: or_last(identity(config), self.identity),
+            token: or_last(token_in_file(config), self.token),
+        }
+    }
+}
+
+fn ca(config: &Config) -> Result<Option<Vec<u8>>, Error> {
+    let Some(source) = &config.ca else { return Ok(None) };
+    let (place, field) = (&config.origin.cluster, "certificate-authority");
+    let pem = source.read(place, field)?;
+    tls::roots(&pem).map_err(|why| source.invalid(place, field, why))?;
+    Ok(Some(pem))
+}
+
+fn identity(config: &Config) -> Result<Option<Identity>, Error> {
+    let Some((chain, key)) = &config.identity else { return Ok(None) };
+    let place = &config.origin.user;
+    let identity = Identity {
+        chain: chain.read(place, "client-certificate")?,
+        key: key.read(place, "client-key")?,
+    };
+    tls::certificates(&identity.chain)
+        .map_err(|why| chain.invalid(place, "client-certificate", why))?;
+    tls::certified_key(&identity).map_err(|why| key.invalid(place, "client-key", why))?;
+    Ok(Some(identity))
+}
+
+fn token_in_file(config: &Config) -> Result<Option<String>, Error> {
+    let Some(path) = &config.token_file else { return Ok(None) };
+    let token = read_file(path).map_err(|error| error.to_string());
+    let token = token.and_then(|bytes| checked_token(&encoding_rs::UTF_8.decode(&bytes).0));
+    token.map(Some).map_err(|why| {
+        // A token pasted where its path belongs must not be repeated.
+        let why =
+            match path.file_name().is_some_and(|name| looks_like_token(&name.to_string_lossy())) {
+                true => format!("{why}; it must be a path, and a token itself goes in `token`"),
+                false => format!("{}: {why}", path.display()),
+            };
+        invalid(&config.origin.user, "tokenFile", why)
+    })
+}
+
+pub(crate) fn checked_token(token: &str) -> Result<String, String> {
+    match token.trim() {
+        "" => Err("is empty".to_owned()),
+        token if headers::bearer(token).is_none() => Err(headers::UNSENDABLE.to_owned()),
+        token => Ok(token.to_owned()),
+    }
+}

@@ -1,0 +1,114 @@
+//! The server's URL, the way there, and the URL of each request.
+
+use std::fmt::{self, Write as _};
+
+use informer_core::{Error, ErrorKind};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use reqwest::Url;
+use rustls::pki_types::ServerName;
+
+use crate::config::Config;
+use crate::config::origin::invalid;
+use crate::transport::proxy;
+
+const SEGMENT: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b':').remove(b'*');
+
+pub(crate) struct Endpoint {
+    /// Has no user name, password, query or fragment.
+    pub(crate) server: Url,
+    /// What requests are addressed to. reqwest takes SNI from the URL, so where it can this has
+    /// `tls-server-name` for its host, and connections are steered back to `server`.
+    pub(crate) base: Url,
+    pub(crate) tls_name: Option<ServerName<'static>>,
+    pub(crate) proxy: Option<Url>,
+    /// The user name and password that the URL had.
+    pub(crate) login: Option<(String, String)>,
+}
+
+impl Endpoint {
+    pub(crate) fn new(config: &Config) -> Result<Self, Error> {
+        let place = &config.origin.cluster;
+        let bad_server = |why: &dyn fmt::Display| {
+            invalid(place, "server", format!("{:?} is not a usable URL: {why}", config.server()))
+        };
+        let has_tls = config.ca.is_some() || config.identity.is_some() || config.insecure;
+        let text = match config.url.contains("://") {
+            true => config.url.clone(),
+            false => format!("{}://{}", if has_tls { "https" } else { "http" }, config.url),
+        };
+        let mut server = Url::parse(&text).map_err(|why| bad_server(&why))?;
+        if !matches!(server.scheme(), "http" | "https") {
+            return Err(bad_server(&"it must start with https:// or http://"));
+        }
+        let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let login = (!server.username().is_empty())
+            .then(|| (decoded(server.username()), decoded(server.password().unwrap_or_default())));
+        // Neither can fail on an http(s) URL.
+        _ = (server.set_username(""), server.set_password(None));
+        server.set_query(None);
+        server.set_fragment(None);
+
+        let proxy = proxy::choose(config, &server)?;
+        let mut base = server.clone();
+        let mut tls_name = None;
+        if let Some(name) = config.tls_server_name.as_ref().filter(|_| server.scheme() == "https") {
+            let bad_name =
+                || invalid(place, "tls-server-name", format!("{name:?} is no host name"));
+            let parsed = ServerName::try_from(unbracketed(name)).map_err(|_| bad_name())?;
+            if proxy.is_none() && matches!(parsed, ServerName::DnsName(_)) {
+                base.set_host(Some(name)).map_err(|_| bad_name())?;
+            }
+            tls_name = Some(parsed.to_owned());
+        }
+        Ok(Self { server, base, tls_name, proxy, login })
+    }
+
+    pub(crate) fn is_secure(&self) -> bool {
+        self.server.scheme() == "https"
+    }
+
+    pub(crate) fn url(&self, segments: &[String], query: &[(&str, String)]) -> Result<Url, Error> {
+        let mut path = self.base.path().trim_end_matches('/').to_owned();
+        for segment in segments {
+            // The server routes by the decoded path, so even an escaped slash would change it.
+            if matches!(segment.as_str(), "" | "." | "..") || segment.contains('/') {
+                let message = format!("{segment:?} cannot be a name in a request's path");
+                return Err(Error::new(ErrorKind::Invalid, message));
+            }
+            _ = write!(path, "/{}", utf8_percent_encode(segment, SEGMENT));
+        }
+        let mut url = self.base.clone();
+        url.set_path(&path);
+        if !query.is_empty() {
+            url.query_pairs_mut().extend_pairs(query);
+        }
+        Ok(url)
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.server.as_str().trim_end_matches('/'))?;
+        let Some(proxy) = &self.proxy else { return Ok(()) };
+        write!(f, " through the proxy {}", without_password(proxy.as_str()).trim_end_matches('/'))
+    }
+}
+
+/// The URL's host, with no brackets around an IPv6 address.
+pub(crate) fn host_of(url: &Url) -> &str {
+    unbracketed(url.host_str().unwrap_or_default())
+}
+
+fn unbracketed(host: &str) -> &str {
+    host.trim_start_matches('[').trim_end_matches(']')
+}
+
+/// `url` without its `user:password@`. It works on text, so that a malformed URL can be shown.
+pub(crate) fn without_password(url: &str) -> String {
+    let Some((before, after)) = url.rsplit_once('@') else { return url.to_owned() };
+    match before.split_once("://") {
+        Some((scheme, _)) => format!("{scheme}://{after}"),
+        None => after.to_owned(),
+    }
+}

@@ -1,0 +1,160 @@
+//! Spreads requests over connections.
+//!
+//! A server allows 100 streams on an HTTP/2 connection, and hyper queues further ones where Go
+//! would dial again. So requests go in lanes: one reqwest client, and so one connection, each.
+
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use informer_core::{Error, ErrorKind};
+use parking_lot::Mutex;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use reqwest::redirect::Policy;
+
+use crate::config::{Config, HttpVersion};
+use crate::transport::endpoint::{Endpoint, host_of};
+use crate::transport::request::Length;
+
+/// Below 100, as the server still counts a stream for a moment after we have dropped it.
+pub(crate) const STREAMS: usize = 90;
+const STREAM_WINDOW: u32 = 1 << 20;
+/// Spans the gaps between a list's pages and between a lease's renewals.
+const IDLE: Duration = Duration::from_secs(5);
+const CONNECT: Duration = Duration::from_secs(30);
+/// The longest that a request waits to share the connection that another is opening.
+const SHARING: Duration = Duration::from_secs(2);
+
+pub(crate) struct Pool {
+    config: Arc<Config>,
+    endpoint: Arc<Endpoint>,
+    tls: rustls::ClientConfig,
+    /// These stay, and their connections close when idle.
+    short: Mutex<Vec<Arc<Lane>>>,
+    /// These go, connection and all, with their last request.
+    long: Mutex<Vec<Weak<Lane>>>,
+}
+
+/// Each request holds one reference until its body is dropped, so references count streams.
+pub(crate) struct Lane {
+    client: reqwest::Client,
+    opened: AtomicBool,
+    opening: tokio::sync::Mutex<()>,
+}
+
+impl Pool {
+    pub(crate) fn new(
+        config: Arc<Config>,
+        endpoint: Arc<Endpoint>,
+        tls: rustls::ClientConfig,
+    ) -> Self {
+        Self { config, endpoint, tls, short: Mutex::default(), long: Mutex::default() }
+    }
+
+    pub(crate) fn lane(&self, length: Length) -> Result<Arc<Lane>, Error> {
+        match length {
+            Length::Short => {
+                let mut lanes = self.short.lock();
+                if let Some(lane) = lanes.iter().find(|lane| Arc::strong_count(lane) <= STREAMS) {
+                    return Ok(lane.clone());
+                }
+                self.open(Some(IDLE)).inspect(|lane| lanes.push(lane.clone()))
+            }
+            Length::Long => {
+                let mut lanes = self.long.lock();
+                lanes.retain(|lane| lane.strong_count() > 0);
+                let mut roomy = lanes.iter().filter(|lane| lane.strong_count() < STREAMS);
+                if let Some(lane) = roomy.find_map(Weak::upgrade) {
+                    return Ok(lane);
+                }
+                // hyper takes a connection with only old streams for idle, and would dial again.
+                self.open(None).inspect(|lane| lanes.push(Arc::downgrade(lane)))
+            }
+        }
+    }
+
+    fn open(&self, idle: Option<Duration>) -> Result<Arc<Lane>, Error> {
+        let invalid = |error: reqwest::Error| Error::caused_by(ErrorKind::Invalid, error);
+        // The kernel takes whole seconds and at most 32767 of them.
+        let seconds =
+            |time: Duration| time.clamp(Duration::from_secs(1), Duration::from_secs(32767));
+        let sane =
+            |time: Duration| time.clamp(Duration::from_millis(1), Duration::from_secs(86400));
+        let (interval, timeout) = (self.config.ping_interval, self.config.ping_timeout);
+        // Every default that another crate's features could change is spelled out.
+        let mut builder = reqwest::Client::builder()
+            .tls_backend_preconfigured(self.tls.clone())
+            .redirect(Policy::none())
+            .no_proxy()
+            .gzip(self.config.compression)
+            .no_brotli()
+            .no_deflate()
+            .no_zstd()
+            .no_hickory_dns()
+            .connect_timeout(CONNECT)
+            .pool_idle_timeout(idle)
+            .http2_initial_stream_window_size(STREAM_WINDOW)
+            // Room for every stream, so that unread ones cannot stall the rest.
+            .http2_initial_connection_window_size(STREAM_WINDOW * (STREAMS as u32 + 1))
+            .http2_keep_alive_interval(sane(interval))
+            .http2_keep_alive_timeout(sane(timeout))
+            .http2_keep_alive_while_idle(true)
+            .tcp_keepalive(seconds(interval))
+            .tcp_keepalive_interval(seconds(timeout / 3))
+            .tcp_keepalive_retries(3);
+        #[cfg(target_os = "linux")]
+        {
+            // Linux lets this overrule the count of keepalive probes.
+            builder = builder.tcp_user_timeout(seconds(interval) + seconds(timeout));
+        }
+        if self.config.http_version == HttpVersion::Http1Only {
+            builder = builder.http1_only();
+        }
+        if let Some(mut proxy) = self.endpoint.proxy.clone() {
+            if proxy.scheme() == "socks5" {
+                // Go leaves names for the proxy to resolve.
+                _ = proxy.set_scheme("socks5h");
+            }
+            let proxy = reqwest::Proxy::all(proxy).map_err(|error| invalid(error.without_url()))?;
+            builder = builder.proxy(proxy);
+        }
+        if self.endpoint.base != self.endpoint.server {
+            builder = builder.dns_resolver(ToServer(host_of(&self.endpoint.server).to_owned()));
+        }
+        let client = builder.build().map_err(invalid)?;
+        Ok(Arc::new(Lane { client, opened: false.into(), opening: ().into() }))
+    }
+}
+
+impl Lane {
+    pub(crate) async fn send(
+        &self,
+        request: reqwest::Request,
+    ) -> reqwest::Result<reqwest::Response> {
+        // Until hyper knows that the server speaks HTTP/2 it dials once for each request, so
+        // the first goes alone.
+        let mut first = None;
+        if !self.opened.load(Ordering::Relaxed) {
+            first = tokio::time::timeout(SHARING, self.opening.lock()).await.ok();
+            first.take_if(|_| self.opened.load(Ordering::Relaxed));
+        }
+        let response = self.client.execute(request).await;
+        self.opened.store(true, Ordering::Relaxed);
+        drop(first);
+        response
+    }
+}
+
+/// Resolves `tls-server-name` to the addresses of the server's real host.
+struct ToServer(String);
+
+impl Resolve for ToServer {
+    fn resolve(&self, _: Name) -> Resolving {
+        let host = self.0.clone();
+        Box::pin(async move {
+            let addresses: Vec<SocketAddr> = tokio::net::lookup_host((host, 0)).await?.collect();
+            Ok(Box::new(addresses.into_iter()) as Addrs)
+        })
+    }
+}

@@ -1,0 +1,38 @@
+//! The checks before a release, which are too slow for every change.
+
+mod package;
+
+use anyhow::{Result, ensure};
+
+pub(crate) use self::package::package;
+use crate::workspace::{Workspace, cargo, run};
+
+/// Builds each published crate with no feature, and with each of its features alone.
+pub(crate) fn features() -> Result<()> {
+    for package in Workspace::load()?.published() {
+        for feature in [""].into_iter().chain(package.features.iter().map(String::as_str)) {
+            let selection = ["--package", &package.name, "--features", feature];
+            let mut check = cargo("check");
+            run(check.args(["--locked", "--no-default-features"]).args(selection))?;
+        }
+    }
+    Ok(())
+}
+
+/// Fails if a program that builds with the libraries at `revision` might not build with these.
+pub(crate) fn semver(revision: &str) -> Result<()> {
+    ensure!(
+        cargo("semver-checks").arg("--version").output()?.status.success(),
+        "cargo-semver-checks is missing: cargo install --locked cargo-semver-checks"
+    );
+    let workspace = Workspace::load()?;
+    let mut check = cargo("semver-checks");
+    // No version number excuses a break, so the versions are not compared.
+    check.arg(format!("--baseline-rev={revision}")).arg("--release-type=minor");
+    check.arg("--default-features");
+    for package in workspace.published().filter(|package| package.is_library) {
+        check.args(["--package", &package.name]);
+        check.args(package.quick_features().flat_map(|feature| ["--features", feature]));
+    }
+    run(&mut check)
+}
