@@ -1,6 +1,6 @@
 //! End-to-end tests against a real kube-apiserver.
 //!
-//! `cargo xtask e2e [FILTER]` runs them. Each topic is a `#[cfg(test)]` module built on [`rig`].
+//! `cargo xtask e2e [FILTER]` runs them. Each topic is a module built on `rig`.
 
 #[cfg(test)]
 mod command;
@@ -18,6 +18,7 @@ mod informers;
 mod loopback;
 #[cfg(test)]
 mod parity;
+#[cfg(test)]
 pub mod rig;
 #[cfg(test)]
 mod selectors;

@@ -17,6 +17,8 @@ pub(crate) fn bench(args: &[String]) -> Result<()> {
         Some((first, rest)) if first == "scale" => ("scale", rest),
         _ => ("compare", args),
     };
-    run(cargo("build").args(["--release", "--package", PACKAGE, "--bins"]))?;
-    run(cargo("run").args(["--release", "--package", PACKAGE, "--bin", program, "--"]).args(args))
+    run(cargo("build").args(["--release", "--package", PACKAGE, "--examples"]))?;
+    run(cargo("run")
+        .args(["--release", "--package", PACKAGE, "--example", program, "--"])
+        .args(args))
 }

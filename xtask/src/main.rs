@@ -33,7 +33,7 @@ Tasks:
   soak --real [--minutes N] [--seed N]
       Churn a real server and inflict random faults, for 30 minutes by default. It fails if
       an informer diverges, or if memory, tasks or file descriptors grow. Linux only.
-  bench [--pods N] [--deployments N] [--rounds N] [--idle SECONDS] [--only TEXT,...]
+  bench [--pods N] [--deployments N] [--rounds N] [--idle SECONDS] [--only TEXT,...] [--chart FILE]
       Compare with kube-rs, and with the client-go build in $INFORMER_BENCH_CLIENT_GO.
   bench scale PODS [DEPLOYMENTS] | bench micro [FILTER]
       Measure the informer alone: memory and reads at scale, or criterion's benchmarks.

@@ -22,7 +22,7 @@ const NO_REPLAY: &str = "a watch has nothing from before its version";
 const STREAMS: &str = "a streaming list has each current object and then its end";
 const ANSWERS: &str = "`check_version` and `contains` agree with the list";
 
-/// One write to a collection under test.
+/// One write to a collection under test. It will never have a third variant.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
     /// Create the object, or change it.

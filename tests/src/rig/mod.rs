@@ -1,19 +1,6 @@
 //! Real servers, and the means to fill, watch over and break them.
 //!
 //! Whatever goes wrong here is a failed test, so the rig panics with the cause.
-//!
-//! ```no_run
-//! # async fn test() {
-//! use informer_tests::rig::{Proxy, Server};
-//!
-//! let server = Server::cached();
-//! let configmaps = server.admin().namespace().await.path("configmaps");
-//! let (user, proxy) = (server.fresh_admin(), Proxy::start(&server).await);
-//! let kubeconfig = proxy.kubeconfig(&user);
-//! // Point the client under test at `kubeconfig`, then:
-//! proxy.cut().await;
-//! # }
-//! ```
 
 mod audit;
 mod client;
@@ -23,7 +10,6 @@ mod programs;
 mod proxy;
 mod running;
 mod server;
-#[cfg(test)]
 mod tests;
 
 use std::time::{Duration, Instant};

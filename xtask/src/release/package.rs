@@ -10,13 +10,14 @@ use anyhow::{Context, Result};
 use crate::workspace::{Workspace, cargo, run};
 
 const COMMAND: &str = "informer-cli";
-const PROGRAM: &str = include_str!("../../../tests/examples/stranger.rs");
+const PROGRAM: &str = "tests/examples/stranger.rs";
 
 /// A folder outside the checkout, which is removed on drop.
 struct Scratch {
     dir: PathBuf,
     /// Shared by the builds, so that they compile a dependency once.
     target: PathBuf,
+    program: PathBuf,
 }
 
 pub(crate) fn package() -> Result<()> {
@@ -24,7 +25,11 @@ pub(crate) fn package() -> Result<()> {
     run(cargo("package").args(["--workspace", "--locked"]))?;
     let dir = env::temp_dir().join(format!("informer-package-{}", std::process::id()));
     fs::create_dir(&dir).with_context(|| format!("creating {}", dir.display()))?;
-    let scratch = Scratch { dir, target: workspace.target.join("stranger") };
+    let scratch = Scratch {
+        dir,
+        target: workspace.target.join("stranger"),
+        program: workspace.root.join(PROGRAM),
+    };
 
     // The packages are on no registry, so each stands in for itself through a patch.
     let (mut patches, mut by_version, mut by_git) = (String::new(), String::new(), String::new());
@@ -78,7 +83,7 @@ impl Scratch {
     fn depend(&self, name: &str, dependencies: &str) -> Result<()> {
         let dir = self.dir.join(name);
         fs::create_dir_all(dir.join("src"))?;
-        fs::write(dir.join("src/main.rs"), PROGRAM)?;
+        fs::copy(&self.program, dir.join("src/main.rs"))?;
         let tokio = r#"tokio = { version = "1", features = ["macros", "rt", "test-util"] }"#;
         let package = format!("[package]\nname = \"{name}\"\nedition = \"2024\"\n\n[workspace]");
         fs::write(

@@ -84,7 +84,8 @@ impl FakeCluster {
         Factory::new(self.connection()).settings(Settings::default().seed(0))
     }
 
-    /// A new connection to this cluster, for building a factory by hand.
+    /// A new connection to this cluster, for a factory with other backends.
+    #[doc(hidden)]
     pub fn connection(&self) -> Connection {
         let server = Arc::new(self.clone());
         Connection::new(server.clone(), server.clone())

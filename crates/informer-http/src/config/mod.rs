@@ -177,7 +177,7 @@ impl Config {
         self.set(|config| config.proxy_url = Some(url.into()))
     }
 
-    /// Does not ask for gzip, which saves CPU time on a fast network.
+    /// Does not ask for gzip, which spares the server the compressing of paged lists.
     #[must_use]
     pub fn without_compression(self) -> Self {
         self.set(|config| config.compression = false)

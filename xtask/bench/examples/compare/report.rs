@@ -3,7 +3,8 @@
 /// Sync CPU, CPU per event, steady memory and peak memory, in that order.
 pub(crate) type Samples = [Vec<f64>; 4];
 
-const MEASURES: &str = "Sync CPU, ms | CPU per event, µs | Steady RSS, MiB | Relist peak, MiB";
+pub(crate) const MEASURES: [&str; 4] =
+    ["Sync CPU, ms", "CPU per event, µs", "Steady RSS, MiB", "Relist peak, MiB"];
 
 /// Ours, the start of the names of the peers whose best counts, and the targets.
 const TARGETS: [(&str, &str, [&str; 4]); 6] = [
@@ -21,13 +22,14 @@ fn sorted(samples: &[f64]) -> Vec<f64> {
     samples
 }
 
-fn median(samples: &[f64]) -> Option<f64> {
+pub(crate) fn median(samples: &[f64]) -> Option<f64> {
     let (samples, last) = (sorted(samples), samples.len().checked_sub(1)?);
     Some(samples[last / 2].midpoint(samples[samples.len() / 2]))
 }
 
 pub(crate) fn print(results: &[(&str, Samples)]) {
-    println!("| Program | {MEASURES} |\n| --- | --- | --- | --- | --- |");
+    let measures = MEASURES.join(" | ");
+    println!("| Program | {measures} |\n| --- | --- | --- | --- | --- |");
     for (name, samples) in results {
         let cells =
             samples.each_ref().map(|samples| match (median(samples), &sorted(samples)[..]) {
@@ -39,7 +41,7 @@ pub(crate) fn print(results: &[(&str, Samples)]) {
             });
         println!("| {name} | {} |", cells.join(" | "));
     }
-    println!("\n| Ratio (target) | {MEASURES} |\n| --- | --- | --- | --- | --- |");
+    println!("\n| Ratio (target) | {measures} |\n| --- | --- | --- | --- | --- |");
     for (ours, theirs, targets) in TARGETS {
         let best = |is_it: &dyn Fn(&str) -> bool, measure: usize| {
             let rows = results.iter().filter(|(name, _)| is_it(name));

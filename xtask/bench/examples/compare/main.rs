@@ -1,5 +1,6 @@
 //! Runs us and the peers against one real server. See `docs/performance.md` for the method.
 
+mod chart;
 mod peers;
 mod report;
 mod server;
@@ -14,13 +15,13 @@ use tokio::time::sleep;
 use crate::report::Samples;
 use crate::server::Server;
 
-const USAGE: &str =
-    "options: --pods N, --deployments N, --rounds N, --idle SECONDS, --only TEXT[,TEXT]";
+const USAGE: &str = "options: --pods N, --deployments N, --rounds N, --idle SECONDS, --only TEXT[,TEXT], --chart FILE";
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let (mut count, mut deployments, mut rounds, mut idle, mut only) =
         (10_000, None, 5, 150, String::new());
+    let mut chart = None;
     let mut args = std::env::args().skip(1);
     while let Some(option) = args.next() {
         let value = args.next().context(USAGE)?;
@@ -30,6 +31,7 @@ async fn main() -> Result<()> {
             "--rounds" => rounds = value.parse()?,
             "--idle" => idle = value.parse()?,
             "--only" => only = value,
+            "--chart" => chart = Some(value),
             _ => bail!(USAGE),
         }
     }
@@ -87,5 +89,7 @@ async fn main() -> Result<()> {
         peak.push(program.meter.peak()?);
     }
     report::print(&results);
-    Ok(())
+    chart.map_or(Ok(()), |path| {
+        std::fs::write(&path, chart::chart(&results)).with_context(|| format!("writing {path}"))
+    })
 }
