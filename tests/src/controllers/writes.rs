@@ -72,11 +72,26 @@ impl Scene {
 
     async fn run(self) {
         self.creates_and_patches().await;
+        self.a_key_that_does_not_suit_is_no_missing_object().await;
         self.status_is_apart_from_spec().await;
         self.appliers_own_their_fields().await;
         self.appliers_share_a_list_of_containers().await;
         self.finalizers_hold_a_deletion().await;
         self.deletions_check_their_preconditions().await;
+    }
+
+    async fn a_key_that_does_not_suit_is_no_missing_object(&self) {
+        let delete = async |resource: Resource<Value>, key: Key| {
+            let writer = self.factory.writer(resource.all_namespaces(), "test");
+            writer.delete_if_present(key, DeleteOptions::new()).await
+        };
+        for resource in [self.widgets.clone(), Resource::new("v1", "configmaps")] {
+            assert_eq!(kind(delete(resource.clone(), "none".into()).await), Invalid);
+            assert_eq!(delete(resource, self.key("none")).await.unwrap().resource_version(), None);
+        }
+        let nodes = || Resource::new("v1", "nodes");
+        assert_eq!(kind(delete(nodes(), self.key("none")).await), Invalid);
+        assert_eq!(delete(nodes(), "none".into()).await.unwrap().resource_version(), None);
     }
 
     async fn creates_and_patches(&self) {

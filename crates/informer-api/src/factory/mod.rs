@@ -165,11 +165,11 @@ impl Factory {
         spec
     }
 
-    /// Whether the objects are said to be in namespaces, or are looked for in some.
-    pub(crate) fn is_namespaced(&self, asked: &Spec) -> bool {
+    /// Whether the objects are looked for in certain namespaces.
+    pub(crate) fn is_in_namespaces(&self, asked: &Spec) -> bool {
         let is_narrowed =
             |member| self.spec_for(member, asked).selection.namespaces != Some(Namespaces::All);
-        asked.scope == Some(ResourceScope::Namespaced) || self.members.iter().any(is_narrowed)
+        self.members.iter().any(is_narrowed)
     }
 
     /// The running informers, ordered by name. Those of its discovering factories are among them.

@@ -109,8 +109,7 @@ impl<T: 'static> Resource<T> {
     }
 
     /// Says that each object is in a namespace, so that a [`Writer`](crate::Writer) refuses a key
-    /// without one, which the server would answer as *not found*. `builtin!`, `custom!` and
-    /// discovery know this already.
+    /// without one before it asks the server. `builtin!`, `custom!` and discovery know this already.
     pub fn namespace_scoped(mut self) -> Self {
         self.spec.scope = Some(ResourceScope::Namespaced);
         self

@@ -4,6 +4,7 @@ mod backend;
 mod delete;
 mod finalizer;
 mod raw;
+mod scope;
 #[cfg(test)]
 mod tests;
 mod written;
@@ -21,6 +22,7 @@ use serde_json::Value;
 pub use self::backend::{OnConflict, Operation, WriteBackend, WriteRequest};
 pub use self::delete::{DeleteOptions, Propagation};
 pub use self::raw::RawRequest;
+use self::scope::{check_scope, is_about_the_path, served_scope};
 pub use self::written::Written;
 use self::written::{Answer, deleted_uid};
 use crate::backend::Connection;
@@ -275,17 +277,10 @@ impl<T: Send + Sync + 'static> Writer<T> {
     ) -> Result<Bytes, Error> {
         let spec = &self.resource.spec;
         // The server would answer each of these with a 404, which reads as "no such object".
-        match key.namespace() {
-            Some(_) if spec.scope == Some(ResourceScope::Cluster) => {
-                return Err(invalid("this resource has no namespaces"));
-            }
-            None if self.factory.is_namespaced(spec) => {
-                return Err(invalid("the key has no namespace; write it as namespace/name"));
-            }
-            _ if key.name().is_empty() && operation != Operation::Create => {
-                return Err(invalid("the key has no name"));
-            }
-            _ => {}
+        let implied = self.factory.is_in_namespaces(spec).then_some(ResourceScope::Namespaced);
+        check_scope(key, spec.scope.or(implied))?;
+        if key.name().is_empty() && operation != Operation::Create {
+            return Err(invalid("the key has no name"));
         }
         let route = self.factory.route(key.cluster())?;
         let mut collection = spec.collection.clone();
@@ -303,7 +298,13 @@ impl<T: Send + Sync + 'static> Writer<T> {
             field_manager: self.field_manager.to_string(),
             body: body.map(|body| body.to_string().into()).unwrap_or_default(),
         };
-        with_deadline(self.timeout, backend_of(route.connection)?.write(request)).await
+        let answer =
+            with_deadline(self.timeout, backend_of(route.connection)?.write(request)).await;
+        if spec.scope.is_none() && answer.as_ref().is_err_and(|error| is_about_the_path(error, key))
+        {
+            check_scope(key, served_scope(route.connection, &spec.collection).await)?;
+        }
+        answer
     }
 
     /// The object in an answer, under the key that an informer would give it.

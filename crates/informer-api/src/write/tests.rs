@@ -236,8 +236,8 @@ async fn a_resources_kind_goes_into_bodies_and_owner_references() {
 async fn a_cleanup_takes_only_not_found_for_done() {
     let (_, factory) =
         Server::answering([404, 403].map(|code| Err(error_from_response(code, b""))));
-    let delete =
-        async || writer(&factory).delete_if_present("shop/web", DeleteOptions::new()).await;
+    let writer = factory.writer(Resource::<Value>::new("v1", "pods").namespace_scoped(), "test");
+    let delete = async || writer.delete_if_present("shop/web", DeleteOptions::new()).await;
     assert_eq!(delete().await.unwrap().resource_version(), None);
     assert_eq!(delete().await.unwrap_err().kind(), ErrorKind::Refused);
 }

@@ -1,0 +1,30 @@
+//! Telling a key that does not suit its resource from an object that does not exist.
+
+use informer_core::{Error, ErrorKind, Key};
+
+use super::invalid;
+use crate::backend::Connection;
+use crate::{Collection, ResourceScope};
+
+pub(super) fn check_scope(key: &Key, scope: Option<ResourceScope>) -> Result<(), Error> {
+    match (key.namespace(), scope) {
+        (Some(_), Some(ResourceScope::Cluster)) => Err(invalid("this resource has no namespaces")),
+        (None, Some(ResourceScope::Namespaced)) => {
+            Err(invalid("the key has no namespace; write it as namespace/name"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A server quotes the name of an object that it has looked for.
+pub(super) fn is_about_the_path(error: &Error, key: &Key) -> bool {
+    error.kind() == ErrorKind::NotFound && !error.message().contains(&format!("{:?}", key.name()))
+}
+
+pub(super) async fn served_scope(
+    connection: &Connection,
+    collection: &Collection,
+) -> Option<ResourceScope> {
+    let found = connection.discovery.resolve_first(&collection.resource_name()).await.ok()?;
+    (found.group() == collection.group()).then(|| found.scope())
+}
