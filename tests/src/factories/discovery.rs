@@ -38,7 +38,17 @@ async fn a_user_with_no_rights_discovers_in_two_requests_what_the_legacy_documen
     let catalog = connect(&server, &user).await.discovery().catalog().await.unwrap();
     let mut asked: Vec<_> = server.requests(&user).into_iter().map(|request| request.uri).collect();
     asked.sort();
-    assert_eq!(asked, ["/api", "/apis"]);
+    // Before 1.27 there is no aggregated discovery, and each group version takes a request too.
+    let mut expected = vec!["/api".to_owned(), "/apis".to_owned()];
+    if server.minor_version().await < 27 {
+        let versions = catalog.groups().iter().flat_map(|group| group.versions());
+        expected.extend(versions.map(|version| match version.group() {
+            "" => format!("/api/{}", version.api_version()),
+            _ => format!("/apis/{}", version.api_version()),
+        }));
+        expected.sort();
+    }
+    assert_eq!(asked, expected);
     let legacy = Discovery::new(Arc::new(Legacy(server.admin()))).catalog().await.unwrap();
     assert_eq!(builtin(&catalog), builtin(&legacy));
 

@@ -1,5 +1,7 @@
 //! A plain JSON client that shares no code with the one under test.
 
+use std::time::Duration;
+
 use reqwest::{Method, RequestBuilder, Response};
 use serde_json::Value;
 use xtask::Access;
@@ -75,8 +77,17 @@ impl Client {
 
     /// Opens a watch. `path` carries the query, `watch=1` included.
     pub async fn watch(&self, path: &str) -> Watch {
-        let sent = tokio::time::timeout(PATIENCE, self.request("GET", path).send()).await;
-        let response = sent.expect("an answer in time").and_then(Response::error_for_status);
+        let accepted = async {
+            loop {
+                let response = self.request("GET", path).send().await?;
+                // From 1.31 a server answers 429 while it rebuilds a watch cache.
+                if response.status() != 429 {
+                    return response.error_for_status();
+                }
+                tokio::time::sleep(Duration::from_millis(25)).await;
+            }
+        };
+        let response = tokio::time::timeout(PATIENCE, accepted).await.expect("an answer in time");
         Watch { response: response.expect("a watch"), buffer: Vec::new() }
     }
 
