@@ -25,14 +25,15 @@ pub(crate) fn semver(revision: &str) -> Result<()> {
         cargo("semver-checks").arg("--version").output()?.status.success(),
         "cargo-semver-checks is missing: cargo install --locked cargo-semver-checks"
     );
-    let workspace = Workspace::load()?;
-    let mut check = cargo("semver-checks");
-    // No version number excuses a break, so the versions are not compared.
-    check.arg(format!("--baseline-rev={revision}")).arg("--release-type=minor");
-    check.arg("--default-features");
-    for package in workspace.published().filter(|package| package.is_library) {
-        check.args(["--package", &package.name]);
+    let mut failed = Vec::new();
+    for package in Workspace::load()?.published().filter(|package| package.is_library) {
+        let mut check = cargo("semver-checks");
+        // No version number excuses a break, so the versions are not compared.
+        check.arg(format!("--baseline-rev={revision}")).arg("--release-type=minor");
+        check.args(["--package", &package.name, "--only-explicit-features"]);
         check.args(package.quick_features().flat_map(|feature| ["--features", feature]));
+        failed.extend(run(&mut check).err().map(|_| package.name.clone()));
     }
-    run(&mut check)
+    ensure!(failed.is_empty(), "the check failed for {}", failed.join(", "));
+    Ok(())
 }
