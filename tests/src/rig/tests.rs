@@ -129,6 +129,10 @@ async fn a_private_server_survives_kills_forgets_on_compaction_and_goes_back_on_
     server.compact().await;
     assert_eq!(next(&mut watch_from(&admin, &path, &b).await).await, "ERROR 410");
 
+    // The first watch may have ended by now, if it reached etcd again only after the compaction.
+    drop(watch);
+    let mut watch = watch_past_a(&server.client(&user), &path).await;
+    assert_eq!(next(&mut watch).await, "ADDED b");
     server.kill_apiserver().await;
     assert!(watch.next().await.is_err());
     server.restore(&snapshot).await;
