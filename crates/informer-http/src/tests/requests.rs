@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt as _, stream};
+use informer_api::backend::{DiscoveryBackend as _, DiscoveryRequest};
 use informer_core::ErrorKind;
 use reqwest::{Method, Version};
 
@@ -50,6 +51,20 @@ async fn no_name_or_selector_can_change_the_path_or_the_query() {
         assert_eq!(error.kind(), ErrorKind::Invalid, "{name}");
     }
     assert_eq!(server.seen().len(), 0);
+}
+
+#[tokio::test]
+async fn no_group_or_version_can_change_a_discovery_path() {
+    let server = Server::https().await;
+    let client = server.client();
+    let request = |group: &str| DiscoveryRequest::GroupVersion {
+        group: group.to_owned(),
+        version: "v1#é".to_owned(),
+    };
+    client.discover(request("b?c")).await.unwrap();
+    assert_eq!(server.seen()[0].head.uri.path_and_query().unwrap(), "/apis/b%3Fc/v1%23%C3%A9");
+    let error = client.discover(request("a/b?c")).await.unwrap_err();
+    assert_eq!((error.kind(), server.seen().len()), (ErrorKind::Invalid, 0));
 }
 
 #[tokio::test]
