@@ -91,8 +91,9 @@ impl ResourceHandler {
                     let mut error = Error::from_panic("a handler", &*panic);
                     if let Some((resource, key)) = about {
                         error = key.into_iter().fold(error, Error::with_key);
-                        count_error(&resource.to_string(), error.kind());
-                        error = error.during("handle", resource.to_string());
+                        let resource = resource.to_string();
+                        count_error(&resource, error.kind());
+                        error = error.during("handle", resource);
                     }
                     tracing::warn!(subscriber = events.inbox.terms.name, "{error}");
                     tell.send_modify(|progress| {

@@ -6,8 +6,8 @@ use informer_core::internal::Monitor;
 
 use crate::{Collection, Factory};
 
-/// Hears of everything that runs on a [`Connection`](crate::backend::Connection), through handles that keep
-/// nothing alive. `informer-fake` builds its `settle()` on this.
+/// Hears of everything that runs on a [`Connection`](crate::backend::Connection), through
+/// handles that keep nothing alive. `informer-fake` builds its `settle()` on this.
 pub trait Observer: Send + Sync + 'static {
     /// An informer has started, or has moved to another version. Each of its sources reads
     /// `collection`, in the namespace of the source's scope. This must not call the factory.

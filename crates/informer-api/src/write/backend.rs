@@ -11,8 +11,9 @@ use crate::Collection;
 
 /// Reads and changes single objects, on a server or a fake.
 ///
-/// Like a [`ReadBackend`](crate::backend::ReadBackend), it neither retries nor sets deadlines, and turns a
-/// failure answer into an error with [`error_from_response`](crate::backend::error_from_response).
+/// Like a [`ReadBackend`](crate::backend::ReadBackend), it neither retries nor sets deadlines,
+/// and turns a failure answer into an error with
+/// [`error_from_response`](crate::backend::error_from_response).
 #[async_trait]
 pub trait WriteBackend: Send + Sync + 'static {
     /// The JSON of a successful answer: the object, or for a deletion perhaps a `Status`.

@@ -277,8 +277,8 @@ impl<T: Send + Sync + 'static> Writer<T> {
     ) -> Result<Bytes, Error> {
         let spec = &self.resource.spec;
         // The server would answer each of these with a 404, which reads as "no such object".
-        let implied = self.factory.is_in_namespaces(spec).then_some(ResourceScope::Namespaced);
-        check_scope(key, spec.scope.or(implied))?;
+        let implied = || self.factory.is_in_namespaces(spec).then_some(ResourceScope::Namespaced);
+        check_scope(key, spec.scope.or_else(implied))?;
         if key.name().is_empty() && operation != Operation::Create {
             return Err(invalid("the key has no name"));
         }

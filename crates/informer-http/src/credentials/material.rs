@@ -8,8 +8,7 @@ use informer_core::Error;
 
 use crate::config::Config;
 use crate::config::origin::invalid;
-use crate::credentials::headers;
-use crate::credentials::tls;
+use crate::credentials::{headers, tls};
 
 /// Room for a kubeconfig of a thousand clusters, and an end to reading a device or a disk image.
 pub(crate) const SIZE_LIMIT: u64 = 16 << 20;

@@ -9,10 +9,9 @@ use reqwest::header::HeaderValue;
 use tokio::time::Instant;
 
 use crate::config::Config;
-use crate::credentials::headers;
 use crate::credentials::material::Material;
 use crate::credentials::plugin::Plugin;
-use crate::credentials::tls;
+use crate::credentials::{headers, tls};
 use crate::transport::endpoint::Endpoint;
 use crate::transport::pool::Pool;
 
