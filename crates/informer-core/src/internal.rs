@@ -1,7 +1,9 @@
 //! What the other informer crates need of this one. It may change in any release.
 
-pub use crate::backoff::Backoff;
+pub use crate::backoff::{Backoff, jitter};
 pub use crate::deadline::{outside_deadline, with_deadline};
 pub use crate::informer::Monitor;
+pub use crate::metrics_facade::{Counter, Gauge, Histogram, counter, gauge, histogram};
+pub use crate::rate_limiter::RateLimiter;
 pub use crate::subscription::off_thread;
 pub use crate::telemetry::count_error;

@@ -3,46 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use self::facade::{Counter, Gauge, counter, gauge};
+use crate::metrics_facade::{Counter, Gauge, counter, gauge};
 use crate::store::State;
 use crate::{ErrorKind, Event, SourceStatus};
-
-#[cfg(feature = "metrics")]
-mod facade {
-    pub(super) use metrics::{Counter, Gauge};
-
-    pub(super) fn counter(name: &'static str, labels: &[(&'static str, &str)]) -> Counter {
-        let labels = labels.iter().map(|(key, value)| metrics::Label::new(*key, value.to_string()));
-        metrics::counter!(name, labels.collect::<Vec<_>>())
-    }
-
-    pub(super) fn gauge(name: &'static str, informer: &str) -> Gauge {
-        metrics::gauge!(name, "informer" => informer.to_owned())
-    }
-}
-
-#[cfg(not(feature = "metrics"))]
-mod facade {
-    #[derive(Clone)]
-    pub(super) struct Gauge;
-    pub(super) struct Counter;
-
-    impl Counter {
-        pub(super) fn increment(&self, _: u64) {}
-    }
-
-    impl Gauge {
-        pub(super) fn increment(&self, _: f64) {}
-    }
-
-    pub(super) fn counter(_: &'static str, _: &[(&'static str, &str)]) -> Counter {
-        Counter
-    }
-
-    pub(super) fn gauge(_: &'static str, _: &str) -> Gauge {
-        Gauge
-    }
-}
 
 /// One holder's share of a gauge. Holders with the same name add up, and take their share with
 /// them when dropped.
@@ -94,7 +57,7 @@ pub(crate) struct Meters {
 impl Meters {
     pub(crate) fn new(name: Arc<str>) -> Self {
         let informer = ("informer", &*name);
-        let level = |metric| Level::new(gauge(metric, &name));
+        let level = |metric| Level::new(gauge(metric, &[informer]));
         Self {
             changes: ["added", "modified", "deleted"]
                 .map(|change| counter("informer_events_total", &[informer, ("type", change)])),
@@ -104,7 +67,7 @@ impl Meters {
             undecodable: level("informer_undecodable_objects"),
             unsynced: level("informer_unsynced_sources"),
             stale: level("informer_stale_sources"),
-            backlog: gauge("informer_backlog_events", &name),
+            backlog: gauge("informer_backlog_events", &[informer]),
             name,
         }
     }

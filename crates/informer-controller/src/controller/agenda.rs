@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use informer_core::internal::counter;
 use informer_core::{AnyInformer, Key, Unknown};
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -130,13 +131,9 @@ impl Agenda {
     }
 
     pub(super) fn record(&self, key: &Key, failure: Option<String>) {
-        #[cfg(feature = "metrics")]
-        {
-            let result = if failure.is_some() { "error" } else { "ok" };
-            let name = self.name.to_string();
-            metrics::counter!("informer_reconciles_total", "controller" => name, "result" => result)
-                .increment(1);
-        }
+        let result = if failure.is_some() { "error" } else { "ok" };
+        let labels = [("controller", &*self.name), ("result", result)];
+        counter("informer_reconciles_total", &labels).increment(1);
         let mut books = self.books.lock();
         (books.reconciles, books.last) = (books.reconciles + 1, Some(key.clone()));
         match failure {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::{select_all, try_join_all};
 use futures_util::stream::{BoxStream, StreamExt};
+use informer_core::internal::jitter;
 use informer_core::{AnyInformer, Error, ErrorKind, Handler, Key, Resync};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -95,8 +96,7 @@ impl Supervisor {
         if !period.is_zero() {
             feeds.spawn(async move {
                 loop {
-                    let jitter = (period / 5).mul_f64(fastrand::f64());
-                    sleep((period - period / 10).saturating_add(jitter)).await;
+                    sleep(jitter(period, 0.9..1.1, &mut fastrand::Rng::new())).await;
                     agenda.add_all();
                 }
             });

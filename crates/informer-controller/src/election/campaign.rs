@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use informer_api::{Activity, Factory, Resource, Writer};
+use informer_core::internal::jitter;
 use informer_core::{Error, ErrorKind, Key, Object};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -114,8 +115,9 @@ impl Campaign {
                 let change = if now.is_some() { "took" } else { "lost" };
                 tracing::info!(identity = self.identity, "{change} the lease {}", self.key);
             }
-            let jitter = if now.is_some() { 1.0 } else { 1.0 + 0.2 * fastrand::f64() };
-            let next = started + self.timing.retry_period.mul_f64(jitter);
+            let factors = if now.is_some() { 1.0..1.0 } else { 1.0..1.2 };
+            let next =
+                started + jitter(self.timing.retry_period, factors, &mut fastrand::Rng::new());
             sleep_until(self.taken_until().map_or(next, |expiry| expiry.min(next))).await;
         }
     }

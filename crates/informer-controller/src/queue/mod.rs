@@ -105,13 +105,13 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
 
     /// Queues a key to run now, or for a live key after the debounce, if there is one.
     pub fn add(&self, key: K, priority: Priority) {
-        self.0.meters.added();
+        self.0.meters.adds.increment(1);
         self.change(|state| state.add(key, priority));
     }
 
     /// Queues a key to run after `delay`, unless it is due sooner.
     pub fn add_after(&self, key: K, priority: Priority, delay: Duration) {
-        self.0.meters.added();
+        self.0.meters.adds.increment(1);
         self.change(|state| state.add_after(key, priority, delay));
     }
 
@@ -130,7 +130,7 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
             let ((taken, exhausted), status) =
                 self.with_state(|state| (state.take(), state.is_exhausted()));
             if let Some(taken) = taken {
-                self.0.meters.waited(taken.waited);
+                self.0.meters.wait_duration.record(taken.waited);
                 return Some(Work {
                     queue: self.clone(),
                     key: taken.key,
@@ -183,7 +183,7 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
         let result = act(&mut state);
         let status = state.status();
         // Under the lock, so that an older status cannot overwrite a newer one.
-        self.0.meters.show(&status);
+        self.0.meters.set_gauges(&status);
         (result, status)
     }
 }
@@ -245,14 +245,14 @@ impl<K: Clone + Eq + Hash> Work<K> {
     /// Releases the key as a failure. It runs again at the same priority, once its backoff has
     /// passed and the limit on retries allows.
     pub fn retry(mut self) {
-        self.queue.0.meters.retried();
+        self.queue.0.meters.retries.increment(1);
         self.outcome = Outcome::Retry(self.priority);
     }
 }
 
 impl<K: Clone + Eq + Hash> Drop for Work<K> {
     fn drop(&mut self) {
-        self.queue.0.meters.worked(self.started.elapsed());
+        self.queue.0.meters.work_duration.record(self.started.elapsed());
         self.queue.change(|state| state.release(&self.key, self.outcome));
     }
 }

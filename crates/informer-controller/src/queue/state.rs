@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 use std::time::Duration;
 
+use informer_core::internal::Backoff;
+
 use super::{Priority, QueueOptions, QueueStatus};
 
 /// How many live keys in a row may pass a waiting background key.
@@ -27,8 +29,6 @@ pub(super) struct State<K> {
     /// Apart from `timers` because the rate limit applies as they come due. Booking it ahead
     /// would let retries that an add overtakes run up a debt for all the others.
     backoffs: BTreeMap<Place, K>,
-    /// When the retry budget will be whole again.
-    budget_whole_at: Time,
     live_streak: u32,
     closed: bool,
     in_work: usize,
@@ -94,7 +94,6 @@ impl<K: Clone + Eq + Hash> State<K> {
             lanes: Default::default(),
             timers: BTreeMap::new(),
             backoffs: BTreeMap::new(),
-            budget_whole_at: Time::ZERO,
             live_streak: 0,
             closed: false,
             in_work: 0,
@@ -111,17 +110,14 @@ impl<K: Clone + Eq + Hash> State<K> {
         while let Some((due, delay, key)) = self.next_due().filter(|(due, ..)| *due <= self.now) {
             let key = key.clone();
             if matches!(delay, Delay::Backoff) {
-                let spent_from = self.budget_whole_at.max(due);
-                self.budget_whole_at = spent_from.saturating_add(self.options.retry_interval);
+                self.options.retry_limiter.take(due);
             }
             self.make_ready(key, Priority::Background, due);
         }
     }
 
     fn next_due(&self) -> Option<(Time, Delay, &K)> {
-        let QueueOptions { retry_interval, retry_burst, .. } = self.options;
-        let burst = retry_interval.saturating_mul(retry_burst - 1);
-        let allowed = self.budget_whole_at.saturating_sub(burst);
+        let allowed = self.options.retry_limiter.available_at();
         let timer = self.timers.first_key_value().map(|((due, _), key)| (*due, Delay::Timer, key));
         let backoff = (self.backoffs.first_key_value())
             .map(|((due, _), key)| (allowed.max(*due), Delay::Backoff, key));
@@ -245,7 +241,8 @@ impl<K: Clone + Eq + Hash> State<K> {
         }
         if let Outcome::Retry(priority) = outcome {
             self.retries += 1;
-            let backoff = self.options.backoff_after(earlier_failures);
+            let QueueOptions { first_backoff, longest_backoff, .. } = self.options;
+            let backoff = Backoff::delay(first_backoff, longest_backoff, earlier_failures);
             self.delay(key.clone(), priority, backoff, Delay::Backoff);
         }
         self.prune(key);
