@@ -5,5 +5,4 @@ pub use crate::deadline::{outside_deadline, with_deadline};
 pub use crate::informer::Monitor;
 pub use crate::metrics_facade::{Counter, Gauge, Histogram, counter, gauge, histogram};
 pub use crate::rate_limiter::RateLimiter;
-pub use crate::subscription::off_thread;
-pub use crate::telemetry::count_error;
+pub use crate::subscription::{HandlerStream, Progress, Registration, Runner};

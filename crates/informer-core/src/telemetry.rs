@@ -36,7 +36,7 @@ impl Drop for Level {
 }
 
 /// Adds one to the errors of the informer of this name.
-pub fn count_error(informer: &str, kind: ErrorKind) {
+pub(crate) fn count_error(informer: &str, kind: ErrorKind) {
     let labels = [("informer", informer), ("kind", kind.as_str())];
     counter("informer_errors_total", &labels).increment(1);
 }

@@ -5,7 +5,7 @@ use std::future::ready;
 use std::panic::Location;
 use std::sync::Arc;
 
-use informer_core::internal::off_thread;
+use informer_core::internal::Runner;
 use informer_core::{Events, Informer, Object, Subscription};
 
 use super::picture::Labels;
@@ -94,7 +94,7 @@ impl<T: Send + Sync + 'static> ResourceSubscription<T> {
         self,
         handler: impl FnMut(ResourceEvent<T>) -> F + Send + 'static,
     ) -> ResourceHandler {
-        ResourceHandler::spawn(self.events(), handler)
+        ResourceHandler(Runner::spawn(self.events(), handler))
     }
 
     /// Calls `handler` for every event on one of tokio's blocking threads.
@@ -102,9 +102,7 @@ impl<T: Send + Sync + 'static> ResourceSubscription<T> {
         self,
         handler: impl FnMut(ResourceEvent<T>) + Send + 'static,
     ) -> ResourceHandler {
-        let events = self.events();
-        let inbox = events.inbox.clone();
-        ResourceHandler::spawn(events, off_thread(handler, move || inbox.is_closed()))
+        ResourceHandler(Runner::spawn_blocking(self.events(), handler))
     }
 }
 

@@ -1,10 +1,10 @@
 //! Subscribers: how one is set up, and how events reach it.
 
 mod backlog;
-mod blocking;
 mod events;
 mod handler;
 mod mailbox;
+mod runner;
 mod shape;
 #[cfg(test)]
 mod tests;
@@ -14,10 +14,10 @@ use std::future::ready;
 use std::panic::Location;
 use std::time::Duration;
 
-pub use self::blocking::off_thread;
 pub use self::events::Events;
 pub use self::handler::Handler;
 pub(crate) use self::mailbox::{Mailbox, Terms};
+pub use self::runner::{HandlerStream, Progress, Registration, Runner};
 use self::shape::Shape;
 use crate::settings::as_period;
 use crate::{Error, Event, Object, Store};
@@ -111,7 +111,7 @@ impl<T: Send + Sync + 'static> Subscription<T> {
         handler: impl FnMut(Event<T>) -> F + Send + 'static,
     ) -> Handler {
         self.terms.is_handler = true;
-        Handler::spawn(self.events(), handler)
+        Handler::new(self.events(), |events| Runner::spawn(events, handler))
     }
 
     /// Calls `handler` for every event on a thread where it may block.
@@ -120,9 +120,7 @@ impl<T: Send + Sync + 'static> Subscription<T> {
     /// runtime that shuts down waits for it.
     pub fn on_event_blocking(mut self, handler: impl FnMut(Event<T>) + Send + 'static) -> Handler {
         self.terms.is_handler = true;
-        let events = self.events();
-        let mailbox = events.mailbox.clone();
-        Handler::spawn(events, off_thread(handler, move || mailbox.is_discarded()))
+        Handler::new(self.events(), |events| Runner::spawn_blocking(events, handler))
     }
 
     /// Calls `handler` for each object that is added, the current ones first.
