@@ -20,6 +20,8 @@ const NOISE: [&str; 26] = [
 struct Sample {
     client: Client,
     path: String,
+    /// Before 1.35 a server refuses a set that ends in an even number of commas, as in `(x,,)`.
+    refuses_comma_pairs: bool,
     labels: BTreeMap<String, BTreeMap<&'static str, &'static str>>,
 }
 
@@ -39,7 +41,8 @@ impl Sample {
             client.create(&path, json!({"metadata": {"name": name, "labels": labels}})).await;
             all.insert(name, labels);
         }
-        Self { client, path, labels: all }
+        let refuses_comma_pairs = Server::cached().minor_version().await < 35;
+        Self { client, path, refuses_comma_pairs, labels: all }
     }
 
     /// The names that the server selects, or `None` if it calls the selector malformed.
@@ -61,7 +64,9 @@ impl Sample {
                 .filter(|(_, labels)| selector.matches(|key| labels.get(key).copied()));
             selected.map(|(name, _)| name.clone()).collect::<Vec<_>>()
         });
-        assert_eq!(ours, self.ask(text).await, "{text:?}, read as {parsed:?}");
+        let is_too_new = self.refuses_comma_pairs && ends_a_set_with_comma_pairs(text);
+        let expected = ours.clone().filter(|_| !is_too_new);
+        assert_eq!(expected, self.ask(text).await, "{text:?}, read as {parsed:?}");
         match parsed.map(|selector| selector.to_string()) {
             Ok(printed) if printed == text => {}
             Ok(printed) => assert_eq!(ours, self.ask(&printed).await, "{text:?} as {printed:?}"),
@@ -69,6 +74,14 @@ impl Sample {
         }
         ours.map(|names| names.len())
     }
+}
+
+fn ends_a_set_with_comma_pairs(text: &str) -> bool {
+    let text = text.replace([' ', '\t', '\r', '\n'], "");
+    text.match_indices(",)").any(|(at, _)| {
+        let commas = at + 1 - text[..at].trim_end_matches(',').len();
+        commas.is_multiple_of(2)
+    })
 }
 
 fn requirement(rng: &mut Rng) -> String {

@@ -21,9 +21,9 @@ use crate::{Error, ErrorKind};
 /// | `a`, `!a` | is present, is missing |
 /// | `a>1`, `a<9` | is such an integer |
 ///
-/// Parsing accepts what the API server accepts, except for a NUL character, after which the
-/// server may ignore the rest. Order, spacing, repetition and the spelling of an operator play no
-/// part in equality. `Display` gives text that the server reads with the same meaning.
+/// Parsing accepts what an API server accepts from 1.35 on, except for a NUL character, after which
+/// the server may ignore the rest. Order, spacing, repetition and the spelling of an operator play
+/// no part in equality. `Display` gives text that older servers also read, with the same meaning.
 ///
 /// ```
 /// use informer_core::Selector;

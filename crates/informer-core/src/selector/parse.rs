@@ -108,25 +108,14 @@ impl<'a> Parser<'a> {
             return Err(self.expected("\"(\""));
         }
         let mut values = BTreeSet::new();
-        let mut commas_in_a_row = 0_usize;
         loop {
-            if !matches!(self.token, "," | ")") {
-                values.insert(self.value()?);
-                commas_in_a_row = 0;
-            } else if self.token == ")" && commas_in_a_row > 0 && commas_in_a_row.is_multiple_of(2)
-            {
-                // The server takes commas in pairs and refuses a ")" straight after a pair.
-                return Err(self.expected("a value"));
-            } else {
-                values.insert("".into());
-            }
+            values.insert(if matches!(self.token, "," | ")") { "".into() } else { self.value()? });
             if self.eat(")") {
                 return Ok(values);
             }
             if !self.eat(",") {
                 return Err(self.expected("\",\" or \")\""));
             }
-            commas_in_a_row += 1;
         }
     }
 
