@@ -31,6 +31,8 @@ pub enum Phase {
 pub struct Status {
     pub(crate) name: Arc<str>,
     pub(crate) stopped: bool,
+    /// Set for a view of a cluster that the informer does not have.
+    pub(crate) missing_cluster: Option<Error>,
     pub(crate) objects: usize,
     pub(crate) undecodable: Vec<Key>,
     pub(crate) sources: Vec<SourceStatus>,
@@ -43,15 +45,18 @@ impl Status {
         &self.name
     }
 
-    /// What the source that is furthest from watching is doing.
+    /// What the source that is furthest from watching is doing. A view of a cluster that the
+    /// informer does not have is [`Phase::Absent`].
     pub fn phase(&self) -> Phase {
         let worst = self.sources.iter().map(|source| source.phase).max_by_key(|phase| *phase as u8);
-        if self.stopped { Phase::Stopped } else { worst.unwrap_or(Phase::Watching) }
+        let idle = if self.missing_cluster.is_some() { Phase::Absent } else { Phase::Watching };
+        if self.stopped { Phase::Stopped } else { worst.unwrap_or(idle) }
     }
 
-    /// Whether every source has delivered its first list.
+    /// Whether every source has delivered its first list. A view of a cluster that the informer
+    /// does not have is not synced.
     pub fn is_synced(&self) -> bool {
-        self.sources.iter().all(|source| source.synced)
+        self.missing_cluster.is_none() && self.sources.iter().all(|source| source.synced)
     }
 
     /// The last version seen. Several sources have no common one: ask each of
@@ -115,6 +120,7 @@ impl Status {
         if self.stopped {
             return Err(stopped(&self.name));
         }
+        self.missing_cluster.clone().map_or(Ok(()), Err)?;
         self.sources.iter().try_for_each(|source| match source.stale_for() {
             _ if !source.synced => Err(source.explain("is not synced")),
             Some(stale) if stale > tolerance => {
@@ -127,6 +133,17 @@ impl Status {
 
 pub(crate) fn stopped(name: &str) -> Error {
     Error::new(ErrorKind::Stopped, format!("the informer for {name} has been stopped"))
+}
+
+/// The error for a view of a cluster that the informer called `name` does not have.
+pub(crate) fn no_such_cluster(name: &str, view: &Scope) -> Error {
+    let message = match view.cluster().unwrap_or("") {
+        "" => {
+            format!("this view of {name} has an empty cluster name, or left its parent's cluster")
+        }
+        cluster => format!("the informer for {name} has no cluster {cluster:?}"),
+    };
+    Error::new(ErrorKind::Invalid, message)
 }
 
 /// The health of one source.

@@ -60,7 +60,11 @@ impl Factory {
         &self,
         name: String,
     ) -> (Informer<T>, Sources<T>) {
-        Informer::empty(name, self.settings.clone())
+        let (informer, sources) = Informer::empty(name, self.settings.clone());
+        // A cluster exists even while it gives this informer no source.
+        let name = |member| if self.logical { super::WILDCARD } else { member };
+        sources.add_clusters(self.members.iter().map(|member| name(&member.cluster)));
+        (informer, sources)
     }
 
     /// Gives an informer the sources of one server.

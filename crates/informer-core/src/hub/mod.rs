@@ -186,7 +186,7 @@ impl<T> Hub<T> {
         self.mark_milestone();
     }
 
-    fn mark_milestone(&self) {
+    pub(crate) fn mark_milestone(&self) {
         self.changed.notify_waiters();
         self.milestone.notify_waiters();
     }

@@ -72,7 +72,7 @@ impl<T: Send + Sync + 'static> Hub<T> {
         let mut state = State::clone(&self.state.load());
         let now = Instant::now();
         for Source { profile, .. } in &sources {
-            if let Some(other) = state.sources_of(&profile.scope).next() {
+            if let Some(other) = state.sources.values().find(|s| s.scope.overlaps(&profile.scope)) {
                 let message = format!("its scope overlaps that of {}", other.name);
                 return Err(Error::new(ErrorKind::Invalid, message).during("add", &*profile.name));
             }

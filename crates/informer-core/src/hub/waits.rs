@@ -8,7 +8,7 @@ use futures_util::future::BoxFuture;
 use tokio::sync::Notify;
 
 use super::Hub;
-use crate::status::stopped;
+use crate::status::{no_such_cluster, stopped};
 use crate::{Error, ErrorKind, Phase, Resync, Scope, SourceStatus, Status};
 
 impl<T> Hub<T> {
@@ -50,6 +50,7 @@ impl<T> Hub<T> {
         Status {
             name: self.name.clone(),
             stopped,
+            missing_cluster: self.missing_cluster(view),
             objects: state.len(view),
             undecodable: state
                 .undecodable
@@ -60,6 +61,10 @@ impl<T> Hub<T> {
             sources,
             subscribers,
         }
+    }
+
+    fn missing_cluster(&self, view: &Scope) -> Option<Error> {
+        (!self.state.load().has_cluster_of(view)).then(|| no_such_cluster(&self.name, view))
     }
 
     /// How a wait for sync ends, or `None` while it goes on.
@@ -73,7 +78,7 @@ impl<T> Hub<T> {
             return Some(Err(stopped(&self.name)));
         }
         let mut unsynced = state.sources_of(view).filter(|source| !source.synced);
-        unsynced.find_map(|source| source.refusal.clone()).map(Err)
+        unsynced.find_map(|source| source.refusal.clone()).or(self.missing_cluster(view)).map(Err)
     }
 
     pub(crate) async fn synced_within(&self, view: &Scope, limit: Duration) -> Result<(), Error> {
@@ -102,6 +107,9 @@ impl<T: Send + Sync + 'static> Hub<T> {
         view: &Scope,
         mode: Resync,
     ) -> BoxFuture<'static, Result<(), Error>> {
+        if let Some(error) = self.missing_cluster(view) {
+            return Box::pin(std::future::ready(Err(error)));
+        }
         let (ticket, asked) = match mode {
             Resync::FromServer => self.order_resync(view),
             Resync::FromCache => {

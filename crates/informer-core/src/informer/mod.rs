@@ -74,6 +74,9 @@ impl<T: Send + Sync + 'static> Informer<T> {
     /// The same informer as seen from one cluster, with no new watch. Its store, indexes, events,
     /// sync and status leave the other clusters out; stopping it stops the whole. See
     /// [`Store::cluster`].
+    ///
+    /// If the informer has no such cluster, the view is neither synced nor ready, and its waits
+    /// fail at once with [`ErrorKind::Invalid`](crate::ErrorKind::Invalid).
     #[must_use]
     pub fn cluster(&self, name: &str) -> Self {
         Self { store: self.store.cluster(name) }

@@ -62,6 +62,32 @@ impl<T: Send + Sync + 'static> Sources<T> {
         self.hub.upgrade().is_some_and(|hub| hub.replace_source(source))
     }
 
+    /// Declares that these clusters exist, so that a [view](Informer::cluster) of one counts as
+    /// synced even while it has no source. To add a cluster that does have sources, add those first.
+    ///
+    /// A cluster also exists while the scope of a source names it. Two names are special: `"*"`
+    /// declares that every cluster exists, as in kcp, and `""` that the keys have no cluster.
+    /// Until something is declared, a source whose scope names no cluster covers every cluster,
+    /// unless the store has objects and none of their keys has a cluster.
+    pub fn add_clusters(&self, names: impl IntoIterator<Item = impl AsRef<str>>) {
+        let names: Vec<Arc<str>> = names.into_iter().map(|name| name.as_ref().into()).collect();
+        self.declare(|declared| declared.extend(names));
+    }
+
+    /// Takes back the declaration of one cluster. Its sources stay until they are removed.
+    pub fn remove_cluster(&self, name: &str) {
+        self.declare(|declared| _ = declared.remove(name));
+    }
+
+    fn declare(&self, edit: impl FnOnce(&mut imbl::OrdSet<Arc<str>>)) {
+        let Some(hub) = self.hub.upgrade() else { return };
+        hub.amend(|state| {
+            edit(&mut state.declared);
+            Vec::new()
+        });
+        hub.mark_milestone();
+    }
+
     /// Whether the informer has stopped.
     pub fn is_stopped(&self) -> bool {
         self.hub.upgrade().is_none_or(|hub| hub.is_stopped())

@@ -111,8 +111,9 @@ impl<T> Store<T> {
 
     /// The same store, for one cluster alone. Keys may then leave the cluster out.
     ///
-    /// A view never widens: for an empty name, or for another cluster than that of a view, the
-    /// result is empty and its lookups say *not watched*.
+    /// The view of a cluster that the informer does not have is empty and not synced, and its
+    /// lookups say *not watched*. A view never widens, so the same holds for an empty name, and
+    /// for another cluster than that of a view.
     #[must_use]
     pub fn cluster(&self, name: &str) -> Self {
         Self { need: self.need.clone(), view: self.view.view_of(name) }

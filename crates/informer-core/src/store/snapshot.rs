@@ -37,6 +37,7 @@ impl<T> Snapshot<T> {
             return Lookup::Present(object.clone());
         }
         match self.state.source_for(&key).filter(|_| !self.stopped) {
+            _ if !self.state.has_cluster_of(&self.view) => Lookup::Unknown(Unknown::NotWatched),
             Some(source) if source.may_leave_out(&key) => Lookup::Unknown(Unknown::NotWatched),
             Some(source) if source.synced => Lookup::Absent,
             Some(_) => Lookup::Unknown(Unknown::NotSynced),

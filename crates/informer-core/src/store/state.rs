@@ -14,6 +14,8 @@ pub(crate) struct State<T> {
     pub(crate) objects: OrdMap<Key, Object<T>>,
     pub(crate) undecodable: OrdMap<Key, Error>,
     pub(crate) sources: OrdMap<Scope, Arc<SourceStatus>>,
+    /// The clusters that exist even while no source names them. See `Sources::add_clusters`.
+    pub(crate) declared: OrdSet<Arc<str>>,
     /// The most objects there have ever been.
     pub(crate) peak: usize,
     pub(super) tables: Arc<[Arc<dyn Table<T>>]>,
@@ -26,9 +28,9 @@ pub(crate) struct State<T> {
 
 impl<T> State<T> {
     pub(crate) fn new() -> Self {
-        let (objects, undecodable, sources, peak, tables, clusters, owned, hasher) =
+        let (objects, undecodable, sources, declared, peak, tables, clusters, owned, hasher) =
             Default::default();
-        Self { objects, undecodable, sources, peak, tables, clusters, owned, hasher }
+        Self { objects, undecodable, sources, declared, peak, tables, clusters, owned, hasher }
     }
 
     /// Applies an update and returns its events, followed by the errors of index closures.
@@ -126,12 +128,30 @@ impl<T> State<T> {
             .filter(move |object| owner_uids(Some(object)).any(|owner| owner == uid))
     }
 
+    /// Whether the cluster of a view exists. This is true for a view of the whole informer.
+    pub(crate) fn has_cluster_of(&self, view: &Scope) -> bool {
+        let Some(name) = view.cluster() else { return true };
+        let mut scopes = self.sources.keys();
+        !name.is_empty()
+            && (self.declared.contains(name)
+                || self.declared.contains("*")
+                || scopes.any(|scope| scope.cluster().map_or(self.may_span(), |ours| ours == name)))
+    }
+
+    /// Whether a source whose scope names no cluster may deliver keys of any cluster. Without a
+    /// declaration, only a store whose keys all lack a cluster rules that out.
+    pub(crate) fn may_span(&self) -> bool {
+        self.declared.is_empty() && (self.objects.is_empty() || !self.clusters.is_empty())
+    }
+
     /// The sources that feed a view.
     pub(crate) fn sources_of<'a>(
         &'a self,
         view: &'a Scope,
     ) -> impl Iterator<Item = &'a SourceStatus> {
-        self.sources.values().map(|source| &**source).filter(|source| source.scope.overlaps(view))
+        let exists = self.has_cluster_of(view);
+        let sources = self.sources.values().map(|source| &**source);
+        sources.filter(move |source| exists && source.scope.overlaps(view))
     }
 
     /// The source that answers for a key.
@@ -140,7 +160,7 @@ impl<T> State<T> {
     }
 
     pub(crate) fn is_synced(&self, view: &Scope) -> bool {
-        self.sources_of(view).all(|source| source.synced)
+        self.has_cluster_of(view) && self.sources_of(view).all(|source| source.synced)
     }
 }
 
@@ -154,6 +174,7 @@ impl<T> Clone for State<T> {
             objects: self.objects.clone(),
             undecodable: self.undecodable.clone(),
             sources: self.sources.clone(),
+            declared: self.declared.clone(),
             peak: self.peak,
             tables: self.tables.clone(),
             clusters: self.clusters.clone(),

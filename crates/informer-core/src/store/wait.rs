@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
 use super::{Lookup, Snapshot, Store, Unknown};
-use crate::status::stopped;
+use crate::status::{no_such_cluster, stopped};
 use crate::{Error, ErrorKind, Header, Key, Object, compare_versions};
 
 /// How long a write may take to arrive before we ask whether it ever will.
@@ -117,6 +117,9 @@ impl<T: Send + Sync + 'static> Store<T> {
                 let source = snapshot.state.source_for(key).filter(|_| self.view.contains(key));
                 match source {
                     _ if snapshot.stopped => Some(Err(stopped(&hub.name))),
+                    _ if !snapshot.state.has_cluster_of(&self.view) => {
+                        Some(Err(no_such_cluster(&hub.name, &self.view)))
+                    }
                     Some(source) => source.refusal.clone().map(Err),
                     None => Some(Err(Error::new(ErrorKind::Invalid, "this key is not watched"))),
                 }

@@ -160,7 +160,7 @@ async fn a_view_never_widens() {
     assert_eq!(store.cluster("east").cluster("east").keys(), ["east|a"]);
     for view in [informer.cluster(""), informer.cluster("east").cluster("west")] {
         assert_eq!((view.store().list(), view.store().len()), (Vec::new(), 0));
-        assert_eq!(joined(view.events().drain()), "Synced");
+        assert_eq!((joined(view.events().drain()), view.is_synced()), ("".into(), false));
         let error = Error::from(view.store().lookup("west|b").known().unwrap_err());
         assert_eq!(format!("{error:?}"), "Invalid: the key is not watched");
     }

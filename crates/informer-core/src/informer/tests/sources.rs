@@ -161,3 +161,74 @@ async fn a_resource_that_comes_and_goes_is_absent_meanwhile_and_needs_no_restart
         assert_eq!(heard(&mut events).await, "Added a (relist)");
     }
 }
+
+/// Asserts that every way of asking finds that the view's cluster is not there.
+async fn assert_missing(view: &Informer<u32>, message: &str) {
+    let (store, status, handler) = (view.store(), view.status(), view.on_event(drop));
+    let synced = [view.is_synced(), store.is_synced(), store.snapshot().is_synced()];
+    assert_eq!((synced, status.is_synced()), ([false; 3], false));
+    assert_eq!((status.phase(), status.sources().len()), (Phase::Absent, 0));
+    assert_eq!(heard(&mut view.events()).await, "");
+    assert!(matches!(store.lookup("a"), Lookup::Unknown(Unknown::NotWatched)));
+    for outcome in [
+        view.check_ready(MINUTE),
+        view.synced().await,
+        view.synced_within(MINUTE).await,
+        handler.synced().await,
+        view.resync(Resync::FromServer).await,
+        store.wait_gone("a", MINUTE).await,
+    ] {
+        let error = outcome.unwrap_err();
+        assert_eq!((error.kind(), error.message()), (ErrorKind::Invalid, message));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_view_of_a_cluster_that_is_not_there_is_neither_synced_nor_ready() {
+    let (server, (informer, sources)) = (Server::new("a"), empty());
+    sources.add([server.source().scope(Scope::all().in_cluster("east"))]).unwrap();
+    informer.cluster("east").synced().await.unwrap();
+    let no_typo = r#"the informer for pods has no cluster "typo""#;
+    assert_missing(&informer.cluster("typo"), no_typo).await;
+    let no_name = "this view of pods has an empty cluster name, or left its parent's cluster";
+    assert_missing(&informer.cluster(""), no_name).await;
+    assert_missing(&informer.cluster("east").cluster("typo"), no_name).await;
+
+    let (_server, one_server) = started("a").await;
+    assert_missing(&one_server.cluster("typo"), no_typo).await;
+    let (_server, wildcard) = started("east|a").await;
+    wildcard.cluster("typo").synced().await.unwrap();
+    assert_missing(&wildcard.cluster(""), no_name).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_declared_cluster_is_synced_with_no_source_until_it_is_taken_back() {
+    let (informer, sources) = empty();
+    let (east, missing) =
+        (informer.cluster("east"), r#"the informer for pods has no cluster "east""#);
+    let mut events = east.events();
+    assert_eq!(heard(&mut events).await, "");
+    for name in ["east", "*"] {
+        sources.add_clusters([name]);
+        east.synced().await.and(east.check_ready(SECOND)).unwrap();
+        sources.remove_cluster(name);
+        assert_missing(&east, missing).await;
+    }
+    assert_eq!(heard(&mut events).await, "Synced");
+
+    sources.add_clusters([""]);
+    sources.add([Server::new("").source()]).unwrap();
+    informer.synced().await.unwrap();
+    assert_missing(&east, missing).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_for_a_cluster_fails_when_its_last_source_goes() {
+    let (server, (informer, sources)) = (Server::new("a"), empty());
+    let (scope, east) = (Scope::all().in_cluster("east"), informer.cluster("east"));
+    sources.add([server.stall().source().scope(scope.clone())]).unwrap();
+    let wait = tokio::spawn(async move { east.synced().await });
+    settle().await;
+    sources.remove(&scope);
+    assert_eq!(wait.await.unwrap().unwrap_err().kind(), ErrorKind::Invalid);
+}

@@ -183,3 +183,36 @@ async fn a_discovering_factory_is_not_synced_without_a_server_that_is_down_but_i
     let added = ["widgets: Added east|a/one (initial)", "widgets: Added west|a/one (initial)"];
     assert_eq!(heard, [&added[..], &["widgets: Synced", "Synced"]].concat());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_view_of_an_informer_is_synced_only_if_its_cluster_exists_with_or_without_a_source() {
+    let (east, _west, fleet) = joined();
+    let kcp = FakeCluster::new().factory().across_logical_clusters().unwrap();
+    let nowhere = || pods().namespace_set(&NamespaceSet::default());
+    east.put(definition(&["v1"]));
+    let all = custom(&fleet).spawn();
+    all.synced().await.unwrap();
+    let informers: [(AnyInformer, _); 6] = [
+        (fleet.informer(pods()).into(), [true, false]),
+        (fleet.informer(nowhere()).into(), [true, false]),
+        (all.informer("widgets").unwrap().into(), [true, false]),
+        (east.factory().informer(pods()).into(), [false, false]),
+        (kcp.informer(pods()).into(), [true, true]),
+        (kcp.informer(nowhere()).into(), [true, true]),
+    ];
+    for (informer, expected) in informers {
+        informer.synced().await.unwrap();
+        for (name, exists) in ["west", "typo"].into_iter().zip(expected) {
+            let view = informer.cluster(name);
+            let answers = [view.is_synced(), view.synced().await.is_ok()];
+            assert_eq!(
+                (answers, view.check_ready(MINUTE).is_ok()),
+                ([exists; 2], exists),
+                "{name}"
+            );
+        }
+    }
+    let west = all.cluster("west").unwrap();
+    assert!(west.is_synced());
+    assert_eq!(heard(&mut west.events()), ["widgets: Synced", "Synced"]);
+}
