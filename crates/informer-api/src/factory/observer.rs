@@ -1,6 +1,7 @@
 //! Lets a fake server learn when its clients have nothing left to do.
 
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use informer_core::internal::Monitor;
 
@@ -25,6 +26,16 @@ pub trait Activity: Send + Sync + 'static {
 
     /// A count that grows with each piece of work done. It tells a hot loop from a long wait.
     fn progress(&self) -> u64;
+
+    /// How many pieces of failed work are waiting for a retry that `settle()` should wait for.
+    /// That wait has no time limit, so work that keeps failing must soon drop out of the count.
+    ///
+    /// `since_fault` is the time since a counted fault last hit a write, or since the cluster was
+    /// healed. Count each attempt that began at least that long ago, since its retry may succeed.
+    fn pending_retries(&self, since_fault: Option<Duration>) -> usize {
+        let _ = since_fault;
+        0
+    }
 }
 
 impl Factory {

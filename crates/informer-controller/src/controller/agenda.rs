@@ -171,7 +171,7 @@ impl informer_api::Activity for Agenda {
             ControllerPhase::CatchingUp | ControllerPhase::Draining => true,
             ControllerPhase::Running => {
                 !queue.is_idle()
-                    || queue.next_due_in().is_some_and(|delay| delay <= self.soon)
+                    || self.queue.has_timer_within(self.soon)
                     || books.held.iter().any(|key| self.is_freed(key))
             }
             ControllerPhase::Stopped => false,
@@ -189,6 +189,11 @@ impl informer_api::Activity for Agenda {
             text.extend(failures.iter().take(3).map(|(key, why)| format!("; {key} fails: {why}")));
             text
         })
+    }
+
+    fn pending_retries(&self, since_fault: Option<Duration>) -> usize {
+        let is_running = self.books.lock().phase == ControllerPhase::Running;
+        if is_running { self.queue.pending_retries(self.soon, since_fault) } else { 0 }
     }
 
     fn progress(&self) -> u64 {

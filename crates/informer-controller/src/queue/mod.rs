@@ -172,6 +172,16 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
         self.with_state(|_| ()).1
     }
 
+    /// Whether a timer or a debounce ends within `soon`. Retries do not count.
+    pub(crate) fn has_timer_within(&self, soon: Duration) -> bool {
+        self.with_state(|state| state.has_timer_within(soon)).0
+    }
+
+    /// Counts the retries that a fake cluster's `settle()` waits for.
+    pub(crate) fn pending_retries(&self, soon: Duration, since_fault: Option<Duration>) -> usize {
+        self.with_state(|state| state.pending_retries(soon, since_fault)).0
+    }
+
     fn change(&self, change: impl FnOnce(&mut State<K>)) {
         self.with_state(change);
         self.0.changed.notify_waiters();

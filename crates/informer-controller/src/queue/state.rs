@@ -11,6 +11,10 @@ use super::{Priority, QueueOptions, QueueStatus};
 /// How many live keys in a row may pass a waiting background key.
 const LIVE_STREAK: u32 = 4;
 
+/// A key that has failed more often than this in a row counts as failing for good, however short
+/// its backoff is.
+const PASSING_FAILURES: u32 = 20;
+
 /// Time since the queue was made. Unlike an `Instant` it can saturate.
 pub(super) type Time = Duration;
 
@@ -44,6 +48,8 @@ struct Entry {
     next: Option<(Next, Priority)>,
     in_work: bool,
     failures: u32,
+    /// When a worker last took the key.
+    taken_at: Time,
 }
 
 /// A key's one pending run.
@@ -221,7 +227,7 @@ impl<K: Clone + Eq + Hash> State<K> {
         self.live_streak = streak;
         self.in_work += 1;
         let entry = self.entries.get_mut(&key).expect("a key in a lane has an entry");
-        (entry.next, entry.in_work) = (None, true);
+        (entry.next, entry.in_work, entry.taken_at) = (None, true, self.now);
         Some(Taken { key, priority, failures: entry.failures, waited: self.now - since })
     }
 
@@ -256,7 +262,7 @@ impl<K: Clone + Eq + Hash> State<K> {
     }
 
     fn prune(&mut self, key: &K) {
-        if let Some(Entry { next: None, in_work: false, failures: 0 }) = self.entries.get(key) {
+        if let Some(Entry { next: None, in_work: false, failures: 0, .. }) = self.entries.get(key) {
             self.entries.remove(key);
         }
     }
@@ -276,6 +282,24 @@ impl<K: Clone + Eq + Hash> State<K> {
     /// Whether `take` will never give a key again.
     pub(super) fn is_exhausted(&self) -> bool {
         self.closed && self.after_work == 0 && self.lanes.iter().all(BTreeMap::is_empty)
+    }
+
+    pub(super) fn has_timer_within(&self, soon: Duration) -> bool {
+        self.timers.keys().next().is_some_and(|(due, _)| due.saturating_sub(self.now) <= soon)
+    }
+
+    /// Counts the retries whose backoff is at most `soon`, and those whose failed run began at
+    /// least `since_fault` ago. The rate limit is left out: while many keys keep failing, it
+    /// always makes one of them due soon.
+    pub(super) fn pending_retries(&self, soon: Duration, since_fault: Option<Duration>) -> usize {
+        let QueueOptions { first_backoff, longest_backoff, .. } = self.options;
+        let is_pending = |entry: &&Entry| {
+            let earlier_failures = entry.failures.saturating_sub(1);
+            let backoff = Backoff::delay(first_backoff, longest_backoff, earlier_failures);
+            (entry.failures <= PASSING_FAILURES && backoff <= soon)
+                || since_fault.is_some_and(|ago| self.now - entry.taken_at >= ago)
+        };
+        self.backoffs.values().filter_map(|key| self.entries.get(key)).filter(is_pending).count()
     }
 
     pub(super) fn status(&self) -> QueueStatus {

@@ -42,6 +42,11 @@ impl Monitor {
         Some(self.hub.upgrade()?.status(&self.view))
     }
 
+    /// Whether nothing is left of the informer. It takes no lock.
+    pub fn is_gone(&self) -> bool {
+        self.hub.strong_count() == 0
+    }
+
     /// Waits until each source has taken in all that its `ListWatch` has ready, so that the
     /// store, the status and the subscribers' backlogs show it. It makes no request, and is
     /// cancel safe.
@@ -57,6 +62,14 @@ impl Monitor {
 impl PartialEq for Monitor {
     fn eq(&self, other: &Self) -> bool {
         Weak::ptr_eq(&self.hub, &other.hub) && self.view == other.view
+    }
+}
+
+impl Eq for Monitor {}
+
+impl std::hash::Hash for Monitor {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        (self.hub.as_ptr().cast::<()>(), &self.view).hash(state);
     }
 }
 

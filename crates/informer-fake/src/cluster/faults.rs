@@ -1,6 +1,6 @@
 //! Requests that fail, hang or are cut.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::future::pending;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -10,6 +10,7 @@ use futures_util::{StreamExt, stream};
 use informer_api::Collection;
 use informer_api::backend::Body;
 use informer_core::{Error, ErrorKind};
+use tokio::time::Instant;
 
 use super::watches::reset;
 use super::wire::failure;
@@ -192,6 +193,8 @@ pub(super) struct Faults {
     latency: Duration,
     /// How often a counted fault has hit.
     pub(super) spent: u64,
+    /// When a counted fault last hit a write, or the cluster was last healed.
+    pub(super) passed_at: Option<Instant>,
     outcomes: HashMap<Collection, Outcome>,
     /// Each handle lives for as long as a client waits on that answer.
     stalled: Vec<(Collection, Weak<()>)>,
@@ -202,16 +205,32 @@ fn outcome_key(collection: &Collection) -> Collection {
     collection.clone().with_metadata_only()
 }
 
+/// A version check leaves out the selectors, and a lasting failure does not depend on them.
+fn whole_key(collection: &Collection) -> Collection {
+    let whole = Collection::new(collection.api_version(), collection.plural());
+    let whole = collection.namespace().into_iter().fold(whole, Collection::with_namespace);
+    let cluster = collection.logical_cluster().into_iter();
+    outcome_key(&cluster.fold(whole, Collection::with_logical_cluster))
+}
+
 impl Faults {
     pub(super) fn outcome(&self, collection: &Collection) -> Option<Outcome> {
-        // A version check leaves out the selectors, and a lasting failure does not depend on them.
-        let whole = Collection::new(collection.api_version(), collection.plural());
-        let whole = collection.namespace().into_iter().fold(whole, Collection::with_namespace);
-        let cluster = collection.logical_cluster().into_iter();
-        let whole =
-            self.outcomes.get(&outcome_key(&cluster.fold(whole, Collection::with_logical_cluster)));
+        let whole = self.outcomes.get(&whole_key(collection));
         let own = self.outcomes.get(&outcome_key(collection));
         whole.or(own).copied()
+    }
+
+    /// Drops what is kept about answers and collections that no informer reads any more.
+    pub(super) fn keep_only(&mut self, read: &[Collection]) {
+        let keys: HashSet<_> =
+            read.iter().flat_map(|of| [whole_key(of), outcome_key(of)]).collect();
+        self.outcomes.retain(|key, _| keys.contains(key));
+        self.stalled.retain(|(_, waiting)| waiting.strong_count() > 0);
+    }
+
+    #[cfg(test)]
+    pub(super) fn remembered(&self) -> usize {
+        self.outcomes.len() + self.stalled.len()
     }
 
     pub(super) fn note_lasting_failure(&mut self, collection: &Collection) {
@@ -237,6 +256,9 @@ impl Faults {
         if let Some(times) = &mut fault.times {
             *times -= 1;
             self.spent += 1;
+            if request.write.is_some() || request.verb == Verb::Raw {
+                self.passed_at = Some(Instant::now());
+            }
         }
         // Pages get around a fault that hits streaming lists alone.
         let lasts = fault.times.is_none() && fault.verb != Some(Verb::Stream);
@@ -304,6 +326,7 @@ impl FakeCluster {
     pub fn heal(&self) {
         let faults = &mut self.0.lock().faults;
         faults.active.clear();
+        faults.passed_at = Some(Instant::now());
         faults.forget_outcomes();
     }
 

@@ -1,5 +1,6 @@
 //! Waiting until the cluster's clients have nothing left to do.
 
+use std::collections::HashSet;
 use std::sync::Weak;
 use std::time::Duration;
 
@@ -23,24 +24,46 @@ const QUIET_LOOKS: u32 = 3;
 const HOT_LOOP: u64 = 5000;
 /// Each object and informer that is there at the start allows this many more.
 const HOT_LOOP_EACH: u64 = 20;
+/// Each piece of failed work allows this many more, for its attempts and their requests.
+const HOT_LOOP_RETRY: u64 = 200;
 
 #[derive(Clone, Default)]
 pub(super) struct Clients {
     informers: Vec<(Monitor, Collection)>,
     work: Vec<Weak<dyn Activity>>,
+    prune_at: usize,
+}
+
+impl Clients {
+    /// Drops the clients that are gone, and all but the latest entry of each informer.
+    fn prune(&mut self) {
+        let mut seen = HashSet::new();
+        self.informers.reverse();
+        self.informers.retain(|(informer, _)| !informer.is_gone() && seen.insert(informer.clone()));
+        self.informers.reverse();
+        self.work.retain(|work| work.strong_count() > 0);
+        self.prune_at = 2 * (self.informers.len() + self.work.len());
+    }
+
+    /// Prunes each time that the lists have doubled, so that adding a client takes constant time.
+    fn prune_if_due(&mut self) {
+        if self.informers.len() + self.work.len() >= self.prune_at {
+            self.prune();
+        }
+    }
 }
 
 impl Observer for FakeCluster {
     fn informer_started(&self, informer: Monitor, collection: &Collection) {
         let mut state = self.0.lock();
-        state.clients.informers.retain(|(other, _)| *other != informer);
+        state.clients.prune_if_due();
         state.clients.informers.push((informer, collection.clone()));
         state.stir();
     }
 
     fn work_started(&self, work: Weak<dyn Activity>) {
         let mut state = self.0.lock();
-        state.clients.work.retain(|other| other.strong_count() > 0);
+        state.clients.prune_if_due();
         state.clients.work.push(work);
         state.stir();
     }
@@ -57,6 +80,10 @@ struct Look {
     /// The counts of the cluster's activity and of the work done.
     progress: (u64, u64),
     faults_spent: u64,
+    /// How many retries of tracked work are waited for.
+    retries: u64,
+    /// What the informers' sources read.
+    read: Vec<Collection>,
 }
 
 impl Look {
@@ -74,7 +101,8 @@ impl FakeCluster {
     /// It waits out backoff, hung watches and counted faults, which on a paused clock takes no
     /// real time. It does not wait for held events or periodic timers. An informer that a lasting
     /// fault, a missing type or a bad selector keeps out is settled once it has run into that.
-    /// It is cancel safe.
+    /// A reconciler's retry is waited for if its backoff is at most a second, or if a counted fault
+    /// or one that has been healed may have caused it. It is cancel safe.
     ///
     /// # Panics
     ///
@@ -84,35 +112,42 @@ impl FakeCluster {
     }
 
     /// Like [`settle`](Self::settle), with another time limit. The time starts afresh whenever a
-    /// counted fault hits. It is cancel safe.
+    /// counted fault hits, and does not run while retries are waited for. It is cancel safe.
     ///
     /// # Panics
     ///
     /// After `limit`, or in a hot loop.
     pub async fn settle_within(&self, limit: Duration) {
-        let (stirred, size) = {
+        let (stirred, objects) = {
             let state = self.0.lock();
             let objects: usize = state.storage.tables.values().map(|table| table.len()).sum();
             (state.stirred.clone(), (objects + state.clients.informers.len()) as u64)
         };
         let (mut since, mut calm_since) = (Instant::now(), Instant::now());
+        let start = since;
         let mut last = self.look().await;
-        let (mut quiet, mut busy) = (0, 0);
+        let (mut quiet, mut busy, mut most_retries) = (0, 0, 0);
         while quiet < QUIET_LOOKS {
             let stirred = stirred.notified();
             let look = self.look().await;
             let has_moved = look.progress != last.progress;
-            if look.faults_spent != last.faults_spent {
+            most_retries = look.retries.max(most_retries);
+            if look.faults_spent != last.faults_spent || last.retries > 0 {
                 since = Instant::now();
             }
-            quiet = if has_moved || !look.pending.is_empty() { 0 } else { quiet + 1 };
+            let is_idle = look.pending.is_empty() && look.retries == 0;
+            quiet = if has_moved || !is_idle { 0 } else { quiet + 1 };
             if has_moved {
                 calm_since = Instant::now();
                 busy += look.progress.0 - last.progress.0;
                 busy += look.progress.1.saturating_sub(last.progress.1);
-                if busy > HOT_LOOP + HOT_LOOP_EACH * size {
+                if busy > HOT_LOOP + HOT_LOOP_EACH * objects + HOT_LOOP_RETRY * most_retries {
                     self.give_up("the work never ends, as in a hot loop", &look);
                 }
+            } else if look.pending.is_empty() && !is_idle {
+                let nap = (start.elapsed() / 8).max(SHORTEST_NAP);
+                let _either =
+                    timeout(nap, self.activity_after(look.progress.0 + look.retries)).await;
             } else if !look.pending.is_empty() && look.pending == last.pending {
                 let left = limit.saturating_sub(since.elapsed());
                 if left.is_zero() {
@@ -127,22 +162,52 @@ impl FakeCluster {
         }
     }
 
+    /// Waits until the count of requests and changes has reached `count`.
+    async fn activity_after(&self, count: u64) {
+        let stirred = self.0.lock().stirred.clone();
+        loop {
+            let stirred = stirred.notified();
+            if self.0.lock().activity >= count {
+                return;
+            }
+            stirred.await;
+        }
+    }
+
+    /// How many entries the cluster holds about its clients.
+    #[cfg(test)]
+    pub(crate) fn remembered(&self) -> usize {
+        let state = self.0.lock();
+        state.clients.informers.len() + state.clients.work.len() + state.faults.remembered()
+    }
+
     /// Clients are never called under the cluster's lock, since they call it under theirs.
     async fn look(&self) -> Look {
         yield_now().await;
-        let clients = self.0.lock().clients.clone();
+        let (clients, fault_passed_at) = {
+            let mut state = self.0.lock();
+            state.clients.prune();
+            (state.clients.clone(), state.faults.passed_at)
+        };
         futures_util::future::join_all(clients.informers.iter().map(|each| each.0.flush())).await;
-        let mut look = Look::default();
+        let (mut look, mut stopped) = (Look::default(), HashSet::new());
         for (informer, collection) in &clients.informers {
             if let Some(status) = informer.status() {
+                let before = look.pending.len();
                 self.look_at(&status, collection, &mut look);
+                if status.phase() == Phase::Stopped && look.pending.len() == before {
+                    stopped.insert(informer);
+                }
             }
         }
         for work in clients.work.iter().filter_map(Weak::upgrade) {
             work.pending().into_iter().for_each(|problem| look.note(problem, None));
+            look.retries += work.pending_retries(fault_passed_at.map(|at| at.elapsed())) as u64;
             look.progress.1 = look.progress.1.wrapping_add(work.progress());
         }
-        let state = self.0.lock();
+        let mut state = self.0.lock();
+        state.clients.informers.retain(|(informer, _)| !stopped.contains(informer));
+        state.faults.keep_only(&look.read);
         state.watches.pending(state.history.version).for_each(|problem| look.note(problem, None));
         state.faults.pending().for_each(|problem| look.note(problem, None));
         (look.progress.0, look.faults_spent) = (state.activity, state.faults.spent);
@@ -159,6 +224,7 @@ impl FakeCluster {
             let is_unsent = namespace == Some(EMPTY_NAMESPACE);
             let outcome =
                 self.0.lock().faults.outcome(&read).or(is_unsent.then_some(Outcome::Fails));
+            look.read.push(read);
             if !is_settled(source, outcome) {
                 let why = source.last_error().map_or(String::new(), |error| format!(": {error}"));
                 let problem = format!("{} is in phase {:?}{why}", source.name(), source.phase());

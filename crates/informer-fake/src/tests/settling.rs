@@ -202,3 +202,30 @@ async fn an_outage_settles_for_an_informer_whose_version_check_leaves_out_its_se
     assert_eq!(informer.status().phase(), Phase::BackingOff);
     assert_eq!(cluster.requests(), ["stream pods", "probe pods"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn stopped_and_dropped_informers_leave_nothing_behind() {
+    let (cluster, mut stopped) = (FakeCluster::new(), Vec::new());
+    for (round, fault) in [Fault::forbidden(), Fault::stall(), Fault::hang()].iter().enumerate() {
+        cluster.fail(fault.clone().namespace(&round.to_string()));
+    }
+    for round in 0..8 {
+        let informer = cluster.factory().informer(pods().namespace((round % 4).to_string()));
+        cluster.settle().await;
+        if round < 4 {
+            informer.stop();
+            stopped.push(informer);
+        }
+    }
+    cluster.settle().await;
+    assert_eq!((cluster.remembered(), cluster.open_watches()), (0, vec![]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn dropped_informers_are_freed_without_settling() {
+    let cluster = FakeCluster::new();
+    for _ in 0..200 {
+        cluster.factory().informer(pods()).synced().await.unwrap();
+    }
+    assert!(cluster.remembered() < 10, "{}", cluster.remembered());
+}

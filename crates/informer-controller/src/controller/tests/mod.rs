@@ -3,6 +3,7 @@
 mod inputs;
 mod leading;
 mod running;
+mod settling;
 
 use std::future::ready;
 use std::sync::Arc;
