@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt};
 use tokio::sync::{mpsc, oneshot};
@@ -39,6 +40,8 @@ struct Driver<T> {
     list_watch: Arc<dyn ListWatch<Value = T>>,
     orders: mpsc::UnboundedReceiver<Order<T>>,
     call: Option<Call<T>>,
+    /// A request for the current version, which runs beside the call.
+    version_call: Option<BoxFuture<'static, Result<String, Error>>>,
     /// The call was last left waiting outside its deadline.
     held: bool,
     timer: Pin<Box<Sleep>>,
@@ -55,8 +58,9 @@ pub(crate) async fn run<T: Send + Sync + 'static>(
 ) {
     let span = tracing::info_span!("informer", source = machine.status().name());
     let timer = Box::pin(sleep_until(machine.poll_deadline()));
-    let (call, held, flushes) = Default::default();
-    let mut driver = Driver { machine, list_watch, orders, call, held, timer, flushes, feed };
+    let (call, version_call, held, flushes) = Default::default();
+    let mut driver =
+        Driver { machine, list_watch, orders, call, version_call, held, timer, flushes, feed };
     poll_fn(|cx| driver.turn(cx)).instrument(span).await;
 }
 
@@ -78,6 +82,10 @@ impl<T: Send + Sync + 'static> Driver<T> {
         self.obey();
         // Input goes before time, so that a process that was suspended blames no server for it.
         let mut again = self.take_inputs(cx);
+        if let Some(Poll::Ready(version)) = self.version_call.as_mut().map(|c| c.poll_unpin(cx)) {
+            self.version_call = None;
+            self.machine.handle_version(version, Instant::now());
+        }
         self.machine.handle_time(now);
         again |= self.obey();
         self.feed.commit(self.machine.poll_update(), self.machine.status());
@@ -119,6 +127,12 @@ impl<T: Send + Sync + 'static> Driver<T> {
             self.call = request.map(|request| call(self.list_watch.clone(), request));
             self.held = false;
         }
+        if !self.machine.wants_version() {
+            self.version_call = None;
+        } else if self.version_call.is_none() {
+            self.version_call = Some(version_call(self.list_watch.clone()));
+            return true;
+        }
         begins
     }
 }
@@ -144,6 +158,15 @@ fn call<T: Send + Sync + 'static>(
     let caught = AssertUnwindSafe(answer.flatten_stream()).catch_unwind();
     let blame = |panic: Box<_>| Input::Failed(Error::from_panic("the ListWatch", &*panic));
     caught.map(move |input| input.unwrap_or_else(blame)).boxed()
+}
+
+fn version_call<T: Send + Sync + 'static>(
+    source: Arc<dyn ListWatch<Value = T>>,
+) -> BoxFuture<'static, Result<String, Error>> {
+    let caught = AssertUnwindSafe(async move { source.current_version().await }).catch_unwind();
+    caught
+        .map(|answer| answer.map_err(|panic| Error::from_panic("the ListWatch", &*panic))?)
+        .boxed()
 }
 
 fn watch_inputs<T: Send + Sync + 'static>(watch: Watch<T>) -> Call<T> {

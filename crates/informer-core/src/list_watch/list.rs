@@ -14,6 +14,7 @@ pub struct ListRequest {
     limit: Option<u32>,
     page_token: Option<String>,
     accepts_stale: bool,
+    min_version: Option<String>,
 }
 
 impl ListRequest {
@@ -43,6 +44,14 @@ impl ListRequest {
         self
     }
 
+    /// Allows an answer from a cache that has reached `version`. See
+    /// [`min_version`](Self::min_version).
+    #[must_use]
+    pub fn with_min_version(mut self, version: impl Into<String>) -> Self {
+        self.min_version = Some(version.into());
+        self
+    }
+
     /// The most objects wanted in this page. A source may ignore it and send all.
     pub fn limit(&self) -> Option<u32> {
         self.limit
@@ -56,6 +65,13 @@ impl ListRequest {
     /// Whether an answer from a cache that may be behind will do.
     pub fn accepts_stale(&self) -> bool {
         self.accepts_stale
+    }
+
+    /// The version that a cache must have reached to answer this list, if a cache may. Empty
+    /// stands for the collection's current version. The informer sets it on the first try of a
+    /// relist. A source may ignore it, since the current state is always a right answer.
+    pub fn min_version(&self) -> Option<&str> {
+        self.min_version.as_deref()
     }
 }
 

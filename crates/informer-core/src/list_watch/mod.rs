@@ -8,6 +8,8 @@ mod pointers;
 mod transformed;
 mod watch;
 
+use std::cmp::Ordering;
+
 use async_trait::async_trait;
 
 pub use self::item::Item;
@@ -16,7 +18,7 @@ pub use self::list::{List, ListPart, ListRequest};
 pub use self::mock::MockListWatch;
 pub(crate) use self::transformed::Transformed;
 pub use self::watch::{Watch, WatchEvent, WatchRequest};
-use crate::{Error, ErrorKind, Key};
+use crate::{Error, ErrorKind, Key, compare_versions};
 
 /// A collection that can be listed, and watched from the version of a list.
 ///
@@ -41,15 +43,36 @@ pub trait ListWatch: Send + Sync + 'static {
     /// A list and a watch in one stream: each current object as [`WatchEvent::Added`], then
     /// [`WatchEvent::ListEnd`], then the changes. The request has no version.
     ///
-    /// The default fails with [`ErrorKind::Unsupported`], and is not asked again.
+    /// After [`ErrorKind::Unsupported`], which is the default, the informer lists in pages and
+    /// never asks again. After [`ErrorKind::Invalid`] it does so for this one list. Neither is
+    /// reported as an error.
     async fn stream_list(&self, _request: WatchRequest) -> Result<Watch<Self::Value>, Error> {
         Err(Error::new(ErrorKind::Unsupported, "no streaming lists"))
     }
 
+    /// The version that a list would have now. It should be much cheaper than a list.
+    ///
+    /// The informer asks for it while a watch goes unanswered, or a streaming list may have lost
+    /// its end marker, to learn which fault it has met. The default fails with
+    /// [`ErrorKind::Unsupported`], and the informer then relies on its deadlines alone.
+    async fn current_version(&self) -> Result<String, Error> {
+        Err(Error::new(ErrorKind::Unsupported, "no cheap way to learn the current version"))
+    }
+
     /// Fails with [`ErrorKind::VersionTooNew`] if the collection has not reached this version, as
     /// after a restore from a backup. It is asked before a broken watch is resumed, and should be
-    /// cheap. The default trusts every version.
-    async fn check_version(&self, _resource_version: &str) -> Result<(), Error> {
+    /// cheap. The default compares with [`current_version`](Self::current_version), and trusts
+    /// every version if that is unsupported.
+    async fn check_version(&self, resource_version: &str) -> Result<(), Error> {
+        let (ours, theirs) = match self.current_version().await {
+            Err(error) if error.kind() == ErrorKind::Unsupported => return Ok(()),
+            current => (resource_version, current?),
+        };
+        if compare_versions(ours, &theirs) == Some(Ordering::Greater) {
+            let message =
+                format!("the server went back from version {ours} to {theirs}, as after a restore");
+            return Err(Error::new(ErrorKind::VersionTooNew, message));
+        }
         Ok(())
     }
 

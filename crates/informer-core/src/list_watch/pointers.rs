@@ -24,6 +24,10 @@ macro_rules! forward {
                 L::stream_list(self, request).await
             }
 
+            async fn current_version(&self) -> Result<String, Error> {
+                L::current_version(self).await
+            }
+
             async fn check_version(&self, resource_version: &str) -> Result<(), Error> {
                 L::check_version(self, resource_version).await
             }

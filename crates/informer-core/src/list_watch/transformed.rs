@@ -60,6 +60,10 @@ impl<T: Send + Sync + 'static, U: Send + Sync + 'static> ListWatch for Transform
         Ok(self.map_watch(self.inner.stream_list(request).await?))
     }
 
+    async fn current_version(&self) -> Result<String, Error> {
+        self.inner.current_version().await
+    }
+
     async fn check_version(&self, resource_version: &str) -> Result<(), Error> {
         self.inner.check_version(resource_version).await
     }

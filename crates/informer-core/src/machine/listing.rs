@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::diff::{Listing, Purpose};
+use super::initial::InitialObjects;
 use super::watching::Watching;
 use super::{Input, Machine, Position, Request, State};
 use crate::deadline::no_answer;
@@ -19,11 +20,24 @@ use crate::{
 /// taken the request for a plain watch, and will never send the end marker.
 const STREAM_SILENCE: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Copy, PartialEq)]
-enum Streams {
-    Untried,
-    Work,
-    Lacking,
+/// Whether streaming lists are worth asking for.
+#[derive(Clone, Copy)]
+struct Streams {
+    /// False if the settings rule them out, or the source has said that it lacks them.
+    available: bool,
+    /// How many lists in a row began as a stream and had to be read in pages.
+    failures: u32,
+    /// How many of the coming lists go straight to pages.
+    skips: u32,
+}
+
+impl Streams {
+    /// One failure may be an accident. After each further one, pages are used for 4, 16, 64 and
+    /// then 256 lists, so that a stream that never completes seldom costs its wait.
+    fn note_failure(&mut self) {
+        self.skips = if self.failures == 0 { 0 } else { 4u32.pow(self.failures.min(4)) };
+        self.failures = self.failures.saturating_add(1);
+    }
 }
 
 /// What earlier lists have taught us.
@@ -31,6 +45,8 @@ pub(super) struct Lister {
     streams: Streams,
     /// A streaming list failed, so pages are used until a list completes.
     use_pages: bool,
+    /// A paged list has been started since a list last completed.
+    has_paged: bool,
     /// Each count is of failures since a list last completed.
     timeouts: u32,
     expired_pages: u32,
@@ -38,11 +54,9 @@ pub(super) struct Lister {
 
 impl Lister {
     pub(super) fn new(settings: &Settings) -> Self {
-        let streams = match settings.list_mode {
-            ListMode::Streaming => Streams::Untried,
-            ListMode::Paged | ListMode::Cached => Streams::Lacking,
-        };
-        Self { streams, use_pages: false, timeouts: 0, expired_pages: 0 }
+        let available = settings.list_mode == ListMode::Streaming;
+        let streams = Streams { available, failures: 0, skips: 0 };
+        Self { streams, use_pages: false, has_paged: false, timeouts: 0, expired_pages: 0 }
     }
 }
 
@@ -66,6 +80,7 @@ pub(super) struct Paging<T> {
 pub(super) struct Streaming<T> {
     attempt: Attempt<T>,
     watching: Watching,
+    pub(super) initial: InitialObjects,
     pub(super) deadline: Instant,
 }
 
@@ -83,11 +98,18 @@ impl<T> Machine<T> {
         if !self.recovery.is_absent() {
             self.status.stale_since.get_or_insert(now);
         }
-        if self.lister.streams != Streams::Lacking && !self.lister.use_pages {
+        if self.lister.streams.available && self.lister.streams.skips == 0 && !self.lister.use_pages
+        {
             let watching = self.new_watch(now);
             self.request = Some(Request::StreamList(WatchRequest::new("", watching.timeout())));
             let deadline = now + self.settings.request_timeout;
-            return self.enter(State::Streaming(Streaming { attempt, watching, deadline }));
+            let initial = InitialObjects::new(self.stream_silence() / 2, now);
+            return self.enter(State::Streaming(Streaming {
+                attempt,
+                watching,
+                initial,
+                deadline,
+            }));
         }
         let mut request = ListRequest::new();
         // If tokens keep expiring, paging outlasts the server's history and would never finish.
@@ -97,7 +119,25 @@ impl<T> Machine<T> {
         if self.settings.list_mode == ListMode::Cached && !self.status.synced && !attempt.resync {
             request = request.accepting_stale();
         }
+        let is_retry = std::mem::replace(&mut self.lister.has_paged, true);
+        if let Some(version) = self.min_version(&attempt).filter(|_| !is_retry) {
+            request = request.with_min_version(version);
+        }
         self.request_page(attempt, request, None, now);
+    }
+
+    /// The version that the server's cache must have reached to serve this list, if it may.
+    fn min_version(&self, attempt: &Attempt<T>) -> Option<&str> {
+        let is_relist = self.status.synced && self.position != Position::Restored;
+        // After a 410, any state from our version on will do: the watch brings the rest. Every
+        // other relist is meant to get past something, and needs the current state.
+        let from_ours = self.recovery.has_just_expired() && !attempt.resync;
+        (is_relist && self.settings.list_mode != ListMode::Paged)
+            .then(|| if from_ours { self.version() } else { "" })
+    }
+
+    fn stream_silence(&self) -> Duration {
+        self.settings.request_timeout.min(STREAM_SILENCE)
     }
 
     pub(super) fn attempt(&mut self, now: Instant) -> Attempt<T> {
@@ -184,13 +224,24 @@ impl<T> Machine<T> {
         now: Instant,
     ) {
         // Only initial objects count as progress: live changes could go on for ever.
-        if matches!(input, Input::Opened { .. } | Input::Event(WatchEvent::Added(_))) {
-            let silence = self.settings.request_timeout.min(STREAM_SILENCE);
+        let is_progress = match &input {
+            Input::Event(WatchEvent::Added(item)) => {
+                stream.initial.on_added(item.header().resource_version().unwrap_or(""), now)
+            }
+            Input::Event(WatchEvent::Modified(item) | WatchEvent::Deleted(item)) => {
+                stream.initial.on_later_version(item.header().resource_version().unwrap_or(""));
+                false
+            }
+            input => matches!(input, Input::Opened { .. }),
+        };
+        if is_progress {
+            let silence = self.stream_silence();
             stream.deadline = (now + silence).min(stream.watching.ends_at() + silence);
         }
         match input {
             Input::Opened { timed_by_server } => {
-                self.open(&mut stream.watching, timed_by_server, now)
+                stream.initial = InitialObjects::new(self.stream_silence() / 2, now);
+                self.open(&mut stream.watching, timed_by_server, now);
             }
             Input::Event(WatchEvent::Added(item) | WatchEvent::Modified(item)) => {
                 self.status.listed += 1;
@@ -203,9 +254,11 @@ impl<T> Machine<T> {
                     self.contents.unstage(&mut stream.attempt.listing, item.header().key());
                 }
             }
-            Input::Event(WatchEvent::Bookmark(_)) => {}
+            Input::Event(WatchEvent::Bookmark(version)) => {
+                stream.initial.on_later_version(&version)
+            }
             Input::Event(WatchEvent::ListEnd(version)) => {
-                self.lister.streams = Streams::Work;
+                self.lister.streams.failures = 0;
                 self.complete(stream.attempt, &version, now);
                 if self.wants_list(now) {
                     return self.proceed(now);
@@ -214,7 +267,7 @@ impl<T> Machine<T> {
                 return self.enter(State::Watching(stream.watching));
             }
             Input::Failed(error) => return self.on_stream_failure(error, now),
-            Input::Ended | Input::Part(_) => return self.on_missing_marker(cut_short(), now),
+            Input::Ended | Input::Part(_) => return self.on_stream_failure(cut_short(), now),
         }
         self.state = State::Streaming(stream);
     }
@@ -223,25 +276,21 @@ impl<T> Machine<T> {
         self.lister.use_pages = true;
         if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Invalid) {
             // No failure yet: if the request itself is wrong, the paged list will say so.
-            self.lister.streams = Streams::Lacking;
+            self.lister.streams.available = error.kind() != ErrorKind::Unsupported;
             return self.start_list(now);
         }
+        // A stream is a kind of watch, so its failure does not show that lists fail too.
+        let rejections = self.recovery.rejections;
         self.fail("list", error, now);
+        self.recovery.rejections = rejections;
     }
 
     pub(super) fn on_stream_timeout(&mut self, stream: &Streaming<T>, now: Instant) {
         if stream.watching.is_open() {
             let error = Error::new(ErrorKind::TimedOut, "the streaming list never came to its end");
-            return self.on_missing_marker(error, now);
+            return self.on_stream_failure(error, now);
         }
         self.on_stream_failure(no_answer(self.settings.request_timeout), now);
-    }
-
-    fn on_missing_marker(&mut self, error: Error, now: Instant) {
-        if self.lister.streams == Streams::Untried {
-            self.lister.streams = Streams::Lacking;
-        }
-        self.on_stream_failure(error, now);
     }
 
     fn complete(&mut self, attempt: Attempt<T>, version: &str, now: Instant) {
@@ -252,6 +301,10 @@ impl<T> Machine<T> {
         self.position = if misled { Position::Restored } else { Position::Trusted };
         self.adopt(attempt, now);
         self.status.resource_version = (!version.is_empty()).then(|| version.into());
+        self.lister.streams.skips = self.lister.streams.skips.saturating_sub(1);
+        if self.lister.use_pages {
+            self.lister.streams.note_failure();
+        }
         self.lister = Lister { streams: self.lister.streams, ..Lister::new(&self.settings) };
         self.recovery.listed();
     }

@@ -5,6 +5,7 @@
 //! `listing`, `watching` and `recovery` hold what each answer leads to.
 
 mod diff;
+mod initial;
 mod listing;
 mod recovery;
 #[cfg(test)]
@@ -88,6 +89,8 @@ pub(crate) struct Machine<T> {
     position: Position,
     lister: Lister,
     recovery: Recovery,
+    /// True while a proxy is known to hold back each watch's headers until its first event.
+    proxy_delays_headers: bool,
     resyncs: Resyncs,
     contents: Contents<T>,
     sharing: Sharing,
@@ -104,6 +107,7 @@ impl<T> Machine<T> {
             position: Position::Lost,
             lister: Lister::new(&settings),
             recovery: Recovery::new(Backoff::seeded(&settings, rng.fork())),
+            proxy_delays_headers: false,
             resyncs: Resyncs { period: settings.server_resync, ..Resyncs::default() },
             contents: Contents::new(profile.name.clone()),
             sharing: Sharing::default(),
@@ -124,6 +128,16 @@ impl<T> Machine<T> {
     /// Whether no request is wanted, so that the current one is to be dropped.
     pub(crate) fn is_waiting(&self) -> bool {
         matches!(self.state, State::Waiting { .. })
+    }
+
+    /// Whether the source's current version is wanted. That request runs beside the current one,
+    /// and is dropped when this turns false.
+    pub(crate) fn wants_version(&self) -> bool {
+        match &self.state {
+            State::Streaming(streaming) => streaming.initial.wants_version(),
+            State::Watching(watching) => watching.wants_version(),
+            _ => false,
+        }
     }
 
     /// When `handle_time` next has something to do.
@@ -161,6 +175,21 @@ impl<T> Machine<T> {
         }
     }
 
+    /// Takes the answer that [`wants_version`](Self::wants_version) asked for. A failure is not
+    /// reported, since the current request has a deadline of its own.
+    pub(crate) fn handle_version(&mut self, version: Result<String, Error>, now: Instant) {
+        match self.take_state(now) {
+            State::Watching(watching) if watching.wants_version() => {
+                self.on_watch_version(watching, version.ok(), now);
+            }
+            State::Streaming(mut streaming) => {
+                streaming.initial.on_version(version, now);
+                self.state = State::Streaming(streaming);
+            }
+            other => self.state = other,
+        }
+    }
+
     pub(crate) fn handle_time(&mut self, now: Instant) {
         if now < self.poll_deadline() {
             return;
@@ -180,7 +209,8 @@ impl<T> Machine<T> {
     pub(crate) fn handle_hold(&mut self, now: Instant) {
         let fresh = now + self.settings.request_timeout;
         // A hold can last for minutes, in which no change arrives.
-        if self.status.phase == Phase::Connecting {
+        let unanswered = matches!(&self.state, State::Watching(watching) if !watching.is_open());
+        if self.status.phase == Phase::Connecting || unanswered {
             self.status.stale_since.get_or_insert(now);
         }
         match &mut self.state {
@@ -201,8 +231,8 @@ impl<T> Machine<T> {
             // Asking is no way around the backoff of a server that is failing.
             State::Waiting { .. } if self.recovery.is_failing() => {}
             State::Waiting { .. } | State::Checking { .. } => self.proceed(now),
-            &State::Watching(watching) => {
-                self.close(&watching, now);
+            State::Watching(watching) => {
+                self.close(&watching.clone(), now);
                 self.proceed(now);
             }
         }
@@ -212,6 +242,7 @@ impl<T> Machine<T> {
     pub(crate) fn handle_replacement(&mut self, now: Instant) {
         self.recovery.start_afresh();
         self.status.refusal = None;
+        self.proxy_delays_headers = false;
         self.lister = Lister::new(&self.settings);
         self.doubt(Position::Restored);
         self.proceed(now);
@@ -241,7 +272,7 @@ impl<T> Machine<T> {
     }
 
     fn wants_list(&self, now: Instant) -> bool {
-        self.position >= Position::Lost || self.wants_resync(now)
+        self.position >= Position::Lost || self.recovery.is_stuck() || self.wants_resync(now)
     }
 
     fn wants_resync(&self, now: Instant) -> bool {
@@ -255,7 +286,7 @@ impl<T> Machine<T> {
             _ if self.recovery.is_absent() => Phase::Absent,
             State::Waiting { .. } => Phase::BackingOff,
             State::Paging(_) | State::Streaming(_) => Phase::Listing,
-            State::Watching(watching) if watching.is_open() => Phase::Watching,
+            State::Watching(watching) if watching.counts_as_open() => Phase::Watching,
             State::Watching(_) | State::Checking { .. } => Phase::Connecting,
         };
         if let State::Waiting { until } = state {

@@ -12,18 +12,26 @@ use crate::{Error, ErrorKind, Event, Phase};
 /// After this long without a failure, earlier ones no longer lengthen the backoff.
 const HEALTHY_SPELL: Duration = Duration::from_secs(10);
 
+/// After this many rejected watches from one version, only a list is likely to get past it.
+const MAX_REJECTIONS: u32 = 3;
+
 /// The failures since the source last worked.
 pub(super) struct Recovery {
     backoff: Backoff,
     failing: bool,
     absent: bool,
     /// The last failure was word that the version is of no use.
-    outdated: bool,
+    pub(super) outdated: bool,
     refused_since: Option<Instant>,
     /// When the first watch after the last failure was accepted.
     working_since: Option<Instant>,
     /// The version after which a watch last sent something unreadable.
     unreadable_after: Option<Arc<str>>,
+    /// How many watches from `rejected_version` the server has rejected while lists worked.
+    pub(super) rejections: u32,
+    rejected_version: Option<Arc<str>>,
+    /// How many 410s there have been since a watch last worked.
+    expiries: u32,
 }
 
 impl Recovery {
@@ -37,6 +45,9 @@ impl Recovery {
             refused_since,
             working_since,
             unreadable_after,
+            rejections: 0,
+            rejected_version: None,
+            expiries: 0,
         }
     }
 
@@ -48,12 +59,23 @@ impl Recovery {
         self.absent
     }
 
+    /// Whether watches from our version keep being rejected, so that a list is to be tried.
+    pub(super) fn is_stuck(&self) -> bool {
+        self.rejections >= MAX_REJECTIONS
+    }
+
+    /// Whether the last failure was a 410, and the first one since a watch last worked.
+    pub(super) fn has_just_expired(&self) -> bool {
+        self.outdated && self.expiries == 1
+    }
+
     /// A list succeeded. The backoff stays, or a server whose every watch fails would be listed
     /// in a tight loop.
     pub(super) fn listed(&mut self) {
         self.absent = false;
         self.refused_since = None;
         self.unreadable_after = None;
+        self.rejections = 0;
     }
 
     pub(super) fn start_afresh(&mut self) {
@@ -64,6 +86,7 @@ impl Recovery {
 
     pub(super) fn watching(&mut self) {
         self.failing = false;
+        self.expiries = 0;
         self.refused_since = None;
     }
 
@@ -102,6 +125,8 @@ impl<T> Machine<T> {
         let error = error.during(verb, &*self.status.name);
         let position = self.position_after(&error, verb);
         self.doubt(position);
+        self.count_rejection(&error, verb);
+        self.recovery.expiries += u32::from(error.kind() == ErrorKind::Expired);
         self.status.reconnects += u64::from(verb == "watch");
         self.recovery.failing = true;
         self.recovery.working_since = None;
@@ -138,6 +163,22 @@ impl<T> Machine<T> {
             delay = delay.max(self.recovery.backoff.obey(retry_after));
         }
         self.enter(State::Waiting { until: now + delay });
+    }
+
+    /// Counts the failures of a watch that may be caused by its version. A server answers 500 to
+    /// a watch that would have to send a corrupt object, and 400 to a version that it cannot parse.
+    fn count_rejection(&mut self, error: &Error, verb: &str) {
+        let recovery = &mut self.recovery;
+        let is_rejection = matches!(
+            (error.kind(), error.code()),
+            (ErrorKind::Transport, Some(500)) | (ErrorKind::Invalid, None | Some(400 | 422))
+        );
+        // If a list or a check fails too, this is an outage and our version may still be good.
+        if verb != "watch" || recovery.rejected_version != self.status.resource_version {
+            recovery.rejected_version.clone_from(&self.status.resource_version);
+            recovery.rejections = 0;
+        }
+        recovery.rejections += u32::from(verb == "watch" && is_rejection);
     }
 
     fn position_after(&mut self, error: &Error, verb: &str) -> Position {

@@ -1,19 +1,41 @@
 //! Following changes, and judging how a watch ended.
+//!
+//! Some proxies hold back a watch's response headers until its first event. On a quiet collection
+//! that looks like a dead connection. The two differ when the server ends the watch, since the
+//! proxy must then answer. So if a watch goes unanswered while the server answers another request,
+//! it is replaced by a trial watch that ends before the first one's deadline. Behind such a proxy,
+//! every later watch also ends before its deadline, so a dead connection is found just as soon.
 
+use std::cmp::Ordering;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::{Input, Machine, Position, Request, State};
 use crate::deadline::no_answer;
-use crate::{Error, ErrorKind, Event, WatchEvent, WatchRequest};
+use crate::{Error, ErrorKind, Event, WatchEvent, WatchRequest, compare_versions};
 
 /// A server accepts a watch before it looks at the version, so acceptance proves little. One
 /// that has lasted this long works.
 const PROOF: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Copy)]
+/// What is expected of a watch's response headers.
+#[derive(Clone, PartialEq)]
+enum Headers {
+    /// They should come at once. If they have not come by `ask_at`, the server is asked for its
+    /// current version, to see whether it can be reached.
+    Prompt { ask_at: Option<Instant> },
+    /// They are late, and that question has been asked.
+    Late,
+    /// This watch replaces an unanswered one, during which the server was at `server_version`.
+    Trial { server_version: String },
+    /// A proxy holds them back until the first event.
+    Delayed,
+}
+
+#[derive(Clone)]
 pub(super) struct Watching {
+    headers: Headers,
     started: Instant,
     timeout: Duration,
     deadline: Instant,
@@ -39,16 +61,42 @@ impl Watching {
         self.opened.is_some()
     }
 
+    /// Whether the status shows it as watching.
+    pub(super) fn counts_as_open(&self) -> bool {
+        match self.headers {
+            Headers::Delayed => true,
+            Headers::Trial { .. } => false,
+            Headers::Prompt { .. } | Headers::Late => self.is_open(),
+        }
+    }
+
+    pub(super) fn wants_version(&self) -> bool {
+        self.headers == Headers::Late && !self.is_open()
+    }
+
     pub(super) fn next_deadline(&self) -> Instant {
-        match self.opened {
-            Some(opened) if !self.proven => self.deadline.min(opened + PROOF),
-            _ => self.deadline,
+        self.proof_due().or(self.ask_due()).map_or(self.deadline, |due| due.min(self.deadline))
+    }
+
+    /// When it will have lasted long enough to count as working, unless it does already.
+    fn proof_due(&self) -> Option<Instant> {
+        let assumed = (self.headers == Headers::Delayed).then_some(self.started);
+        self.opened.or(assumed).filter(|_| !self.proven).map(|since| since + PROOF)
+    }
+
+    fn ask_due(&self) -> Option<Instant> {
+        match self.headers {
+            Headers::Prompt { ask_at } if !self.is_open() => ask_at,
+            _ => None,
         }
     }
 
     pub(super) fn hold(&mut self, now: Instant, deadline: Instant) {
         if !self.is_open() {
-            (self.started, self.deadline) = (now, deadline);
+            if let Headers::Prompt { ask_at: Some(ask_at) } = &mut self.headers {
+                *ask_at += now - self.started;
+            }
+            (self.started, self.deadline, self.proven) = (now, deadline, false);
         }
     }
 
@@ -58,8 +106,14 @@ impl Watching {
         self.spoke = true;
     }
 
+    /// When the server accepted it, if it is known to have.
+    fn accepted_at(&self) -> Option<Instant> {
+        self.opened
+            .map(|opened| if self.headers == Headers::Delayed { self.started } else { opened })
+    }
+
     fn age(&self, now: Instant) -> Duration {
-        self.opened.map_or(Duration::ZERO, |opened| now - opened)
+        self.accepted_at().map_or(Duration::ZERO, |opened| now - opened)
     }
 }
 
@@ -67,6 +121,7 @@ impl<T> Machine<T> {
     pub(super) fn new_watch(&mut self, now: Instant) -> Watching {
         let longest = self.settings.watch_timeout.as_secs();
         Watching {
+            headers: Headers::Prompt { ask_at: Some(now + self.settings.request_timeout / 4) },
             started: now,
             timeout: Duration::from_secs(self.rng.u64(longest.div_ceil(2)..=longest)),
             deadline: now + self.settings.request_timeout,
@@ -79,9 +134,83 @@ impl<T> Machine<T> {
     }
 
     pub(super) fn start_watch(&mut self, now: Instant) {
-        let watching = self.new_watch(now);
+        let mut watching = self.new_watch(now);
+        if self.proxy_delays_headers {
+            watching.headers = Headers::Delayed;
+            self.shorten(&mut watching, self.settings.request_timeout * 3 / 4);
+        }
+        self.request_watch(watching);
+    }
+
+    fn request_watch(&mut self, watching: Watching) {
         self.request = Some(Request::Watch(WatchRequest::new(self.version(), watching.timeout)));
         self.enter(State::Watching(watching));
+    }
+
+    /// Has the server end the watch within `timeout`, and leaves time for that end to arrive.
+    fn shorten(&self, watching: &mut Watching, timeout: Duration) {
+        watching.timeout = watching.timeout.min(Duration::from_secs(timeout.as_secs().max(1)));
+        let answered_by = watching.ends_at() + self.settings.request_timeout / 4;
+        watching.deadline = watching.deadline.max(answered_by);
+    }
+
+    /// Takes the server's current version, or `None` if that request failed, while the watch is
+    /// still unanswered.
+    pub(super) fn on_watch_version(
+        &mut self,
+        mut unanswered: Watching,
+        version: Option<String>,
+        now: Instant,
+    ) {
+        let Some(server_version) = version else {
+            unanswered.headers = Headers::Prompt { ask_at: None };
+            return self.enter(State::Watching(unanswered));
+        };
+        let (headers, deadline) = (Headers::Trial { server_version }, unanswered.deadline);
+        let mut trial = Watching { headers, deadline, ..self.new_watch(now) };
+        self.shorten(&mut trial, self.settings.request_timeout / 4);
+        self.request_watch(trial);
+    }
+
+    fn on_headers(&mut self, watching: &mut Watching, timed_by_server: bool, now: Instant) {
+        self.open(watching, timed_by_server, now);
+        // If no event follows them within a second, no proxy has held them back.
+        watching.proven = false;
+        if matches!(watching.headers, Headers::Trial { .. }) && now >= watching.started + PROOF {
+            (watching.headers, self.proxy_delays_headers) = (Headers::Delayed, true);
+        }
+    }
+
+    /// Ends a trial that was answered at once with this event. If the change is older than the
+    /// trial, the watch before it should have delivered it.
+    fn on_trial_event(&mut self, watching: &mut Watching, event: &WatchEvent<T>) {
+        let Headers::Trial { server_version } = &watching.headers else { return };
+        if let WatchEvent::Added(item) | WatchEvent::Modified(item) | WatchEvent::Deleted(item) =
+            event
+            && let Some(version) = item.header().resource_version()
+            && compare_versions(version, server_version).is_some_and(Ordering::is_le)
+        {
+            self.report_dead_watch();
+        }
+        watching.headers = Headers::Prompt { ask_at: None };
+    }
+
+    /// The headers came without an event, so no proxy holds them back.
+    fn on_headers_alone(&mut self, watching: &mut Watching) {
+        if matches!(watching.headers, Headers::Trial { .. }) {
+            self.report_dead_watch();
+        }
+        (watching.headers, self.proxy_delays_headers) = (Headers::Prompt { ask_at: None }, false);
+    }
+
+    /// Reports the watch that a trial has replaced. The trial works, so there is no backoff.
+    fn report_dead_watch(&mut self) {
+        let error = Error::new(ErrorKind::TimedOut, "a watch got no answer and was replaced");
+        let error = error.during("watch", &*self.status.name);
+        self.status.reconnects += 1;
+        self.recovery.outdated = false;
+        self.status.last_error = Some(error.clone());
+        self.contents.update.events.push(Event::Error(error));
     }
 
     pub(super) fn open(&self, watching: &mut Watching, timed_by_server: bool, now: Instant) {
@@ -93,8 +222,11 @@ impl<T> Machine<T> {
 
     pub(super) fn on_watch_input(&mut self, mut watching: Watching, input: Input<T>, now: Instant) {
         match input {
-            Input::Opened { timed_by_server } => self.open(&mut watching, timed_by_server, now),
+            Input::Opened { timed_by_server } => {
+                self.on_headers(&mut watching, timed_by_server, now)
+            }
             Input::Event(event) => {
+                self.on_trial_event(&mut watching, &event);
                 watching.spoke = true;
                 watching.progressed |= self.on_event(event);
                 self.prove(&mut watching);
@@ -150,8 +282,14 @@ impl<T> Machine<T> {
 
     pub(super) fn on_watch_time(&mut self, mut watching: Watching, now: Instant) {
         if now < watching.deadline {
-            if watching.age(now) >= PROOF {
+            if watching.proof_due().is_some_and(|due| due <= now) {
+                if watching.is_open() && !watching.spoke {
+                    self.on_headers_alone(&mut watching);
+                }
                 self.prove(&mut watching);
+            }
+            if watching.ask_due().is_some_and(|due| due <= now) {
+                watching.headers = Headers::Late;
             }
             if self.wants_resync(now) {
                 self.close(&watching, now);
@@ -165,6 +303,8 @@ impl<T> Machine<T> {
         let error = if watching.is_open() {
             Error::new(ErrorKind::TimedOut, "the watch stalled: the server did not end it on time")
         } else {
+            // Later watches must not count as open until one has been answered again.
+            self.proxy_delays_headers = false;
             no_answer(self.settings.request_timeout)
         };
         // Nobody knows when the connection died, only when it last worked.
@@ -179,6 +319,7 @@ impl<T> Machine<T> {
         let on_time = now + watching.timeout / 50 >= watching.ends_at();
         if on_time {
             self.status.heard_at = Some(now);
+            self.recovery.rejections = 0;
             self.prove(&mut watching);
             // A watch from a version that the server has not reached is silent to its very end.
             if !watching.spoke {
@@ -194,7 +335,7 @@ impl<T> Machine<T> {
     }
 
     pub(super) fn close(&mut self, watching: &Watching, now: Instant) {
-        if let Some(opened) = watching.opened {
+        if let Some(opened) = watching.accepted_at() {
             self.recovery.watched(opened, now);
         }
         if self.version().is_empty() {

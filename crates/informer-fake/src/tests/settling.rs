@@ -38,7 +38,7 @@ async fn held_events_are_not_waited_for_and_a_relist_repairs_their_loss() {
 #[tokio::test(start_paused = true)]
 async fn counted_faults_are_waited_out_however_many() {
     let (cluster, informer) = running(&[]).await;
-    cluster.fail(Fault::status(500).verb(Verb::Watch).times(100));
+    cluster.fail(Fault::status(503).verb(Verb::Watch).times(100));
     cluster.drop_watches();
     cluster.put(pod("a/x"));
     cluster.settle().await;

@@ -33,12 +33,89 @@ fn changes_before_the_end_marker_are_part_of_the_list() {
 
 #[test]
 fn a_server_without_streaming_lists_is_paged_at_once_and_not_asked_again() {
-    for kind in [ErrorKind::Unsupported, ErrorKind::Invalid] {
-        let mut rig = streaming();
-        rig.fail(kind).expect("list 500").list("a@1", "10").heard("Added a (initial)");
-        assert!(rig.status().last_error.is_none());
-        rig.expect("watch 10").expire();
+    let mut rig = streaming();
+    rig.fail(ErrorKind::Unsupported)
+        .expect("list 500")
+        .list("a@1", "10")
+        .heard("Added a (initial)");
+    assert!(rig.status().last_error.is_none());
+    for _ in 0..300 {
+        rig.expect("watch 10").expire().list("a@1", "10");
     }
+}
+
+#[test]
+fn a_stream_that_is_found_invalid_is_paged_at_once_and_tried_again_next_time() {
+    for is_open in [false, true] {
+        let mut rig = streaming();
+        if is_open {
+            rig.open();
+        }
+        assert!(!rig.fail(ErrorKind::Invalid).expect("list 500").status().synced);
+        rig.list("a@1", "10").heard("Added a (initial)");
+        assert!(rig.status().last_error.is_none());
+        rig.expect("watch 10").fail(ErrorKind::Expired).retries("stream");
+    }
+}
+
+#[test]
+fn streams_that_never_complete_are_tried_ever_more_seldom_until_one_does() {
+    let faults: [fn(&mut Rig); 4] = [
+        |rig| _ = rig.open().end().retries("list 500"),
+        |rig| _ = rig.open().gives_up_after(10 * SECOND).retries("list 500"),
+        |rig| _ = rig.gives_up_after(20 * SECOND).retries("list 500"),
+        |rig| _ = rig.fail(ErrorKind::Invalid).expect("list 500"),
+    ];
+    for fault in faults {
+        let (mut rig, mut streamed) = (Rig::new(Settings::default()), Vec::new());
+        for list in 0..602 {
+            if rig.request() == "stream" {
+                streamed.push(list);
+                fault(&mut rig);
+            }
+            rig.list("", "10").fail(ErrorKind::Expired).wait();
+        }
+        assert_eq!(streamed, [0, 1, 6, 23, 88, 345]);
+        rig.expect("stream").open().list_end("10").fail(ErrorKind::Expired).retries("stream");
+        fault(&mut rig);
+        rig.list("", "10").fail(ErrorKind::Expired).retries("stream");
+    }
+}
+
+/// Waits for the next list, and returns the version that a cache must have to answer it.
+fn min_version(rig: &mut Rig) -> Option<String> {
+    if rig.machine.is_waiting() {
+        rig.wait();
+    }
+    let Some(Request::List(request)) = rig.machine.poll_request() else { panic!("no list") };
+    request.min_version().map(str::to_owned)
+}
+
+#[test]
+fn a_cache_may_serve_a_relist_from_our_version_after_one_410_and_otherwise_only_if_current() {
+    let (ours, current) = (Some("10".to_owned()), Some(String::new()));
+    let synced = || {
+        let mut rig = streaming();
+        assert_eq!(min_version(rig.fail(ErrorKind::Unsupported)), None);
+        rig.list("", "10").open();
+        rig
+    };
+    let mut rig = synced();
+    assert_eq!(min_version(rig.fail(ErrorKind::Expired)), ours);
+    assert_eq!(min_version(rig.list("", "10").open().fail(ErrorKind::Expired)), current);
+    assert_eq!(min_version(rig.list("", "10").open().pass(SECOND).fail(ErrorKind::Expired)), ours);
+    assert_eq!(min_version(rig.fail(ErrorKind::Transport)), None);
+
+    assert_eq!(min_version(synced().resync(1)), current);
+    assert_eq!(min_version(synced().fail(ErrorKind::Expired).resync(1)), current);
+    assert_eq!(min_version(synced().fail(ErrorKind::VersionTooNew)), None);
+    assert_eq!(min_version(Rig::watching("").fail(ErrorKind::Expired)), None);
+
+    let mut rig = synced();
+    for _ in 0..2 {
+        rig.fail_with(ErrorKind::Transport, 500).retries("check 10").end();
+    }
+    assert_eq!(min_version(rig.fail_with(ErrorKind::Transport, 500)), current);
 }
 
 #[test]
@@ -53,7 +130,8 @@ fn a_failed_streaming_list_is_followed_by_pages_and_tried_again_next_time() {
 fn a_streaming_list_that_closes_before_its_end_marker_is_dropped_for_a_paged_one() {
     let mut rig = streaming();
     rig.open().add("a@1").end().heard(CUT);
-    rig.retries("list 500").list("b@2", "10").heard("Added b (initial)").expire();
+    rig.retries("list 500").list("b@2", "10").heard("Added b (initial)");
+    rig.fail(ErrorKind::Expired).retries("stream");
 }
 
 #[test]
@@ -62,7 +140,8 @@ fn a_streaming_list_that_stays_open_without_its_end_marker_is_dropped_for_a_page
     rig.open().pass(9 * SECOND).add("a@1").pass(5 * SECOND).modify("a@2").bookmark("3");
     rig.gives_up_after(5 * SECOND);
     rig.heard("Error: cannot list pods: the streaming list never came to its end");
-    rig.retries("list 500").list("b@2", "10").heard("Added b (initial)").expire();
+    rig.retries("list 500").list("b@2", "10").heard("Added b (initial)");
+    rig.fail(ErrorKind::Expired).retries("stream");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod diff;
 mod listing;
 mod properties;
+mod proxies;
 mod recovery;
 mod resync;
 mod watching;
@@ -189,6 +190,18 @@ impl Rig {
     #[track_caller]
     fn expire(&mut self) -> &mut Self {
         self.fail(ErrorKind::Expired).heard("Error: cannot watch pods: expired").retries("list 500")
+    }
+
+    /// Answers the request for the current version, which must be under way.
+    #[track_caller]
+    fn server_is_at(&mut self, version: &str) -> &mut Self {
+        assert!(self.machine.wants_version(), "the version was not asked for");
+        self.machine.handle_version(Ok(version.to_owned()), self.now);
+        self
+    }
+
+    fn fail_with(&mut self, kind: ErrorKind, code: u16) -> &mut Self {
+        self.input(Input::Failed(error(kind).with_code(code)))
     }
 
     fn resync(&mut self, ticket: u64) -> &mut Self {

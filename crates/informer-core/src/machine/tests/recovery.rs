@@ -278,3 +278,69 @@ fn a_replaced_list_watch_is_listed_at_once_and_inherits_no_backoff_and_no_versio
     assert!(rig.fail(ErrorKind::Transport).wait() < SECOND);
     rig.holds("a=1, b=2").list("a@1=3 b@2~2", "10").heard("Modified a (relist)").holds("a=3, b=2");
 }
+
+#[test]
+fn three_watches_that_are_rejected_at_one_version_lead_to_a_relist() {
+    for (kind, code) in [(ErrorKind::Transport, 500), (ErrorKind::Invalid, 400)] {
+        let mut rig = Rig::watching("a@1");
+        for version in ["10", "20"] {
+            for _ in 0..2 {
+                rig.fail_with(kind, code).retries(&format!("check {version}")).end().open();
+            }
+            rig.fail_with(kind, code).retries("list 500").list("b@11", "20").expect("watch 20");
+        }
+        assert!(rig.holds("b=0").status().refusal.is_none());
+    }
+}
+
+#[test]
+fn rejections_count_afresh_after_progress_a_whole_watch_or_a_failed_check() {
+    let breaks: [fn(&mut Rig); 3] = [
+        |rig| _ = rig.add("a@11"),
+        |rig| _ = rig.pass(rig.timeout).end().expect("check 10").end().open(),
+        |rig| {
+            rig.fail(ErrorKind::Transport).retries("check 10").fail_with(ErrorKind::Transport, 500);
+            rig.retries("check 10").end().open();
+        },
+    ];
+    for between in breaks {
+        let mut rig = Rig::watching("");
+        let reject_twice = |rig: &mut Rig| {
+            let version = rig.status().resource_version().unwrap().to_owned();
+            for _ in 0..2 {
+                rig.fail_with(ErrorKind::Transport, 500).retries(&format!("check {version}"));
+                rig.end().expect(&format!("watch {version}")).open();
+            }
+        };
+        reject_twice(&mut rig);
+        between(&mut rig);
+        reject_twice(&mut rig);
+    }
+}
+
+#[test]
+fn watches_that_fail_for_another_reason_than_their_version_never_lead_to_a_relist() {
+    use ErrorKind::*;
+    let coded =
+        [(Transport, 502), (Transport, 503), (Throttled, 429), (Refused, 403), (Invalid, 405)];
+    for error in
+        coded.map(|(kind, code)| error(kind).with_code(code)).into_iter().chain([error(Transport)])
+    {
+        let mut rig = Rig::watching("");
+        for _ in 0..10 {
+            rig.input(Input::Failed(error.clone())).retries("check 10").end().expect("watch 10");
+        }
+    }
+}
+
+#[test]
+fn a_relist_for_rejected_watches_outlasts_a_failed_stream_but_not_a_failed_page() {
+    let mut rig = Rig::new(Settings::default());
+    rig.open().list_end("10");
+    for _ in 0..2 {
+        rig.fail_with(ErrorKind::Transport, 500).retries("check 10").end();
+    }
+    rig.fail_with(ErrorKind::Transport, 500).retries("stream");
+    rig.fail_with(ErrorKind::Transport, 500).retries("list 500");
+    rig.fail_with(ErrorKind::Transport, 500).retries("check 10").end().expect("watch 10");
+}

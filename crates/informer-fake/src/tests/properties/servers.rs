@@ -153,6 +153,11 @@ impl Servers {
                 if matches!(how, Failure::Status(410) | Failure::VersionTooNew) {
                     self.relists_allowed += u64::from(times.map_or(u32::MAX, |(_, times)| times));
                 }
+                // Three rejected watches lead to a relist. Other faults can spare the checks.
+                let hits_watches = verb.is_none_or(|verb| verb == crate::Verb::Watch);
+                if matches!(how, Failure::Status(400 | 500)) && hits_watches {
+                    self.relists_allowed += times.map_or(u32::MAX.into(), |_| 1);
+                }
             }
             Mishap::Backup => {
                 server.backup = (cluster.backup(), model.now(number).clone(), server.is_installed);

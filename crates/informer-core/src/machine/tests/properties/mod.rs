@@ -41,6 +41,12 @@ enum Step {
     /// An open watch runs to its timeout.
     RunOut,
     Fail(ErrorKind),
+    /// The request fails with a 500.
+    Reject,
+    /// This many watches in a row end in a 500, while other requests work.
+    RejectWatches(u8),
+    /// A watch gets no headers for this long, while the server tells its version if it is asked.
+    DelayHeaders(Duration),
     Throttle(Duration),
     Garble,
     Compact,
@@ -77,6 +83,9 @@ fn step() -> impl Strategy<Value = Step> {
         3 => key().prop_map(Step::PutUndecodable),
         4 => time().prop_map(Step::Hang),
         4 => failure.prop_map(Step::Fail),
+        1 => Just(Step::Reject),
+        2 => (1..5u8).prop_map(Step::RejectWatches),
+        3 => time().prop_map(Step::DelayHeaders),
         1 => time().prop_map(Step::Throttle),
         2 => (1..6usize).prop_map(Step::Restore),
         10 => select(&[Step::Bookmark, Step::Close, Step::RunOut, Step::Compact, Step::Resync]),
@@ -115,6 +124,22 @@ fn take(referee: &mut Referee, step: &Step) {
         }
         Step::RunOut => {}
         Step::Fail(kind) => interrupt = Some(Reply::Failed(error(kind))),
+        Step::Reject => interrupt = Some(Reply::Failed(error(ErrorKind::Transport).with_code(500))),
+        Step::RejectWatches(watches) => {
+            for _ in 0..watches {
+                take(referee, &Step::Serve(2));
+                if referee.server.is_watched() {
+                    take(referee, &Step::Reject);
+                }
+            }
+        }
+        Step::DelayHeaders(time) => {
+            for step in [Step::Close, Step::Serve(1), Step::Hang(5 * SECOND)] {
+                take(referee, &step);
+            }
+            referee.tell_version();
+            referee.pass_until(referee.rig.now + time);
+        }
         Step::Throttle(delay) => {
             interrupt = Some(Reply::Failed(error(ErrorKind::Throttled).with_retry_after(delay)));
         }

@@ -13,6 +13,10 @@ pub(super) struct Referee {
     /// The server has said something that only a list gets past.
     needs_list: bool,
     garbled_after: Option<usize>,
+    /// The watches that ended in a 500 at this version, since a check or a page last failed.
+    rejected: (Option<usize>, u32),
+    /// When the current watch was asked for, if it is one of the short ones for a proxy.
+    short_watch_since: Option<Instant>,
     asked: u64,
     served: u64,
     due: Option<Instant>,
@@ -49,6 +53,8 @@ impl Referee {
             reported: Things::new(),
             needs_list: true,
             garbled_after: None,
+            rejected: (None, 0),
+            short_watch_since: None,
             outdated: false,
             asked: 0,
             served: 0,
@@ -67,6 +73,13 @@ impl Referee {
         self.asked += 1;
         self.rig.resync(self.asked);
         self.unchanged();
+    }
+
+    pub(super) fn tell_version(&mut self) {
+        if self.rig.machine.wants_version() {
+            self.rig.server_is_at(&self.server.version().to_string());
+            self.unchanged();
+        }
     }
 
     pub(super) fn restore(&mut self, version: usize) {
@@ -112,7 +125,10 @@ impl Referee {
             }
             Reply::Bookmark(version) => _ = self.rig.heard(&format!("Bookmark {version}")),
             Reply::Failed(error) => self.judge_failure(&error),
-            Reply::Opened => self.watched_since = self.server.is_watched().then_some(now),
+            Reply::Opened => {
+                self.watched_since = self.server.is_watched().then_some(now);
+                self.failures.1 = self.failures.1.or(self.short_watch_since);
+            }
             _ => {}
         }
         self.failures.1 = self.failures.1.or(self.watched_since);
@@ -217,12 +233,16 @@ impl Referee {
             self.due = (!self.setup.period.is_zero()).then(|| self.rig.now + self.setup.period);
         }
         (self.told, self.served) = (Some(version), ticket);
-        (self.needs_list, self.garbled_after) = (false, None);
+        (self.needs_list, self.garbled_after, self.rejected) = (false, None, (None, 0));
     }
 
     /// Guarantee 14: each failure in a row doubles the wait, up to the cap or `Retry-After`.
     fn judge_failure(&mut self, error: &Error) {
         let now = self.rig.now;
+        if self.rejected.0 != self.told || self.server.is_listed {
+            self.rejected = (self.told, 0);
+        }
+        self.rejected.1 += u32::from(error.code() == Some(500) && self.server.is_resumed);
         match error.kind() {
             ErrorKind::Unsupported => return,
             ErrorKind::Expired => self.needs_list = true,
@@ -275,6 +295,7 @@ impl Referee {
         let request = self.rig.machine.poll_request();
         if let Some(Request::Watch(watch) | Request::StreamList(watch)) = &request {
             self.watch_ends = now + watch.timeout();
+            self.short_watch_since = (watch.timeout() < 20 * SECOND).then_some(now);
         }
         let resumes = |version: &str| {
             assert!(!self.needs_list && !resync, "it resumes where it must list");
@@ -288,11 +309,17 @@ impl Referee {
             Some(Request::List(page)) if page.page_token().is_some() => {}
             Some(list) => {
                 let restored = self.restore.is_some_and(|restore| restore.revealed);
-                assert!(self.needs_list || resync || restored, "it lists where it could resume");
+                let stuck = self.rejected.1 >= 3;
+                let has_reason = self.needs_list || resync || restored || stuck;
+                assert!(has_reason, "it lists where it could resume");
+                if let Request::List(page) = list {
+                    let allows_older = page.min_version().is_some_and(|min| !min.is_empty());
+                    assert!(!allows_older || !resync && page.min_version() == told.as_deref());
+                }
                 let stale = matches!(list, Request::List(page) if page.accepts_stale());
                 assert!(!stale || self.setup.mode == ListMode::Cached && told.is_none() && !resync);
                 (self.listing, self.needs_list) =
-                    ((self.asked, resync), self.needs_list || !resync);
+                    ((self.asked, resync), self.needs_list || !resync && !stuck);
             }
         }
         if let Some(allowed) = self.next_request.take_if(|_| request.is_some()) {

@@ -35,6 +35,10 @@ pub(super) struct Server {
     pub(super) states: Vec<Things>,
     /// Older versions cannot be watched or paged from.
     pub(super) oldest: usize,
+    /// The last request was a page or a check.
+    pub(super) is_listed: bool,
+    /// The last request was a watch, or a streaming list that has become one.
+    pub(super) is_resumed: bool,
     streams: bool,
     writes: u32,
     restores: usize,
@@ -48,7 +52,19 @@ impl Server {
     pub(super) fn new(streams: bool) -> Self {
         let (oldest, writes, restores, request, replies, cursor) = Default::default();
         let states = vec![Things::new()];
-        Self { states, oldest, streams, writes, restores, request, replies, cursor }
+        let (is_listed, is_resumed) = (false, false);
+        Self {
+            states,
+            oldest,
+            is_listed,
+            is_resumed,
+            streams,
+            writes,
+            restores,
+            request,
+            replies,
+            cursor,
+        }
     }
 
     pub(super) fn version(&self) -> usize {
@@ -85,6 +101,10 @@ impl Server {
     }
 
     pub(super) fn connect(&mut self, request: Option<Request>) {
+        if let Some(request) = &request {
+            self.is_listed = matches!(request, Request::List(_) | Request::Check(_));
+            self.is_resumed = matches!(request, Request::Watch(_));
+        }
         (self.request, self.cursor) = (request, None);
         self.replies.clear();
     }
@@ -113,6 +133,7 @@ impl Server {
                 .answer(request)
                 .unwrap_or_else(|kind| VecDeque::from([Reply::Failed(error(kind))]));
         }
+        self.is_resumed |= matches!(self.replies.front(), Some(Reply::StreamEnd(_)));
         self.replies.pop_front().or_else(|| self.next_change())
     }
 
