@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::future::pending;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use informer_api::backend::*;
 use informer_api::*;
 use informer_core::*;
 use serde_json::Value;
@@ -23,34 +22,14 @@ pub enum Answer {
 /// Answers one list and one watch, and after that nothing.
 struct Backend([Mutex<Option<Vec<Bytes>>>; 2]);
 
-impl Backend {
-    async fn serve(&self, answer: Answer) -> Result<Body, Error> {
+#[async_trait]
+impl Transport for Backend {
+    async fn send(&self, request: RawRequest) -> Result<RawResponse, Error> {
+        let answer = if request.is_watch() { Answer::Watch } else { Answer::List };
         let Some(chunks) = self.0[answer as usize].lock().unwrap().take() else {
             return pending().await;
         };
-        Ok(stream::iter(chunks).map(Ok).boxed())
-    }
-}
-
-#[async_trait]
-impl ReadBackend for Backend {
-    async fn list(&self, _: &Collection, _: ListRequest) -> Result<Body, Error> {
-        self.serve(Answer::List).await
-    }
-
-    async fn watch(&self, _: &Collection, _: WatchRequest) -> Result<Body, Error> {
-        self.serve(Answer::Watch).await
-    }
-
-    async fn stream_list(&self, _: &Collection, _: WatchRequest) -> Result<Body, Error> {
-        pending().await
-    }
-}
-
-#[async_trait]
-impl DiscoveryBackend for Backend {
-    async fn discover(&self, _: DiscoveryRequest) -> Result<Bytes, Error> {
-        pending().await
+        Ok(RawResponse::from_stream(200, stream::iter(chunks).map(Ok)))
     }
 }
 
@@ -71,10 +50,10 @@ pub fn run(answer: Answer, bytes: &[u8], lengths: &[usize]) -> Outcome {
     let chunks = Some(lengths.iter().cycle().map_while(cut).collect());
     let empty = Bytes::from(r#"{"items":[],"metadata":{"resourceVersion":"1"}}"#);
     let answers = if answer == Answer::List { [chunks, None] } else { [Some(vec![empty]), chunks] };
-    let backend = Arc::new(Backend(answers.map(Mutex::new)));
+    let backend = Backend(answers.map(Mutex::new));
     RUNTIME.block_on(async {
         let settings = Settings::default().list_mode(ListMode::Paged).seed(1);
-        let factory = Factory::new(Connection::new(backend.clone(), backend)).settings(settings);
+        let factory = Factory::from_transport(backend).settings(settings);
         let informer = factory.informer(Resource::<Value>::new("v1", "things"));
         let mut events = informer.events();
         // Paused time moves on only once the informer has nothing left to do.

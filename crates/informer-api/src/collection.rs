@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::discovery::{api_path, qualified, split_api_version};
+use crate::api_version::{api_path, qualified, split_api_version};
 
 /// What one request reads: a resource in one namespace or all, narrowed by selectors.
 ///
@@ -120,14 +120,23 @@ impl Collection {
     }
 
     /// The segments of its path on a server, unescaped.
-    #[doc(hidden)]
-    pub fn segments(&self) -> Vec<&str> {
+    pub(crate) fn segments(&self) -> Vec<&str> {
         let mut path = Vec::new();
         path.extend(self.logical_cluster().into_iter().flat_map(|name| ["clusters", name]));
-        path.extend(api_path(self.group(), self.version()));
+        path.extend(api_path(&self.api_version));
         path.extend(self.namespace().into_iter().flat_map(|name| ["namespaces", name]));
         path.push(self.plural());
         path
+    }
+
+    /// The `Accept` header that asks for its objects. `kind_suffix` is `List` for a list of them.
+    pub(crate) fn accept(&self, kind_suffix: &str) -> String {
+        // A server that cannot strip objects, as some aggregated ones cannot, sends them whole.
+        let metadata = format!("as=PartialObjectMetadata{kind_suffix};g=meta.k8s.io;v=v1");
+        match self.metadata_only {
+            true => format!("application/json;{metadata},application/json"),
+            false => "application/json".to_owned(),
+        }
     }
 
     pub(crate) fn without_selectors(self) -> Self {

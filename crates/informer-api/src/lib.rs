@@ -15,17 +15,22 @@
 //! }
 //! ```
 
-#[doc(hidden)]
-pub mod backend;
+mod api_version;
+mod client;
 mod collection;
+mod connection;
 mod decode;
 mod discovering;
 mod discovery;
 mod factory;
 mod failure;
+#[doc(hidden)]
+pub mod for_fake;
 mod limits;
 mod packed;
+mod read;
 mod resource;
+mod transport;
 mod write;
 
 pub use collection::Collection;
@@ -35,10 +40,9 @@ pub use discovering::{
     ResourceSubscription, ServedResources,
 };
 pub use discovery::{ApiGroup, ApiResource, Catalog, Discovery, GroupVersion, ResourceScope};
-pub use factory::{Activity, Factory};
+pub use factory::Factory;
 pub use limits::Limits;
 pub use packed::Packed;
 pub use resource::{Metadata, NamespaceSet, Resource};
-pub use write::{
-    DeleteOptions, OnConflict, Operation, Propagation, RawRequest, WriteRequest, Writer, Written,
-};
+pub use transport::{Activity, RawRequest, RawResponse, Transport};
+pub use write::{DeleteOptions, OnConflict, Operation, Propagation, WriteRequest, Writer, Written};

@@ -116,7 +116,7 @@ impl Limits {
 }
 
 /// The error for `fault`, which the method `Limits::with_{limit}` could allow.
-pub fn exceeded(fault: String, limit: &str) -> Error {
+pub(crate) fn exceeded(fault: String, limit: &str) -> Error {
     let message = format!("{fault}; if that is genuine, raise `Limits::with_{limit}`");
     Error::new(ErrorKind::Undecodable, message)
 }

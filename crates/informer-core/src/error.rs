@@ -34,7 +34,8 @@ pub enum ErrorKind {
     Invalid,
     /// The server lacks an optional feature, such as streaming lists.
     Unsupported,
-    /// The connection or the server failed (HTTP 5xx included).
+    /// The connection or the server failed. [`Error::is_server_failure`] and [`Error::is_unsent`]
+    /// tell which.
     Transport,
     /// A deadline passed.
     TimedOut,
@@ -113,6 +114,8 @@ struct Details {
     key: Option<Key>,
     code: Option<u16>,
     retry_after: Option<Duration>,
+    unsent: bool,
+    extension: Option<Arc<dyn Any + Send + Sync>>,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
@@ -120,8 +123,10 @@ impl Error {
     /// An error of this kind. The message says why, and where known what to do.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let message = message.into();
-        let (action, key, code, retry_after, source) = Default::default();
-        Self(Arc::new(Details { kind, message, action, key, code, retry_after, source }))
+        let (action, key, code, retry_after, unsent, extension, source) = Default::default();
+        let details =
+            Details { kind, message, action, key, code, retry_after, unsent, extension, source };
+        Self(Arc::new(details))
     }
 
     /// An error of this kind whose message is the text of `source` and of the causes behind it.
@@ -188,6 +193,37 @@ impl Error {
     #[must_use]
     pub fn with_source(self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         self.edit(|error| error.source = Some(source.into().into()))
+    }
+
+    /// Says that the request certainly never reached the server, as when no connection could be
+    /// made. See [`is_unsent`](Self::is_unsent).
+    #[must_use]
+    pub fn unsent(self) -> Self {
+        self.edit(|error| error.unsent = true)
+    }
+
+    /// Attaches one value, in place of any earlier one, so that the code that handles the error can
+    /// read typed data and need not search the message. It is never printed.
+    #[must_use]
+    pub fn with_extension(self, value: impl Any + Send + Sync) -> Self {
+        self.edit(|error| error.extension = Some(Arc::new(value)))
+    }
+
+    /// The [attached value](Self::with_extension), if there is one of this type.
+    pub fn extension<T: Any>(&self) -> Option<&T> {
+        self.0.extension.as_ref()?.downcast_ref()
+    }
+
+    /// Whether the server, or a gateway before it, answered that it had failed (HTTP 5xx). The
+    /// network works, then, but a write may or may not have been made.
+    pub fn is_server_failure(&self) -> bool {
+        matches!(self.code(), Some(500..=599))
+    }
+
+    /// Whether the request certainly never reached the server, so that a write was not made. This
+    /// is false after a timeout or a broken connection, where nobody can tell.
+    pub fn is_unsent(&self) -> bool {
+        self.0.unsent
     }
 
     /// What went wrong.

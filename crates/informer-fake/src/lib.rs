@@ -23,6 +23,7 @@
 
 mod cluster;
 mod conformance;
+mod parse;
 mod request;
 mod script;
 #[cfg(any(test, feature = "proptest"))]

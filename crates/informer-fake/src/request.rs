@@ -32,6 +32,8 @@ pub enum Verb {
     Delete,
     /// A [`RawRequest`](crate::RawRequest).
     Raw,
+    /// A replacement of a whole object.
+    Update,
 }
 
 impl fmt::Display for Verb {
@@ -79,6 +81,7 @@ impl Request {
         let verb = match write.operation() {
             Operation::Get => Verb::Get,
             Operation::Create => Verb::Create,
+            Operation::Update => Verb::Update,
             Operation::Apply(_) => Verb::Apply,
             Operation::Delete => Verb::Delete,
             _ => Verb::Patch,

@@ -1,9 +1,6 @@
 //! From a configuration to a factory.
 
-use std::sync::Arc;
-
 use informer_api::Factory;
-use informer_api::backend::Connection;
 use informer_core::Error;
 
 use crate::Config;
@@ -23,8 +20,7 @@ impl Config {
     /// down does not keep a program from starting: each informer retries by itself. It is cancel
     /// safe.
     pub async fn connect(self) -> Result<Factory, Error> {
-        let client = Arc::new(Client::new(self)?);
-        let connection = Connection::new(client.clone(), client.clone());
-        Ok(Factory::new(connection.with_limits(client.limits()).with_writes(client)))
+        let limits = self.limits;
+        Ok(Factory::from_transport_with_limits(Client::new(self)?, limits))
     }
 }

@@ -1,10 +1,8 @@
 //! Discovery, the mapper and optional resources.
 
-use std::sync::Arc;
-
-use informer_http::backend::{DiscoveryBackend, DiscoveryRequest, error_from_response};
 use informer_http::{
-    ApiResource, Catalog, Discovery, Error, ErrorKind, Phase, Resource, ResourceScope, async_trait,
+    ApiResource, Catalog, Error, ErrorKind, Phase, RawRequest, RawResponse, Resource,
+    ResourceScope, Transport, async_trait,
 };
 
 use super::*;
@@ -13,12 +11,10 @@ use super::*;
 struct Legacy(Client);
 
 #[async_trait]
-impl DiscoveryBackend for Legacy {
-    async fn discover(&self, request: DiscoveryRequest) -> Result<bytes::Bytes, Error> {
-        match self.0.send("GET", &request.path(), None).await.unwrap() {
-            (200, body) => Ok(body.to_string().into()),
-            (code, body) => Err(error_from_response(code, body.to_string().as_bytes())),
-        }
+impl Transport for Legacy {
+    async fn send(&self, request: RawRequest) -> Result<RawResponse, Error> {
+        let (code, body) = self.0.send("GET", &request.path_and_query(), None).await.unwrap();
+        Ok(RawResponse::new(code, body.to_string()))
     }
 }
 
@@ -49,7 +45,8 @@ async fn a_user_with_no_rights_discovers_in_two_requests_what_the_legacy_documen
         expected.sort();
     }
     assert_eq!(asked, expected);
-    let legacy = Discovery::new(Arc::new(Legacy(server.admin()))).catalog().await.unwrap();
+    let legacy =
+        Factory::from_transport(Legacy(server.admin())).discovery().catalog().await.unwrap();
     assert_eq!(builtin(&catalog), builtin(&legacy));
 
     for name in ["deploy", "Deployment", "deployment", "deployments.apps", "deployments.v1.apps"] {

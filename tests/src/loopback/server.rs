@@ -1,12 +1,10 @@
 //! HTTP/1.1 on loopback in front of a fake cluster, with the bytes split anywhere.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
 use std::io;
-use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
-use informer_fake::backend::{Body, DiscoveryBackend, DiscoveryRequest, ReadBackend};
-use informer_fake::{Collection, Error, FakeCluster, ListRequest, WatchRequest, json};
+use futures_util::StreamExt;
+use informer_fake::{Error, FakeCluster, RawRequest, RawResponse, Transport, json};
 use reqwest::Url;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::tcp::OwnedWriteHalf;
@@ -41,55 +39,14 @@ pub(crate) async fn answer(
     cluster: &FakeCluster,
     target: &str,
     accept: &str,
-) -> Result<Body, Error> {
+) -> Result<RawResponse, Error> {
     let url = Url::parse(&format!("http://localhost{target}")).unwrap();
-    let query: HashMap<_, _> = url.query_pairs().collect();
-    let parameter = |name| query.get(name).map_or("", |value| value);
-    let path: Vec<&str> = url.path_segments().unwrap().collect();
-    let (logical_cluster, path) = match &path[..] {
-        ["clusters", name, rest @ ..] => (Some(name.replace("%2A", "*")), rest),
-        path => (None, path),
+    let path = url.path_segments().unwrap().map(|name| name.replace("%2A", "*"));
+    let request = RawRequest::new("GET", path).with_accept(accept);
+    let with_pair = |request: RawRequest, (name, value): (Cow<'_, str>, Cow<'_, str>)| {
+        request.with_query(&name, &value)
     };
-    let document = async |request| {
-        let document = cluster.discover(request).await?;
-        Ok(stream::iter([Ok(document)]).boxed())
-    };
-    let (group, version, rest) = match path {
-        ["api"] => return document(DiscoveryRequest::Core).await,
-        ["apis"] => return document(DiscoveryRequest::Groups).await,
-        ["api", version, rest @ ..] => ("", *version, rest),
-        ["apis", group, version, rest @ ..] => (*group, *version, rest),
-        _ => panic!("no client of ours asks for {target}"),
-    };
-    let api_version = format!("{group}/{version}");
-    let collection = |plural| Collection::new(api_version.trim_start_matches('/'), plural);
-    let collection = match *rest {
-        [plural] => collection(plural),
-        ["namespaces", namespace, plural] => collection(plural).with_namespace(namespace),
-        _ => {
-            let (group, version) = (group.to_owned(), version.to_owned());
-            return document(DiscoveryRequest::GroupVersion { group, version }).await;
-        }
-    };
-    let mut collection = (logical_cluster.as_deref().into_iter())
-        .fold(collection, Collection::with_logical_cluster)
-        .with_label_selector(parameter("labelSelector"))
-        .with_field_selector(parameter("fieldSelector"));
-    if accept.contains("as=PartialObjectMetadata") {
-        collection = collection.with_metadata_only();
-    }
-    let timeout = Duration::from_secs(parameter("timeoutSeconds").parse().unwrap_or(0));
-    let watch = WatchRequest::new(parameter("resourceVersion"), timeout);
-    let list = ListRequest::new().with_limit(parameter("limit").parse().unwrap_or(0));
-    match (parameter("watch"), parameter("sendInitialEvents"), parameter("continue")) {
-        ("", _, "") if list.limit() == Some(1) && collection.is_metadata_only() => {
-            cluster.probe(&collection).await
-        }
-        ("", _, "") => cluster.list(&collection, list).await,
-        ("", _, token) => cluster.list(&collection, list.with_page_token(token)).await,
-        (_, "", _) => cluster.watch(&collection, watch).await,
-        _ => cluster.stream_list(&collection, watch).await,
-    }
+    cluster.send(url.query_pairs().fold(request, with_pair)).await
 }
 
 /// Answers one request, for as long as the client stays.
@@ -119,19 +76,20 @@ struct Splitter {
 
 impl Splitter {
     /// An error with no HTTP status breaks the connection.
-    async fn respond(mut self, answer: Result<Body, Error>) -> io::Result<()> {
-        let (code, retry_after, mut body) = match answer {
-            Ok(body) => (200, None, body),
+    async fn respond(mut self, answer: Result<RawResponse, Error>) -> io::Result<()> {
+        let mut body = match answer {
+            Ok(response) => response,
             Err(error) => {
                 let Some(code) = error.code() else { return Ok(()) };
                 let status = json!({"kind": "Status", "code": code, "message": error.message()});
-                (code, error.retry_after(), stream::iter([Ok(status.to_string().into())]).boxed())
+                RawResponse::new(code, status.to_string())
             }
         };
+        let code = body.status();
         let mut head =
             format!("HTTP/1.1 {code} X\r\nconnection: close\r\ntransfer-encoding: chunked\r\n");
-        head.extend(retry_after.map(|delay| format!("retry-after: {}\r\n", delay.as_secs())));
-        self.send(format!("{head}content-type: application/json\r\n\r\n").as_bytes()).await?;
+        head.extend(body.headers().map(|(name, value)| format!("{name}: {value}\r\n")));
+        self.send(format!("{head}\r\n").as_bytes()).await?;
         while let Some(bytes) = body.next().await {
             let Ok(bytes) = bytes else { return Ok(()) };
             for chunk in self.split(&bytes) {

@@ -142,7 +142,10 @@ impl Side {
     pub(super) async fn get(&self, target: &str) -> Result<Value, u16> {
         match &self.cluster {
             Cluster::Fake(cluster) => {
-                let body = answer(cluster, target, "").await.map_err(|e| e.code().unwrap())?;
+                let body = answer(cluster, target, "").await.unwrap();
+                if body.status() != 200 {
+                    return Err(body.status());
+                }
                 let chunks: Vec<_> = body.try_collect().await.unwrap();
                 Ok(serde_json::from_slice(&chunks.concat()).unwrap())
             }

@@ -4,10 +4,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use informer_http::backend::{Body, Connection, DiscoveryBackend, DiscoveryRequest, ReadBackend};
 use informer_http::{
-    Collection, Error, ErrorKind, Factory, ListMode, ListRequest, Settings, WatchRequest,
-    async_trait,
+    Error, Factory, ListMode, RawRequest, RawResponse, Settings, Transport, async_trait,
 };
 use tokio::sync::{Mutex, mpsc};
 
@@ -52,7 +50,7 @@ impl MemoryServer {
     /// A factory on this server. Only one of its informers at a time gets the changes.
     pub fn factory(self: &Arc<Self>) -> Factory {
         let settings = Settings::default().list_mode(ListMode::Paged);
-        Factory::new(Connection::new(self.clone(), self.clone())).settings(settings)
+        Factory::from_transport(self.clone()).settings(settings)
     }
 
     /// Sends a modification of some pod. Versions must grow, from 2.
@@ -64,29 +62,19 @@ impl MemoryServer {
 }
 
 #[async_trait]
-impl ReadBackend for MemoryServer {
-    async fn list(&self, _: &Collection, _: ListRequest) -> Result<Body, Error> {
+impl Transport for MemoryServer {
+    async fn send(&self, request: RawRequest) -> Result<RawResponse, Error> {
+        if request.is_watch() {
+            let mut changes = self.watch.clone().lock_owned().await;
+            let changes = stream::poll_fn(move |cx| changes.poll_recv(cx));
+            return Ok(RawResponse::from_stream(200, changes.map(Ok)));
+        }
         let originals = self.originals.clone();
         let items = (0..self.count).flat_map(move |number| {
             [Bytes::from(if number == 0 { "" } else { "," }), json(&originals, number, 1).into()]
         });
         let start = Bytes::from(r#"{"metadata":{"resourceVersion":"1"},"items":["#);
-        Ok(stream::iter([start].into_iter().chain(items).chain(["]}".into()]).map(Ok)).boxed())
-    }
-
-    async fn watch(&self, _: &Collection, _: WatchRequest) -> Result<Body, Error> {
-        let mut changes = self.watch.clone().lock_owned().await;
-        Ok(stream::poll_fn(move |cx| changes.poll_recv(cx)).map(Ok).boxed())
-    }
-
-    async fn stream_list(&self, _: &Collection, _: WatchRequest) -> Result<Body, Error> {
-        Err(Error::new(ErrorKind::Unsupported, "no streaming lists"))
-    }
-}
-
-#[async_trait]
-impl DiscoveryBackend for MemoryServer {
-    async fn discover(&self, _: DiscoveryRequest) -> Result<Bytes, Error> {
-        Err(Error::new(ErrorKind::Unsupported, "no discovery"))
+        let chunks = [start].into_iter().chain(items).chain(["]}".into()]);
+        Ok(RawResponse::from_stream(200, stream::iter(chunks.map(Ok))))
     }
 }

@@ -7,8 +7,9 @@ use memchr::memchr;
 
 use super::extent::Extent;
 use super::scan::compact;
-use crate::backend::{Body, error_from_response};
+use crate::failure::error_from_response;
 use crate::limits::exceeded;
+use crate::transport::Body;
 
 pub(super) struct Frames {
     body: Body,
@@ -28,7 +29,7 @@ impl Frames {
         }
         let page = if self.chunk.starts_with(b"<") { &self.chunk[..] } else { b"it is not shown" };
         let message =
-            format!("the answer is not JSON: {}", error_from_response(200, page).message());
+            format!("the answer is not JSON: {}", error_from_response(200, None, page).message());
         Err(Error::new(ErrorKind::Undecodable, message).with_code(200))
     }
 

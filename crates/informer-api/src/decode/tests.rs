@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::{Decoder, Reading};
 use crate::Limits;
-use crate::backend::Body;
+use crate::transport::Body;
 
 fn reading<T: DeserializeOwned + 'static>() -> Reading<T> {
     let decoder = Decoder::serde();

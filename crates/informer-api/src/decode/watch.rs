@@ -10,8 +10,8 @@ use super::frames::{Frames, Lines, malformed};
 use super::item::{ItemType, Reading};
 use super::outline::Outline;
 use super::scan::Cursor;
-use crate::backend::Body;
 use crate::failure::error_from_status;
+use crate::transport::Body;
 
 pub(crate) fn events<T: Send + 'static>(
     body: Body,

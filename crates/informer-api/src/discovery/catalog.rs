@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use informer_core::{Error, ErrorKind};
 
-use super::resource::{ApiResource, ResourceScope, split_api_version};
+use super::resource::{ApiResource, ResourceScope};
+use crate::api_version::split_api_version;
 
 /// The resources of a cluster at one moment, and the mapper between their names. It never
 /// changes, makes no request and is a cheap clone.

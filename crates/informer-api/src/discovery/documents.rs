@@ -5,7 +5,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::catalog::GroupVersion;
-use super::resource::{ApiResource, ResourceScope, join_api_version};
+use super::resource::{ApiResource, ResourceScope};
+use crate::api_version::join_api_version;
 
 /// A group version as `/api` or `/apis` lists it.
 pub(super) enum Listed {

@@ -2,15 +2,18 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::future::join;
 use futures_util::{StreamExt, stream};
 use informer_core::internal::with_deadline;
 use informer_core::{Error, ErrorKind};
 
-use super::backend::{DiscoveryBackend, DiscoveryRequest};
 use super::catalog::{Catalog, GroupVersion};
 use super::documents::{self, Listed};
-use super::resource::{ApiResource, split_api_version};
+use super::resource::ApiResource;
+use crate::RawRequest;
+use crate::api_version::{api_path, split_api_version};
+use crate::client::Client;
 
 /// For each request.
 pub(super) const DEADLINE: Duration = Duration::from_secs(30);
@@ -20,13 +23,29 @@ pub(super) const CONCURRENCY: usize = 16;
 /// discovery documents moments later. Absence counts only if it outlasts that gap.
 pub(super) const SECOND_LOOK: Duration = Duration::from_secs(1);
 
+/// Asks for the aggregated form of `/api` or `/apis`, and takes the legacy form from older servers.
+const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
+    application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,\
+    application/json";
+
+/// One server, or one of a kcp server's logical clusters.
+#[derive(Clone)]
+pub(super) struct Server {
+    pub(super) client: Client,
+    pub(super) logical_cluster: Option<String>,
+}
+
+impl Server {
+    async fn get(&self, path: Vec<&str>, accept: &str) -> Result<Bytes, Error> {
+        let request = RawRequest::new("GET", path).with_accept(accept);
+        let request = request.in_logical_cluster(self.logical_cluster.as_deref());
+        with_deadline(DEADLINE, self.client.fetch(request)).await
+    }
+}
+
 /// Reads everything. A group version that fails keeps the resources it has in `previous`.
-pub(super) async fn catalog(
-    backend: &dyn DiscoveryBackend,
-    previous: &Catalog,
-) -> Result<Catalog, Error> {
-    let (core, groups) =
-        join(root(backend, DiscoveryRequest::Core), root(backend, DiscoveryRequest::Groups)).await;
+pub(super) async fn catalog(server: &Server, previous: &Catalog) -> Result<Catalog, Error> {
+    let (core, groups) = join(root(server, "api"), root(server, "apis")).await;
     let mut listed = match core {
         // A server made only of extension APIs has no core group.
         Err(error) if error.kind() == ErrorKind::NotFound => match previous.group_version("v1") {
@@ -40,7 +59,7 @@ pub(super) async fn catalog(
         let version = match listed {
             Listed::Whole(version) => version,
             Listed::Named(api_version) => {
-                let answer = resources(backend, &api_version).await;
+                let answer = resources(server, &api_version).await;
                 GroupVersion::new(api_version, answer)
             }
         };
@@ -68,7 +87,7 @@ pub(super) async fn catalog(
 
 /// See [`Discovery::serves`](super::Discovery::serves).
 pub(super) async fn serves(
-    backend: &dyn DiscoveryBackend,
+    server: &Server,
     api_version: &str,
     plural: &str,
 ) -> Result<bool, Error> {
@@ -76,7 +95,7 @@ pub(super) async fn serves(
     // The group version's own document comes first: a starting server refuses it with a 503,
     // whereas `/apis` answers 200 and silently leaves out the custom groups.
     let look = || async {
-        match resources(backend, api_version).await {
+        match resources(server, api_version).await {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
             answer => answer,
         }
@@ -91,8 +110,8 @@ pub(super) async fn serves(
     }
     // A 404 may be a proxy's or a broken extension server's, so the list of groups must agree.
     let in_core = split_api_version(api_version).0.is_empty();
-    let request = if in_core { DiscoveryRequest::Core } else { DiscoveryRequest::Groups };
-    let listed = root(backend, request).await.map_err(|error| match error.kind() {
+    let request = if in_core { "api" } else { "apis" };
+    let listed = root(server, request).await.map_err(|error| match error.kind() {
         ErrorKind::NotFound => error.with_kind(ErrorKind::Transport),
         _ => error,
     })?;
@@ -106,29 +125,14 @@ pub(super) async fn serves(
     }
 }
 
-async fn root(
-    backend: &dyn DiscoveryBackend,
-    request: DiscoveryRequest,
-) -> Result<Vec<Listed>, Error> {
-    let path = request.path();
-    let answer = with_deadline(DEADLINE, backend.discover(request)).await;
-    answer.and_then(|body| documents::root(&body)).map_err(|error| error.during("discover", path))
+/// Reads `/api` or `/apis`.
+async fn root(server: &Server, name: &str) -> Result<Vec<Listed>, Error> {
+    let listed = async { documents::root(&server.get(vec![name], AGGREGATED).await?) };
+    listed.await.map_err(|error| error.during("discover", format!("/{name}")))
 }
 
-async fn resources(
-    backend: &dyn DiscoveryBackend,
-    api_version: &str,
-) -> Result<Vec<ApiResource>, Error> {
-    let (group, version) = split_api_version(api_version);
-    // No encoding keeps a URL parser from resolving these to another path.
-    let answer = if matches!(group, "." | "..") || matches!(version, "" | "." | "..") {
-        Err(Error::new(ErrorKind::Invalid, "an API version looks like v1 or apps/v1"))
-    } else {
-        let (group, version) = (group.to_owned(), version.to_owned());
-        let request = DiscoveryRequest::GroupVersion { group, version };
-        with_deadline(DEADLINE, backend.discover(request)).await
-    };
-    answer
-        .and_then(|body| documents::resource_list(api_version, &body))
-        .map_err(|error| error.during("discover", api_version))
+async fn resources(server: &Server, api_version: &str) -> Result<Vec<ApiResource>, Error> {
+    let body = server.get(api_path(api_version), "application/json").await;
+    let resources = body.and_then(|body| documents::resource_list(api_version, &body));
+    resources.map_err(|error| error.during("discover", api_version))
 }

@@ -1,6 +1,5 @@
 //! Which resources a cluster serves, and under which names.
 
-mod backend;
 mod catalog;
 mod documents;
 mod fetch;
@@ -16,12 +15,11 @@ use std::sync::Arc;
 use informer_core::Error;
 use parking_lot::Mutex;
 
-pub use self::backend::{DiscoveryBackend, DiscoveryRequest};
 pub use self::catalog::{ApiGroup, Catalog, GroupVersion};
 use self::origin::Origin;
 pub(crate) use self::origin::on_cluster;
 pub use self::resource::{ApiResource, ResourceScope};
-pub(crate) use self::resource::{api_path, qualified, split_api_version};
+use crate::client::Client;
 
 /// Asks a cluster which resources it serves, and remembers the answer as a [`Catalog`].
 ///
@@ -55,9 +53,8 @@ struct State {
 
 impl Discovery {
     /// Makes no request until it is asked something.
-    #[doc(hidden)]
-    pub fn new(backend: Arc<dyn DiscoveryBackend>) -> Self {
-        Self::of(Origin::Server(backend))
+    pub(crate) fn new(client: Client) -> Self {
+        Self::of(Origin::Server(fetch::Server { client, logical_cluster: None }))
     }
 
     /// What any of these named servers serves. There is at least one.

@@ -2,17 +2,15 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
 use informer_core::Error;
 
-use super::{Catalog, Discovery, DiscoveryBackend, DiscoveryRequest, fetch};
+use super::{Catalog, Discovery, fetch};
 
 #[derive(Clone)]
 pub(super) enum Origin {
-    Server(Arc<dyn DiscoveryBackend>),
+    Server(fetch::Server),
     /// Named servers.
     Union(Vec<(Arc<str>, Discovery)>),
 }
@@ -24,7 +22,7 @@ impl Origin {
         previous: &'a Catalog,
     ) -> BoxFuture<'a, Result<Catalog, Error>> {
         let parts = match self {
-            Self::Server(backend) => return fetch::catalog(&**backend, previous).boxed(),
+            Self::Server(server) => return fetch::catalog(server, previous).boxed(),
             Self::Union(parts) => parts,
         };
         async move {
@@ -49,7 +47,7 @@ impl Origin {
         plural: &'a str,
     ) -> BoxFuture<'a, Result<bool, Error>> {
         let parts = match self {
-            Self::Server(backend) => return fetch::serves(&**backend, api_version, plural).boxed(),
+            Self::Server(server) => return fetch::serves(server, api_version, plural).boxed(),
             Self::Union(parts) => parts,
         };
         let answers = join_all(parts.iter().map(|(_, part)| part.serves(api_version, plural)));
@@ -64,8 +62,8 @@ impl Origin {
 
     pub(super) fn in_logical_cluster(&self, name: &str) -> Self {
         match self {
-            Self::Server(backend) => {
-                Self::Server(Arc::new(Logical { backend: backend.clone(), cluster: name.into() }))
+            Self::Server(server) => {
+                Self::Server(fetch::Server { logical_cluster: Some(name.into()), ..server.clone() })
             }
             Self::Union(_) => self.clone(),
         }
@@ -79,16 +77,4 @@ pub(crate) fn on_cluster(cluster: &str, error: Error) -> Error {
     }
     let placed = Error::new(error.kind(), format!("on {cluster}: {error}"));
     error.retry_after().into_iter().fold(placed, Error::with_retry_after).with_source(error)
-}
-
-struct Logical {
-    backend: Arc<dyn DiscoveryBackend>,
-    cluster: String,
-}
-
-#[async_trait]
-impl DiscoveryBackend for Logical {
-    async fn discover(&self, request: DiscoveryRequest) -> Result<Bytes, Error> {
-        self.backend.discover_in(&self.cluster, request).await
-    }
 }

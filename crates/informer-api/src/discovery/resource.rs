@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::api_version::{join_api_version, qualified, split_api_version};
+
 const USUAL_VERBS: [&str; 8] =
     ["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"];
 
@@ -138,22 +140,4 @@ impl fmt::Display for ApiResource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&qualified(self.plural(), self.group()))
     }
-}
-
-/// A resource as kubectl names it in full: `pods`, `deployments.apps`.
-pub(crate) fn qualified(plural: &str, group: &str) -> String {
-    if group.is_empty() { plural.to_owned() } else { format!("{plural}.{group}") }
-}
-
-pub(crate) fn split_api_version(api_version: &str) -> (&str, &str) {
-    api_version.rsplit_once('/').unwrap_or(("", api_version))
-}
-
-pub(super) fn join_api_version(group: &str, version: &str) -> String {
-    if group.is_empty() { version.to_owned() } else { format!("{group}/{version}") }
-}
-
-/// The segments under which a server has a group version.
-pub(crate) fn api_path<'a>(group: &'a str, version: &'a str) -> Vec<&'a str> {
-    if group.is_empty() { vec!["api", version] } else { vec!["apis", group, version] }
 }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use informer_core::{Error, ErrorKind};
 
-use super::{Connection, Factory};
+use super::Factory;
 use crate::Discovery;
+use crate::connection::Connection;
 use crate::resource::Selection;
 
 /// The logical cluster that stands for all of them.

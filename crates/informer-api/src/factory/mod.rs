@@ -1,14 +1,9 @@
 //! Hands out one shared informer for each resource, type and selection.
 
-mod allowance;
 mod clusters;
-mod connection;
 mod lending;
-mod list_watch;
-mod observer;
 mod sources;
 mod sync;
-mod wildcard;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -19,14 +14,15 @@ use informer_core::{AnyInformer, Error, Informer, Resync, Settings};
 use parking_lot::Mutex;
 
 use self::clusters::{Member, WILDCARD};
-pub use self::connection::Connection;
-pub use self::observer::{Activity, Observer};
 pub use self::sources::EMPTY_NAMESPACE;
-pub(crate) use self::sources::{Plan, Version};
+pub(crate) use self::sources::Plan;
 pub(crate) use self::sync::{Group, all_synced, first_failure, unless_stopped};
+use crate::client::Client;
+use crate::connection::Connection;
 use crate::decode::DecoderId;
+pub(crate) use crate::read::Version;
 use crate::resource::{Namespaces, Selection, Spec};
-use crate::{Discovery, NamespaceSet, Resource, ResourceScope};
+use crate::{Activity, Discovery, Limits, NamespaceSet, Resource, ResourceScope, Transport};
 
 /// Hands out informers for a cluster. Requests that would hold the same data share one.
 ///
@@ -54,9 +50,14 @@ pub struct Factory {
 type Identity = (Vec<Spec>, DecoderId);
 
 impl Factory {
-    /// A factory on one server.
-    #[doc(hidden)]
-    pub fn new(connection: Connection) -> Self {
+    /// A factory whose requests all go through `transport`, with the default [`Limits`].
+    pub fn from_transport(transport: impl Transport) -> Self {
+        Self::from_transport_with_limits(transport, Limits::default())
+    }
+
+    /// Like [`from_transport`](Self::from_transport), with other limits on what the server may send.
+    pub fn from_transport_with_limits(transport: impl Transport, limits: Limits) -> Self {
+        let connection = Connection::new(Client { transport: Arc::new(transport), limits });
         let (connection, selection) = (Arc::new(connection), Selection::default());
         Self {
             discovery: connection.discovery.clone(),
@@ -251,5 +252,17 @@ fn periods(settings: &Settings) -> impl Iterator<Item = (Duration, Resync)> {
 impl fmt::Debug for Factory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Factory").field("informers", &self.informers()).finish_non_exhaustive()
+    }
+}
+
+impl Factory {
+    /// Makes a fake cluster's `settle()` wait for `activity` too, until that is dropped. On a real
+    /// cluster it does nothing.
+    pub fn track<A: Activity>(&self, activity: &Arc<A>) {
+        for observer in
+            self.members.iter().flat_map(|member| member.connection.client.transport.observer())
+        {
+            observer.work_started(Arc::<A>::downgrade(activity));
+        }
     }
 }

@@ -13,25 +13,13 @@ use informer_core::{
 use parking_lot::Mutex;
 
 use super::Member;
-use super::list_watch::ApiListWatch;
-use super::wildcard::{Sieve, Sifted};
 use crate::Collection;
 use crate::decode::{Decoder, Reading};
+use crate::read::{ApiListWatch, Sieve, Sifted, Version};
 use crate::resource::{Follower, Namespaces, Spec};
 
 /// An empty name in a scope would mean all namespaces. It gets this one, where it fails alone.
 pub const EMPTY_NAMESPACE: &str = "\"\"";
-
-/// What it means when the version that a source reads is no longer served.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Version {
-    /// The objects are gone.
-    Exact,
-    /// They stay for as long as any version is served, since the source will be switched to it.
-    Preferred,
-    /// The server has not said what it serves. The source asks nothing and is not synced.
-    Unknown,
-}
 
 pub(crate) struct Plan<T> {
     sources: Sources<T>,
@@ -120,7 +108,7 @@ impl<T: Send + Sync + 'static> Plan<T> {
 
     fn announce(&self) {
         let running = self.running.lock();
-        if let Some(observer) = &self.member.connection.observer
+        if let Some(observer) = self.member.connection.client.transport.observer()
             && running.version != Version::Unknown
         {
             observer.informer_started(self.monitor.clone(), &running.collection);
@@ -158,7 +146,7 @@ impl<T: Send + Sync + 'static> Plan<T> {
             },
             keep_managed_fields: self.spec.keep_managed_fields,
             logical_clusters: is_wildcard,
-            limits: self.member.connection.limits,
+            limits: self.member.connection.client.limits,
         };
         let connection = self.member.connection.clone();
         let read = |collection| ApiListWatch::new(connection, collection, reading, version);

@@ -1,9 +1,8 @@
 //! A small client for single objects, on the factory's connections.
 
-mod backend;
 mod delete;
 mod finalizer;
-mod raw;
+mod request;
 mod scope;
 #[cfg(test)]
 mod tests;
@@ -19,15 +18,13 @@ use informer_core::{Error, ErrorKind, Item, Key, Object};
 use serde::Serialize;
 use serde_json::Value;
 
-pub use self::backend::{OnConflict, Operation, WriteBackend, WriteRequest};
 pub use self::delete::{DeleteOptions, Propagation};
-pub use self::raw::RawRequest;
+pub use self::request::{OnConflict, Operation, WriteRequest};
 use self::scope::{check_scope, is_about_the_path, served_scope};
 pub use self::written::Written;
 use self::written::{Answer, deleted_uid};
-use crate::backend::Connection;
 use crate::decode::Reading;
-use crate::{Factory, Resource, ResourceScope};
+use crate::{Factory, RawRequest, Resource, ResourceScope};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const STATUS: Option<&str> = Some("status");
@@ -290,16 +287,12 @@ impl<T: Send + Sync + 'static> Writer<T> {
         if let Some(namespace) = key.namespace() {
             collection = collection.with_namespace(namespace);
         }
-        let request = WriteRequest {
-            operation,
-            collection,
-            name: key.name().to_owned(),
-            subresource,
-            field_manager: self.field_manager.to_string(),
-            body: body.map(|body| body.to_string().into()).unwrap_or_default(),
-        };
+        let (manager, body) = (&self.field_manager, body.map(|body| body.to_string().into()));
+        let body = body.unwrap_or_default();
+        let request =
+            WriteRequest::new(operation, collection, key.name(), subresource, manager, body);
         let answer =
-            with_deadline(self.timeout, backend_of(route.connection)?.write(request)).await;
+            with_deadline(self.timeout, route.connection.client.fetch(request.to_raw())).await;
         if spec.scope.is_none() && answer.as_ref().is_err_and(|error| is_about_the_path(error, key))
         {
             check_scope(key, served_scope(route.connection, &spec.collection).await)?;
@@ -314,7 +307,7 @@ impl<T: Send + Sync + 'static> Writer<T> {
             decoder: decoder.clone(),
             keep_managed_fields: spec.keep_managed_fields,
             logical_clusters: false,
-            limits: self.factory.route(asked.cluster())?.connection.limits,
+            limits: self.factory.route(asked.cluster())?.connection.client.limits,
         };
         reading.object(json, asked.cluster().or(self.factory.view.as_deref()).unwrap_or(""))
     }
@@ -330,11 +323,6 @@ impl<T: Send + Sync + 'static> Writer<T> {
         let target = format!("{}{part}", self.resource.spec.collection.resource_name());
         error.with_key(key).during(operation.as_str(), target)
     }
-}
-
-fn backend_of(connection: &Connection) -> Result<&dyn WriteBackend, Error> {
-    let read_only = || Error::new(ErrorKind::Unsupported, "this connection cannot write");
-    connection.writes.as_deref().ok_or_else(read_only)
 }
 
 fn to_json(body: &impl Serialize) -> Result<Value, Error> {
@@ -362,5 +350,21 @@ impl<T> fmt::Debug for Writer<T> {
             .field("resource", &self.resource.spec.collection.resource_name())
             .field("field_manager", &self.field_manager)
             .finish_non_exhaustive()
+    }
+}
+
+impl Factory {
+    /// Sends a request and returns the body of its answer, which may take 30 s. Any answer but a
+    /// success is an error. With several clusters, ask the [view](Self::cluster) of one.
+    ///
+    /// If this is cancelled or times out, the server may still act on it.
+    pub async fn raw(&self, request: RawRequest) -> Result<Vec<u8>, Error> {
+        let target = request.to_string();
+        let answer = async {
+            let route = self.route(None)?;
+            let request = request.in_logical_cluster(route.logical_cluster);
+            with_deadline(TIMEOUT, route.connection.client.fetch(request)).await
+        };
+        answer.await.map(Vec::from).map_err(|error| error.during("send", target))
     }
 }

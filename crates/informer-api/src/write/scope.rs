@@ -3,7 +3,8 @@
 use informer_core::{Error, ErrorKind, Key};
 
 use super::invalid;
-use crate::backend::Connection;
+use crate::connection::Connection;
+use crate::failure::Status;
 use crate::{Collection, ResourceScope};
 
 pub(super) fn check_scope(key: &Key, scope: Option<ResourceScope>) -> Result<(), Error> {
@@ -16,9 +17,10 @@ pub(super) fn check_scope(key: &Key, scope: Option<ResourceScope>) -> Result<(),
     }
 }
 
-/// A server quotes the name of an object that it has looked for.
+/// Whether a 404 is about something else than the object. One about the object names it.
 pub(super) fn is_about_the_path(error: &Error, key: &Key) -> bool {
-    error.kind() == ErrorKind::NotFound && !error.message().contains(&format!("{:?}", key.name()))
+    error.kind() == ErrorKind::NotFound
+        && Status::of(error).and_then(Status::object_name) != Some(key.name())
 }
 
 pub(super) async fn served_scope(

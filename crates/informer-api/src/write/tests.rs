@@ -3,72 +3,43 @@
 use std::collections::VecDeque;
 
 use async_trait::async_trait;
-use informer_core::{ListRequest, WatchRequest};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::*;
-use crate::Collection;
-use crate::backend::{Body, DiscoveryBackend, DiscoveryRequest, ReadBackend, error_from_response};
+use crate::{RawResponse, Transport};
+
+/// A body, or the status of a failure.
+type Answer = Result<Value, u16>;
 
 /// Gives its answers in order, and after them none at all.
 #[derive(Default)]
 struct Server {
-    answers: Mutex<VecDeque<Result<Value, Error>>>,
+    answers: Mutex<VecDeque<Answer>>,
     heard: Mutex<Vec<String>>,
 }
 
 impl Server {
-    fn answering(answers: impl IntoIterator<Item = Result<Value, Error>>) -> (Arc<Self>, Factory) {
+    fn answering(answers: impl IntoIterator<Item = Answer>) -> (Arc<Self>, Factory) {
         let answers = Mutex::new(answers.into_iter().collect());
         let server = Arc::new(Self { answers, ..Self::default() });
-        let connection = Connection::new(server.clone(), server.clone());
-        (server.clone(), Factory::new(connection.with_writes(server)))
-    }
-
-    async fn answer(&self, request: String) -> Result<Bytes, Error> {
-        self.heard.lock().push(request.trim_end().to_owned());
-        let Some(answer) = self.answers.lock().pop_front() else {
-            return std::future::pending().await;
-        };
-        answer.map(|json| json.to_string().into())
+        (server.clone(), Factory::from_transport(server))
     }
 }
 
 #[async_trait]
-impl WriteBackend for Server {
-    async fn write(&self, request: WriteRequest) -> Result<Bytes, Error> {
-        let (collection, body) = (request.collection(), String::from_utf8_lossy(request.body()));
-        let key = Key::namespaced(collection.namespace().unwrap_or(""), request.name());
-        let key = key.in_cluster(collection.logical_cluster().unwrap_or(""));
-        self.answer(format!("{} {key} {body}", request.operation().as_str())).await
-    }
-
-    async fn raw(&self, request: RawRequest) -> Result<Bytes, Error> {
-        self.answer(request.to_string()).await
-    }
-}
-
-#[async_trait]
-impl ReadBackend for Server {
-    async fn list(&self, _: &Collection, _: ListRequest) -> Result<Body, Error> {
-        panic!("a writer lists nothing")
-    }
-
-    async fn watch(&self, _: &Collection, _: WatchRequest) -> Result<Body, Error> {
-        panic!("a writer watches nothing")
-    }
-
-    async fn stream_list(&self, _: &Collection, _: WatchRequest) -> Result<Body, Error> {
-        panic!("a writer lists nothing")
-    }
-}
-
-#[async_trait]
-impl DiscoveryBackend for Server {
-    async fn discover(&self, _: DiscoveryRequest) -> Result<Bytes, Error> {
-        panic!("a writer needs no discovery")
+impl Transport for Server {
+    async fn send(&self, request: RawRequest) -> Result<RawResponse, Error> {
+        let body = String::from_utf8_lossy(request.body().unwrap_or_default().1);
+        let line = format!("{request} {body}").replace("/apis/apps/v1/namespaces/", "…/");
+        self.heard.lock().push(line.trim_end().to_owned());
+        let answer = self.answers.lock().pop_front();
+        match answer {
+            Some(Ok(json)) => Ok(RawResponse::new(200, json.to_string())),
+            Some(Err(code)) => Ok(RawResponse::new(code, "")),
+            None => std::future::pending().await,
+        }
     }
 }
 
@@ -76,7 +47,7 @@ fn writer(factory: &Factory) -> Writer<Value> {
     factory.writer(Resource::new("apps/v1", "deployments"), "test")
 }
 
-fn web(version: &str, finalizers: &[&str]) -> Result<Value, Error> {
+fn web(version: &str, finalizers: &[&str]) -> Answer {
     Ok(json!({"metadata": {
         "namespace": "shop", "name": "web", "uid": "u1", "resourceVersion": version,
         "finalizers": finalizers, "managedFields": [],
@@ -99,7 +70,10 @@ async fn a_keys_cluster_picks_the_named_connection() {
         "cannot get deployments.apps: shop/web: this factory spans clusters, so a key must name one"
     );
     assert!(error("north|shop/web").await.ends_with(r#"no cluster "north", only east, west"#));
-    assert_eq!(*west.heard.lock(), ["patch shop/web {}", "get shop/web"]);
+    assert_eq!(
+        *west.heard.lock(),
+        ["PATCH …/shop/deployments/web {}", "GET …/shop/deployments/web"]
+    );
     assert!(east.heard.lock().is_empty());
 }
 
@@ -110,7 +84,10 @@ async fn a_keys_cluster_picks_the_logical_cluster() {
     assert_eq!(writer(&kcp).get("root:a|shop/web").await.unwrap().key(), "root:a|shop/web");
     kcp.cluster("root:b").unwrap().raw(RawRequest::new("GET", ["version"])).await.unwrap();
     assert_eq!(writer(&kcp).get("*|shop/web").await.unwrap_err().kind(), ErrorKind::Invalid);
-    assert_eq!(*server.heard.lock(), ["get root:a|shop/web", "GET /clusters/root:b/version"]);
+    assert_eq!(
+        *server.heard.lock(),
+        ["GET /clusters/root:a…/shop/deployments/web", "GET /clusters/root:b/version"]
+    );
 }
 
 #[tokio::test]
@@ -180,7 +157,7 @@ async fn an_answer_that_does_not_fit_is_still_a_write_and_shows_no_value() {
 
 #[tokio::test]
 async fn a_finalizer_is_added_anew_after_a_conflict_and_never_to_a_successor() {
-    let conflict = Err(error_from_response(409, b""));
+    let conflict = Err(409);
     let mut successor = web("9", &["ours"]);
     successor.as_mut().unwrap()["metadata"]["uid"] = "u2".into();
     let (server, factory) = Server::answering([
@@ -199,10 +176,10 @@ async fn a_finalizer_is_added_anew_after_a_conflict_and_never_to_a_successor() {
     assert_eq!(writer.remove_finalizer(&cached, "ours").await.unwrap().resource_version(), None);
     let heard = server.heard.lock();
     assert_eq!(
-        heard.iter().filter(|request| !request.starts_with("get")).collect::<Vec<_>>(),
+        heard.iter().filter(|request| !request.starts_with("GET")).collect::<Vec<_>>(),
         [
-            r#"patch shop/web {"metadata":{"finalizers":["ours"],"resourceVersion":"1"}}"#,
-            r#"patch shop/web {"metadata":{"finalizers":["theirs","ours"],"resourceVersion":"2"}}"#,
+            r#"PATCH …/shop/deployments/web {"metadata":{"finalizers":["ours"],"resourceVersion":"1"}}"#,
+            r#"PATCH …/shop/deployments/web {"metadata":{"finalizers":["theirs","ours"],"resourceVersion":"2"}}"#,
         ]
     );
 }
@@ -215,7 +192,10 @@ async fn a_resources_kind_goes_into_bodies_and_owner_references() {
     let writer = factory.writer(resource.clone(), "test");
     let written = writer.apply("shop/web", &json!({}), OnConflict::Force).await.unwrap();
     let metadata = json!({"name": "web", "namespace": "shop"});
-    let sent = server.heard.lock()[0].strip_prefix("apply shop/web ").unwrap().parse::<Value>();
+    let sent = server.heard.lock()[0]
+        .strip_prefix("PATCH …/shop/deployments/web ")
+        .unwrap()
+        .parse::<Value>();
     assert_eq!(
         sent.unwrap(),
         json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata})
@@ -234,8 +214,7 @@ async fn a_resources_kind_goes_into_bodies_and_owner_references() {
 
 #[tokio::test]
 async fn a_cleanup_takes_only_not_found_for_done() {
-    let (_, factory) =
-        Server::answering([404, 403].map(|code| Err(error_from_response(code, b""))));
+    let (_, factory) = Server::answering([404, 403].map(Err));
     let writer = factory.writer(Resource::<Value>::new("v1", "pods").namespace_scoped(), "test");
     let delete = async || writer.delete_if_present("shop/web", DeleteOptions::new()).await;
     assert_eq!(delete().await.unwrap().resource_version(), None);

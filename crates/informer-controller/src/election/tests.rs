@@ -2,9 +2,9 @@
 
 use std::future::pending;
 
-use bytes::Bytes;
-use informer_fake::backend::WriteBackend;
-use informer_fake::{FakeCluster, Fault, RawRequest, Value, Verb, WriteRequest, async_trait, json};
+use informer_fake::{
+    FakeCluster, Fault, RawRequest, RawResponse, Transport, Value, Verb, async_trait, json,
+};
 use tokio::time::{Instant, advance, sleep, timeout};
 
 use super::*;
@@ -15,14 +15,10 @@ const SECOND: Duration = Duration::from_secs(1);
 struct Slow(FakeCluster);
 
 #[async_trait]
-impl WriteBackend for Slow {
-    async fn write(&self, request: WriteRequest) -> Result<Bytes, Error> {
+impl Transport for Slow {
+    async fn send(&self, request: RawRequest) -> Result<RawResponse, Error> {
         sleep(3 * SECOND).await;
-        self.0.write(request).await
-    }
-
-    async fn raw(&self, request: RawRequest) -> Result<Bytes, Error> {
-        self.0.raw(request).await
+        self.0.send(request).await
     }
 }
 
@@ -80,7 +76,7 @@ async fn a_lease_expires_by_its_own_duration_on_our_clock_even_if_it_is_deleted(
 #[tokio::test(start_paused = true)]
 async fn a_term_ends_at_the_deadline_counted_from_when_the_renewal_was_sent() {
     let (cluster, start) = (FakeCluster::new(), Instant::now());
-    let factory = Factory::new(cluster.connection().with_writes(Arc::new(Slow(cluster.clone()))));
+    let factory = Factory::from_transport(Slow(cluster.clone()));
     let term = Election::builder(&factory, "a/lease").spawn().unwrap().term().await;
     cluster.fail(Fault::hang());
     assert_eq!(start.elapsed().as_secs(), 6);

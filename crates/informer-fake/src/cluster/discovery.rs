@@ -1,38 +1,26 @@
 //! Answers discovery requests from the registry.
 
 use bytes::Bytes;
-use informer_api::backend::{DiscoveryBackend, DiscoveryRequest, error_from_response};
-use informer_core::{Error, async_trait};
+use informer_core::Error;
 use serde_json::{Value, json};
 
 use super::FakeCluster;
 use super::registry::Type;
-use crate::{Request, Verb};
+use super::wire::page_not_found;
+use crate::Request;
 
-#[async_trait]
-impl DiscoveryBackend for FakeCluster {
+impl FakeCluster {
     /// Every logical cluster has the same types.
-    async fn discover_in(&self, _: &str, request: DiscoveryRequest) -> Result<Bytes, Error> {
-        self.discover(request).await
-    }
-
-    async fn discover(&self, request: DiscoveryRequest) -> Result<Bytes, Error> {
-        self.admit_whole(Request::new(Verb::Discover, &request.path())).await?;
+    pub(super) async fn discover(&self, request: Request) -> Result<Bytes, Error> {
+        self.admit_whole(request.clone()).await?;
         let registry = self.0.lock().registry.clone();
         let types = registry.0.iter().map(|each| &**each);
-        let document = match &request {
-            DiscoveryRequest::Core => {
-                Some(aggregated(types.filter(|of| of.api.group().is_empty())))
-            }
-            DiscoveryRequest::Groups => {
-                Some(aggregated(types.filter(|of| !of.api.group().is_empty())))
-            }
-            DiscoveryRequest::GroupVersion { group, version } => resource_list(
-                types.filter(|of| of.api.group() == group && of.api.version() == version).collect(),
-            ),
+        let document = match request.line.splitn(3, '/').collect::<Vec<_>>()[1..] {
+            [_, name] => resource_list(types.filter(|of| of.api.api_version() == name).collect()),
+            ["api"] => Some(aggregated(types.filter(|of| of.api.group().is_empty()))),
+            _ => Some(aggregated(types.filter(|of| !of.api.group().is_empty()))),
         };
-        let document = document.ok_or_else(|| error_from_response(404, b"404 page not found\n"))?;
-        Ok(document.to_string().into())
+        Ok(document.ok_or_else(page_not_found)?.to_string().into())
     }
 }
 

@@ -8,12 +8,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use informer_api::Collection;
-use informer_api::backend::Body;
 use informer_core::{Error, ErrorKind};
 use tokio::time::Instant;
 
 use super::watches::reset;
-use super::wire::failure;
+use super::wire::{Body, failure};
 use super::{FakeCluster, or_panic};
 use crate::{Request, Verb};
 
@@ -81,7 +80,7 @@ impl Fault {
 
     /// Refuses the connection, as a server that is down does.
     pub fn unreachable() -> Self {
-        Self::error(Error::new(ErrorKind::Transport, "connection refused"))
+        Self::error(Error::new(ErrorKind::Transport, "connection refused").unsent())
     }
 
     /// Never answers.

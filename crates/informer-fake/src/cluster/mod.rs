@@ -21,9 +21,9 @@ mod writes;
 use std::fmt;
 use std::sync::Arc;
 
-use informer_api::Factory;
-use informer_api::backend::Connection;
-use informer_core::Settings;
+use informer_api::for_fake::Observer;
+use informer_api::{Factory, RawRequest, RawResponse, Transport};
+use informer_core::{Error, Settings, async_trait};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -36,7 +36,8 @@ use self::settle::Clients;
 use self::storage::Storage;
 use self::watches::Watches;
 use self::writes::Writes;
-use crate::Request;
+use crate::parse::parse;
+use crate::{Request, Verb};
 
 /// A Kubernetes API server in memory, on tokio's clock.
 ///
@@ -81,16 +82,7 @@ impl FakeCluster {
 
     /// A new factory on this cluster, as a program of its own would have. Its jitter is seeded.
     pub fn factory(&self) -> Factory {
-        Factory::new(self.connection()).settings(Settings::default().seed(0))
-    }
-
-    /// A new connection to this cluster, for a factory with other backends.
-    #[doc(hidden)]
-    pub fn connection(&self) -> Connection {
-        let server = Arc::new(self.clone());
-        Connection::new(server.clone(), server.clone())
-            .with_writes(server.clone())
-            .with_observer(server)
+        Factory::from_transport(self.clone()).settings(Settings::default().seed(0))
     }
 
     /// Every request so far, oldest first, failed ones included.
@@ -101,6 +93,29 @@ impl FakeCluster {
     /// Like [`requests`](Self::requests), and empties the log.
     pub fn take_requests(&self) -> Vec<Request> {
         std::mem::take(&mut self.0.lock().log)
+    }
+}
+
+/// Lets a test put a transport of its own in front of the cluster. [`settle`](Self::settle) knows
+/// nothing of the informers that run on such a transport.
+#[async_trait]
+impl Transport for FakeCluster {
+    async fn send(&self, raw: RawRequest) -> Result<RawResponse, Error> {
+        let request = parse(&raw);
+        let whole = |body| RawResponse::new(200, body);
+        let answer = match (request.write.clone(), request.collection.clone()) {
+            (Some(write), _) => self.write(request, &write).await.map(whole),
+            (None, Some(of)) => {
+                self.read(request, &of).await.map(|body| RawResponse::from_stream(200, body))
+            }
+            _ if request.verb == Verb::Discover => self.discover(request).await.map(whole),
+            _ => self.raw(request, &raw).await.map(whole),
+        };
+        Ok(answer.or_else(wire::failure_response)?.with_header("content-type", "application/json"))
+    }
+
+    fn observer(&self) -> Option<&dyn Observer> {
+        Some(self)
     }
 }
 

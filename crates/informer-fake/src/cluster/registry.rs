@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use informer_api::backend::error_from_response;
 use informer_api::{ApiResource, Collection, ResourceScope};
 use informer_core::Error;
 
 use super::builtins::BUILTINS;
-use super::wire::failure;
+use super::wire::{failure, page_not_found};
 use super::{FakeCluster, State, or_panic};
 
 /// One resource at one version.
@@ -55,9 +54,7 @@ impl Registry {
         let (api_version, plural) = (collection.api_version(), collection.plural());
         match self.find(|api| api.api_version() == api_version && api.plural() == plural) {
             Some(found) if found.is_namespaced() || collection.namespace().is_none() => Ok(found),
-            None if !collection.group().is_empty() => {
-                Err(error_from_response(404, b"404 page not found\n"))
-            }
+            None if !collection.group().is_empty() => Err(page_not_found()),
             _ => Err(failure(404, "the server could not find the requested resource")),
         }
     }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Weak;
 use std::time::Duration;
 
-use informer_api::backend::{EMPTY_NAMESPACE, Observer};
+use informer_api::for_fake::{EMPTY_NAMESPACE, Observer};
 use informer_api::{Activity, Collection};
 use informer_core::internal::Monitor;
 use informer_core::{Phase, SourceStatus, Status};

@@ -11,7 +11,7 @@ use super::State;
 use super::definitions::{self, DEFINITIONS};
 use super::history::Change;
 use super::registry::Type;
-use super::wire::{failure, list, text};
+use super::wire::{failure, failure_with, list, text};
 
 /// Every timestamp, so that a test's objects are the same on each run.
 const TIMESTAMP: &str = "2000-01-01T00:00:00Z";
@@ -49,7 +49,13 @@ impl Storage {
 
     pub(super) fn get(&self, of: &Type, key: &Key) -> Result<Arc<Stored>, Error> {
         let found = self.tables.get(&of.name).and_then(|table| table.get(key)).cloned();
-        found.ok_or_else(|| failure(404, &format!("{} {:?} not found", of.name, key.name())))
+        found.ok_or_else(|| {
+            failure_with(
+                404,
+                &format!("{} {:?} not found", of.name, key.name()),
+                json!({"details": {"name": key.name()}}),
+            )
+        })
     }
 
     /// Completes an object's name and namespace, and returns its key.

@@ -9,13 +9,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use informer_api::Collection;
-use informer_api::backend::Body;
 use informer_core::{Error, ErrorKind};
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::filter::Filter;
 use super::history::Change;
-use super::wire::too_old;
+use super::wire::{Body, too_old};
 use super::{FakeCluster, State, or_panic};
 
 const BOOKMARK_PERIOD: Duration = Duration::from_secs(60);

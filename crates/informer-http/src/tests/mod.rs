@@ -13,32 +13,37 @@ use std::fmt::Debug;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use futures_util::TryStreamExt as _;
+use informer_api::{Factory, RawRequest};
 use informer_core::Error;
 use parking_lot::Mutex;
-use reqwest::Method;
 use tracing::field::Field;
 use tracing::span::{Attributes, Id, Record};
 use tracing::subscriber::DefaultGuard;
 use tracing::{Dispatch, Event, Metadata, Subscriber};
 
 use crate::transport::client::Client;
-use crate::transport::request::{Length, Request};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
-async fn fetch(client: &Client, request: Request<'_>) -> Result<String, Error> {
-    let chunks: Vec<_> = client.send(request).await?.try_collect().await?;
-    Ok(String::from_utf8(chunks.concat()).unwrap())
+async fn fetch(client: &Client, request: RawRequest) -> Result<String, Error> {
+    // Without the factory's note of what was being done, which is not what these tests are about.
+    let bare = |error: Error| {
+        let bare = Error::new(error.kind(), error.message());
+        let bare = error.code().into_iter().fold(bare, Error::with_code);
+        let bare = error.retry_after().into_iter().fold(bare, Error::with_retry_after);
+        if error.is_unsent() { bare.unsent() } else { bare }
+    };
+    let body = Factory::from_transport(client.clone()).raw(request).await.map_err(bare)?;
+    Ok(String::from_utf8(body).unwrap())
 }
 
 async fn get(client: &Client) -> Result<String, Error> {
-    fetch(client, Request::new(Method::GET, ["api"])).await
+    fetch(client, RawRequest::new("GET", ["api"])).await
 }
 
 /// A request that the default server answers with a body that never ends.
-fn watch() -> Request<'static> {
-    Request { length: Length::Long, ..Request::new(Method::GET, ["watch"]) }
+fn watch() -> RawRequest {
+    RawRequest::new("GET", ["watch"]).with_query("watch", "true")
 }
 
 async fn until(what: &str, condition: impl Fn() -> bool) {

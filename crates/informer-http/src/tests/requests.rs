@@ -7,22 +7,21 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt as _, stream};
-use informer_api::backend::{DiscoveryBackend as _, DiscoveryRequest};
+use informer_api::{RawRequest, Resource, Transport as _};
 use informer_core::ErrorKind;
 use reqwest::{Method, Version};
 
 use super::server::{Server, answer};
 use super::{Log, PATIENCE, fetch, get, until, watch};
 use crate::transport::client::Client;
-use crate::transport::request::Request;
 use crate::{HttpVersion, Impersonation};
 
 #[tokio::test]
 async fn a_request_carries_its_method_body_token_and_user_agent() {
     let server = Server::https().await;
     let client = Client::new(server.config().with_token("t0ken\n")).unwrap();
-    let body = Some(("application/apply-patch+yaml", Bytes::from("{}")));
-    let request = Request { body, accept: "a/b", ..Request::new(Method::PATCH, ["api", "v1"]) };
+    let request = RawRequest::new("PATCH", ["api", "v1"]).with_accept("a/b");
+    let request = request.with_body("application/apply-patch+yaml", "{}");
     assert_eq!(fetch(&client, request).await.unwrap(), "ok");
 
     let seen = &server.seen()[0];
@@ -39,15 +38,15 @@ async fn no_name_or_selector_can_change_the_path_or_the_query() {
     let server = Server::https().await;
     let client = server.client();
     let names = ["*", "a?b#c", "%2e%2e", ".\n.", "a\\b", "system:é"];
-    let query = vec![("labelSelector", "a in (b),c!=d&watch=1#+".to_owned())];
-    fetch(&client, Request { query, ..Request::new(Method::GET, names) }).await.unwrap();
+    let request = RawRequest::new("GET", names);
+    fetch(&client, request.with_query("labelSelector", "a in (b),c!=d&watch=1#+")).await.unwrap();
     assert_eq!(
         server.seen()[0].head.uri.path_and_query().unwrap(),
         "/*/a%3Fb%23c/%252e%252e/.%0A./a%5Cb/system:%C3%A9\
          ?labelSelector=a+in+%28b%29%2Cc%21%3Dd%26watch%3D1%23%2B"
     );
     for name in ["", ".", "..", "a/status"] {
-        let error = fetch(&client, Request::new(Method::GET, ["api", name])).await.unwrap_err();
+        let error = fetch(&client, RawRequest::new("GET", ["api", name])).await.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Invalid, "{name}");
     }
     assert_eq!(server.seen().len(), 0);
@@ -56,15 +55,24 @@ async fn no_name_or_selector_can_change_the_path_or_the_query() {
 #[tokio::test]
 async fn no_group_or_version_can_change_a_discovery_path() {
     let server = Server::https().await;
-    let client = server.client();
-    let request = |group: &str| DiscoveryRequest::GroupVersion {
-        group: group.to_owned(),
-        version: "v1#é".to_owned(),
-    };
-    client.discover(request("b?c")).await.unwrap();
-    assert_eq!(server.seen()[0].head.uri.path_and_query().unwrap(), "/apis/b%3Fc/v1%23%C3%A9");
-    let error = client.discover(request("a/b?c")).await.unwrap_err();
-    assert_eq!((error.kind(), server.seen().len()), (ErrorKind::Invalid, 0));
+    server.answer(|seen| match seen.head.uri.path() {
+        "/api" => answer(200, &[], r#"{"kind":"APIVersions"}"#),
+        _ => {
+            let group = |name| serde_json::json!({"name": name, "versions": [{"version": "v1#é"}]});
+            let groups = ["b?c", "a/b?c"].map(group);
+            answer(
+                200,
+                &[],
+                serde_json::json!({"kind": "APIGroupList", "groups": groups}).to_string(),
+            )
+        }
+    });
+    let catalog = server.config().connect().await.unwrap().discovery().catalog().await.unwrap();
+    let mut paths: Vec<_> = server.seen().iter().map(|seen| seen.head.uri.to_string()).collect();
+    paths.sort();
+    let expected = ["/api", "/apis", "/apis/b%3Fc/v1%23%C3%A9"];
+    assert_eq!(paths, expected.map(|path| format!("{}{path}", server.url)));
+    assert_eq!(catalog.resources_in("a/b?c/v1#é").unwrap_err().kind(), ErrorKind::Invalid);
 }
 
 #[tokio::test]
@@ -134,25 +142,23 @@ async fn a_redirect_is_an_error_and_its_target_hears_nothing() {
 #[tokio::test]
 async fn a_failure_is_one_error_with_the_message_and_retry_after() {
     let server = Server::https().await;
-    for (header, seconds) in
-        [("7", Some(7)), ("Sun, 06 Nov 1994 08:49:37 GMT", Some(0)), ("x", None)]
-    {
-        server.answer(move |_| answer(429, &[("retry-after", header)], r#"{"message":"slow"}"#));
-        let error = get(&server.client()).await.unwrap_err();
-        assert_eq!((error.kind(), error.message()), (ErrorKind::Throttled, "slow"));
-        assert_eq!(error.retry_after(), seconds.map(Duration::from_secs));
-        assert_eq!(server.seen().len(), 1);
-    }
+    server.answer(move |_| answer(503, &[("retry-after", "7")], r#"{"message":"slow"}"#));
+    let error = get(&server.client()).await.unwrap_err();
+    assert_eq!((error.message(), error.retry_after()), ("slow", Some(Duration::from_secs(7))));
+    assert_eq!(
+        (error.is_server_failure(), error.is_unsent(), server.seen().len()),
+        (true, false, 1)
+    );
 }
 
 #[tokio::test]
 async fn an_endless_error_body_is_cut_at_the_limit() {
     let server = Server::https().await;
     server.answer(|_| answer(502, &[], "").map(|_| stream::repeat(Bytes::from("abc")).boxed()));
-    let client =
-        Client::new(server.config().with_limits(crate::Limits::default().with_error_body_size(7)))
-            .unwrap();
-    assert_eq!(get(&client).await.unwrap_err().to_string(), "abcabca (HTTP 502)");
+    let config = server.config().with_limits(crate::Limits::default().with_error_body_size(7));
+    let nodes = config.connect().await.unwrap().writer(Resource::<()>::new("v1", "nodes"), "test");
+    let error = nodes.get("a").await.unwrap_err();
+    assert_eq!((error.message(), error.code()), ("abcabca", Some(502)));
 }
 
 #[tokio::test]
@@ -179,7 +185,7 @@ async fn a_closed_port_names_the_server_and_the_cause() {
     let url = format!("https://{}", socket.local_addr().unwrap());
     let client = Client::new(Server::https().await.config_at(&url)).unwrap();
     let error = get(&client).await.unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Transport);
+    assert_eq!((error.kind(), error.is_unsent()), (ErrorKind::Transport, true));
     assert!(error.message().starts_with(&format!("cannot connect to {url}: ")), "{error}");
     assert!(error.message().contains("refused"), "{error}");
 }

@@ -6,6 +6,7 @@ use futures_util::StreamExt as _;
 
 use super::server::{Authority, Server};
 use super::{get, skip, watch};
+use crate::Transport as _;
 use crate::credentials::session::REREAD_AFTER;
 use crate::credentials::tls;
 use crate::transport::client::Client;

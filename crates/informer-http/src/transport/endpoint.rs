@@ -1,18 +1,15 @@
 //! The server's URL, the way there, and the URL of each request.
 
-use std::fmt::{self, Write as _};
+use std::fmt;
 
 use informer_core::{Error, ErrorKind};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use rustls::pki_types::ServerName;
 
 use crate::config::Config;
 use crate::config::origin::invalid;
 use crate::transport::proxy;
-
-const SEGMENT: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b':').remove(b'*');
 
 pub(crate) struct Endpoint {
     /// Has no user name, password, query or fragment.
@@ -68,22 +65,9 @@ impl Endpoint {
         self.server.scheme() == "https"
     }
 
-    pub(crate) fn url(&self, segments: &[String], query: &[(&str, String)]) -> Result<Url, Error> {
-        let mut path = self.base.path().trim_end_matches('/').to_owned();
-        for segment in segments {
-            // The server routes by the decoded path, so even an escaped slash would change it.
-            if matches!(segment.as_str(), "" | "." | "..") || segment.contains('/') {
-                let message = format!("{segment:?} cannot be a name in a request's path");
-                return Err(Error::new(ErrorKind::Invalid, message));
-            }
-            _ = write!(path, "/{}", utf8_percent_encode(segment, SEGMENT));
-        }
-        let mut url = self.base.clone();
-        url.set_path(&path);
-        if !query.is_empty() {
-            url.query_pairs_mut().extend_pairs(query);
-        }
-        Ok(url)
+    pub(crate) fn url(&self, path_and_query: &str) -> Result<Url, Error> {
+        let url = format!("{}{path_and_query}", self.base.as_str().trim_end_matches('/'));
+        url.parse().map_err(|error| Error::caused_by(ErrorKind::Invalid, error))
     }
 }
 

@@ -2,11 +2,9 @@
 
 use std::error::Error as StdError;
 use std::io;
-use std::time::Duration;
 
 use informer_core::{Error, ErrorKind};
-use jiff::fmt::rfc2822::DateTimeParser;
-use reqwest::header::{LOCATION, RETRY_AFTER};
+use reqwest::header::LOCATION;
 use reqwest::{Response, StatusCode};
 use rustls::CertificateError;
 
@@ -19,61 +17,25 @@ pub(crate) enum Doubt {
     Authority,
 }
 
-pub(crate) struct Failure {
-    pub(crate) error: Error,
-    pub(crate) doubt: Option<Doubt>,
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self { error, doubt: None }
-    }
-}
-
-pub(crate) async fn of_response(
-    endpoint: &Endpoint,
-    mut response: Response,
-    limit: usize,
-) -> Failure {
-    let status = response.status();
-    let header = |name| response.headers().get(name)?.to_str().ok();
-    if status.is_redirection() {
+/// The error for an answer that only this crate can explain. Any other goes to `informer-api`.
+pub(crate) fn of_response(endpoint: &Endpoint, response: &Response) -> Option<Error> {
+    let message = if response.status().is_redirection() {
         // A login page's query may hold a secret.
-        let target = header(LOCATION).and_then(|to| endpoint.server.join(to).ok());
+        let target = response.headers().get(LOCATION).and_then(|to| to.to_str().ok());
+        let target = target.and_then(|to| endpoint.server.join(to).ok());
         let target =
             target.map(|to| format!(" to {}{}", to.origin().ascii_serialization(), to.path()));
         let target = target.unwrap_or_default();
-        let message = format!("{endpoint} redirects{target}, and redirects are not followed");
-        return Error::new(ErrorKind::Refused, message).with_code(status.as_u16()).into();
-    }
-    let retry_after = header(RETRY_AFTER).and_then(delay);
-    let mut body = Vec::new();
-    // The code is the news: a body that breaks off must not hide it.
-    while body.len() < limit
-        && let Ok(Some(chunk)) = response.chunk().await
-    {
-        body.extend_from_slice(&chunk[..chunk.len().min(limit - body.len())]);
-    }
-    let mut error = informer_api::backend::error_from_response(status.as_u16(), &body);
-    if let Some(delay) = retry_after {
-        error = error.with_retry_after(delay);
-    }
-    if status == StatusCode::UNAUTHORIZED && !endpoint.is_secure() {
-        let message = format!("{}; credentials are never sent over http://", error.message());
-        error = Error::new(error.kind(), message).with_code(status.as_u16());
-    }
-    Failure { error, doubt: (status == StatusCode::UNAUTHORIZED).then_some(Doubt::Credential) }
+        format!("{endpoint} redirects{target}, and redirects are not followed")
+    } else if response.status() == StatusCode::UNAUTHORIZED && !endpoint.is_secure() {
+        "Unauthorized; credentials are never sent over http://".to_owned()
+    } else {
+        return None;
+    };
+    Some(Error::new(ErrorKind::Refused, message).with_code(response.status().as_u16()))
 }
 
-/// `Retry-After` is a number of seconds or a date.
-fn delay(text: &str) -> Option<Duration> {
-    text.parse().map(Duration::from_secs).ok().or_else(|| {
-        let time = DateTimeParser::new().parse_timestamp(text).ok()?;
-        Some(time.duration_since(jiff::Timestamp::now()).try_into().unwrap_or_default())
-    })
-}
-
-pub(crate) fn of_connection(endpoint: &Endpoint, error: reqwest::Error) -> Failure {
+pub(crate) fn of_connection(endpoint: &Endpoint, error: reqwest::Error) -> (Error, Option<Doubt>) {
     let error = error.without_url();
     let cause = root_cause(&error);
     let untrusted = causes(&error).find_map(|cause| match cause.downcast_ref() {
@@ -95,7 +57,8 @@ pub(crate) fn of_connection(endpoint: &Endpoint, error: reqwest::Error) -> Failu
         let what = if error.is_connect() { "cannot connect to" } else { "no answer from" };
         (kind, None, format!("{what} {endpoint}: {cause}"))
     };
-    Failure { error: Error::new(kind, message).with_source(error), doubt }
+    let failure = Error::new(kind, message);
+    (if error.is_connect() { failure.unsent() } else { failure }.with_source(error), doubt)
 }
 
 pub(crate) fn of_body(endpoint: &Endpoint, error: reqwest::Error) -> Error {

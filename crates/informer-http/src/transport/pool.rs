@@ -15,7 +15,6 @@ use reqwest::redirect::Policy;
 
 use crate::config::{Config, HttpVersion};
 use crate::transport::endpoint::{Endpoint, host_of};
-use crate::transport::request::Length;
 
 /// Below 100, as the server still counts a stream for a moment after we have dropped it.
 pub(crate) const STREAMS: usize = 90;
@@ -52,16 +51,18 @@ impl Pool {
         Self { config, endpoint, tls, short: Mutex::default(), long: Mutex::default() }
     }
 
-    pub(crate) fn lane(&self, length: Length) -> Result<Arc<Lane>, Error> {
-        match length {
-            Length::Short => {
+    /// Watches never share a connection with other requests, so that they cannot starve a list, a
+    /// write or a lease's renewal.
+    pub(crate) fn lane(&self, is_watch: bool) -> Result<Arc<Lane>, Error> {
+        match is_watch {
+            false => {
                 let mut lanes = self.short.lock();
                 if let Some(lane) = lanes.iter().find(|lane| Arc::strong_count(lane) <= STREAMS) {
                     return Ok(lane.clone());
                 }
                 self.open(Some(IDLE)).inspect(|lane| lanes.push(lane.clone()))
             }
-            Length::Long => {
+            true => {
                 let mut lanes = self.long.lock();
                 lanes.retain(|lane| lane.strong_count() > 0);
                 let mut roomy = lanes.iter().filter(|lane| lane.strong_count() < STREAMS);

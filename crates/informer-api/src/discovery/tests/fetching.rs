@@ -85,7 +85,7 @@ async fn a_server_may_lack_the_core_group_but_not_lose_it() {
     let catalog = discovery.refresh().await.unwrap();
     assert_eq!(paths(catalog.resources()), ["v1/pods", "x.io/v1/widgets"]);
     assert_eq!(failures(&catalog), [("v1", ErrorKind::NotFound)]);
-    let catalog = Discovery::new(script).catalog().await.unwrap();
+    let catalog = Factory::from_transport(script).discovery().catalog().await.unwrap();
     assert_eq!(paths(catalog.resources()), ["x.io/v1/widgets"]);
     assert_eq!(failures(&catalog), []);
 }

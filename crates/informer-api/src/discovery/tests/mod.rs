@@ -1,4 +1,4 @@
-//! A scripted backend and the documents that it serves.
+//! A scripted server and the documents that it serves.
 
 mod fetching;
 mod names;
@@ -8,13 +8,12 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use informer_core::ErrorKind;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::*;
-use crate::backend::error_from_response;
+use crate::{Factory, RawRequest, RawResponse, Transport};
 
 const LATENCY: Duration = Duration::from_millis(10);
 /// As a status code: no answer ever comes.
@@ -28,15 +27,15 @@ struct Script {
 }
 
 #[async_trait]
-impl DiscoveryBackend for Script {
-    async fn discover(&self, request: DiscoveryRequest) -> Result<Bytes, Error> {
-        self.asked.lock().push(request.path());
-        let answer = self.answers.lock().get(&request.path()).cloned();
+impl Transport for Script {
+    async fn send(&self, request: RawRequest) -> Result<RawResponse, Error> {
+        let path = request.path_and_query();
+        let answer = self.answers.lock().get(&path).cloned();
+        self.asked.lock().push(path);
         sleep(LATENCY).await;
         match answer.unwrap_or((404, "404 page not found".to_owned())) {
-            (200, body) => Ok(body.into()),
             (SILENCE, _) => std::future::pending().await,
-            (code, body) => Err(error_from_response(code, body.as_bytes())),
+            (code, body) => Ok(RawResponse::new(code, body)),
         }
     }
 }
@@ -61,7 +60,7 @@ fn aggregated(groups: &[Value]) -> (Arc<Script>, Discovery) {
     let core = json!({"metadata": {}, "versions": [version("v1", &["Pod"])]});
     script.set("/api", group_list(&[core]));
     script.set("/apis", group_list(groups));
-    (script.clone(), Discovery::new(script))
+    (script.clone(), Factory::from_transport(script).discovery())
 }
 
 /// A server with legacy discovery: pods, and version `v1` of these groups, each with widgets.
@@ -74,7 +73,7 @@ fn legacy(groups: &[&str]) -> (Arc<Script>, Discovery) {
         json!({"name": name, "versions": [{"version": "v1"}]})
     });
     script.set("/apis", json!({"kind": "APIGroupList", "groups": groups.collect::<Value>()}));
-    (script.clone(), Discovery::new(script))
+    (script.clone(), Factory::from_transport(script).discovery())
 }
 
 fn group_list(groups: &[Value]) -> Value {

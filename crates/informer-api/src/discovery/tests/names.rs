@@ -89,7 +89,8 @@ async fn a_name_in_an_unread_group_is_not_called_unknown() {
 
     script.set("/api", group_list(&[group("", &[stale("v1")])]));
     script.set("/apis", group_list(&[group("metrics.k8s.io", &[version("v1", &["Pod"])])]));
-    let error = Discovery::new(script).resolve_first("pods").await.unwrap_err();
+    let error =
+        Factory::from_transport(script).discovery().resolve_first("pods").await.unwrap_err();
     assert_eq!((error.kind(), error.target()), (ErrorKind::Transport, Some("v1")));
 }
 

@@ -5,9 +5,8 @@ mod apply;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use informer_api::backend::{WriteBackend, error_from_response};
 use informer_api::{Operation, RawRequest, WriteRequest};
-use informer_core::{Error, ErrorKind, Key, async_trait};
+use informer_core::{Error, ErrorKind, Key};
 use serde_json::{Value, json};
 
 use self::apply::Ledger;
@@ -15,7 +14,7 @@ use super::faults::Damage;
 use super::registry::Type;
 use super::storage::{Stored, remove};
 use super::watches::reset;
-use super::wire::{Form, failure, list, text};
+use super::wire::{Form, failure, failure_with, list, text};
 use super::{FakeCluster, State};
 use crate::{Request, Verb};
 
@@ -27,20 +26,23 @@ pub(super) struct Writes {
     raw: Option<Arc<RawAnswer>>,
 }
 
-#[async_trait]
-impl WriteBackend for FakeCluster {
-    async fn write(&self, write: WriteRequest) -> Result<Bytes, Error> {
-        let damage = self.admit(Request::of_write(&write)).await?;
-        let answer = self.0.lock().write(&write);
+impl FakeCluster {
+    pub(super) async fn write(
+        &self,
+        request: Request,
+        write: &WriteRequest,
+    ) -> Result<Bytes, Error> {
+        let damage = self.admit(request).await?;
+        let answer = self.0.lock().write(write);
         deliver(answer, damage).await
     }
 
-    async fn raw(&self, raw: RawRequest) -> Result<Bytes, Error> {
-        let damage = self.admit(Request::new(Verb::Raw, &raw.to_string())).await?;
+    pub(super) async fn raw(&self, request: Request, raw: &RawRequest) -> Result<Bytes, Error> {
+        let damage = self.admit(request).await?;
         let hint = "the fake cluster answers a raw request only as told by `answer_raw`";
         let answer = self.0.lock().writes.raw.clone();
         let answer = answer.ok_or_else(|| Error::new(ErrorKind::Unsupported, hint))?;
-        deliver(answer(&raw), damage).await
+        deliver(answer(raw), damage).await
     }
 }
 
@@ -96,6 +98,10 @@ impl State {
             Operation::Apply(on_conflict) => {
                 check_type(&of, &body, false)?;
                 self.apply(&of, &key, write, &body, on_conflict)?
+            }
+            Operation::Update => {
+                check_type(&of, &body, of.is_builtin)?;
+                self.update(&of, &key, write, body)?
             }
             Operation::MergePatch => {
                 let mut new = stored?.json.clone();
@@ -218,6 +224,5 @@ fn conflict(of: &Type, key: &Key, why: &str) -> Error {
 
 fn already_exists(of: &Type, key: &Key) -> Error {
     let message = format!("{} {:?} already exists", of.name, key.name());
-    let status = json!({"reason": "AlreadyExists", "message": message});
-    error_from_response(409, status.to_string().as_bytes())
+    failure_with(409, &message, json!({"reason": "AlreadyExists"}))
 }

@@ -1,11 +1,9 @@
 //! The three sources of resources, their combination, and one of a user's own.
 
-use std::sync::Arc;
-
 use tokio::sync::watch;
 
 use super::*;
-use crate::backend::{Connection, DiscoveryBackend, DiscoveryRequest};
+use futures_util::TryStreamExt;
 
 /// Names whatever the test last sent.
 pub(super) struct Steered(watch::Receiver<Vec<ApiResource>>);
@@ -180,15 +178,18 @@ struct Unsteady {
 }
 
 #[async_trait]
-impl DiscoveryBackend for Unsteady {
-    async fn discover(&self, request: DiscoveryRequest) -> Result<bytes::Bytes, Error> {
-        let mut document: Value =
-            serde_json::from_slice(&self.cluster.discover(request).await?).unwrap();
+impl Transport for Unsteady {
+    async fn send(&self, request: RawRequest) -> Result<RawResponse, Error> {
+        if request.path() != ["apis"] {
+            return self.cluster.send(request).await;
+        }
+        let body: Vec<_> = self.cluster.send(request).await?.try_collect().await?;
+        let mut document: Value = serde_json::from_slice(&body.concat()).unwrap();
         let groups = document.get_mut("items").and_then(Value::as_array_mut).into_iter().flatten();
         groups
             .filter(|group| group["metadata"]["name"] == "example.com")
             .for_each(*self.edit.borrow());
-        Ok(document.to_string().into())
+        Ok(RawResponse::new(200, document.to_string()))
     }
 }
 
@@ -202,8 +203,8 @@ async fn a_group_that_is_left_out_or_failing_keeps_its_informers_and_hides_no_ot
         cluster.install(widgets("v1"));
         cluster.put(widget("v1", "a/one"));
         let (steer, edit) = watch::channel::<fn(&mut Value)>(|_| {});
-        let unsteady = Arc::new(Unsteady { cluster: cluster.clone(), edit });
-        let factory = Factory::new(Connection::new(Arc::new(cluster.clone()), unsteady));
+        let unsteady = Unsteady { cluster: cluster.clone(), edit };
+        let factory = Factory::from_transport(unsteady);
         let all = factory.discovering().only(|each| each.group().starts_with("example.")).spawn();
         let mut events = all.events();
         all.synced().await.unwrap();

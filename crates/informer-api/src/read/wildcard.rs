@@ -15,9 +15,9 @@ use informer_core::{
 
 /// What each key must have.
 #[derive(Clone, Default)]
-pub(super) struct Sieve {
-    pub(super) namespaces: Vec<String>,
-    pub(super) names: Vec<String>,
+pub(crate) struct Sieve {
+    pub(crate) namespaces: Vec<String>,
+    pub(crate) names: Vec<String>,
 }
 
 impl Sieve {
@@ -27,9 +27,9 @@ impl Sieve {
     }
 }
 
-pub(super) struct Sifted<L> {
-    pub(super) inner: L,
-    pub(super) sieve: Arc<Sieve>,
+pub(crate) struct Sifted<L> {
+    pub(crate) inner: L,
+    pub(crate) sieve: Arc<Sieve>,
 }
 
 impl<T: Send + Sync + 'static, L: ListWatch<Value = T>> Sifted<L> {

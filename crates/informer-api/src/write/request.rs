@@ -1,27 +1,10 @@
-//! What writing needs from a transport.
+//! A request about one object, and the HTTP request that it becomes.
 
 use std::fmt;
 
-use async_trait::async_trait;
 use bytes::Bytes;
-use informer_core::Error;
 
-use super::RawRequest;
-use crate::Collection;
-
-/// Reads and changes single objects, on a server or a fake.
-///
-/// Like a [`ReadBackend`](crate::backend::ReadBackend), it neither retries nor sets deadlines,
-/// and turns a failure answer into an error with
-/// [`error_from_response`](crate::backend::error_from_response).
-#[async_trait]
-pub trait WriteBackend: Send + Sync + 'static {
-    /// The JSON of a successful answer: the object, or for a deletion perhaps a `Status`.
-    async fn write(&self, request: WriteRequest) -> Result<Bytes, Error>;
-
-    /// The body of a successful answer.
-    async fn raw(&self, request: RawRequest) -> Result<Bytes, Error>;
-}
+use crate::{Collection, RawRequest};
 
 /// What a [`WriteRequest`] does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,6 +22,8 @@ pub enum Operation {
     JsonPatch,
     /// The body is Kubernetes' `DeleteOptions`.
     Delete,
+    /// Replaces the object with the one in the body.
+    Update,
 }
 
 impl Operation {
@@ -47,6 +32,7 @@ impl Operation {
         match self {
             Self::Get => "get",
             Self::Create => "create",
+            Self::Update => "update",
             Self::Apply(_) => "apply",
             Self::MergePatch | Self::JsonPatch => "patch",
             Self::Delete => "delete",
@@ -70,15 +56,57 @@ pub enum OnConflict {
 /// `Debug` leaves out the body, which may be a secret.
 #[derive(Clone)]
 pub struct WriteRequest {
-    pub(super) operation: Operation,
-    pub(super) collection: Collection,
-    pub(super) name: String,
-    pub(super) subresource: Option<&'static str>,
-    pub(super) field_manager: String,
-    pub(super) body: Bytes,
+    operation: Operation,
+    collection: Collection,
+    name: String,
+    subresource: Option<String>,
+    field_manager: String,
+    body: Bytes,
 }
 
 impl WriteRequest {
+    /// For the fake cluster, which reads these parts from an HTTP request.
+    #[doc(hidden)]
+    pub fn new(
+        operation: Operation,
+        collection: Collection,
+        name: &str,
+        subresource: Option<&str>,
+        field_manager: &str,
+        body: Bytes,
+    ) -> Self {
+        let (name, field_manager) = (name.to_owned(), field_manager.to_owned());
+        let subresource = subresource.map(str::to_owned);
+        Self { operation, collection, name, subresource, field_manager, body }
+    }
+
+    pub(super) fn to_raw(&self) -> RawRequest {
+        let (method, content_type) = match self.operation {
+            Operation::Get => ("GET", ""),
+            Operation::Create => ("POST", "application/json"),
+            Operation::Update => ("PUT", "application/json"),
+            Operation::Apply(_) => ("PATCH", "application/apply-patch+yaml"),
+            Operation::MergePatch => ("PATCH", "application/merge-patch+json"),
+            Operation::JsonPatch => ("PATCH", "application/json-patch+json"),
+            Operation::Delete => ("DELETE", "application/json"),
+        };
+        let mut path = self.collection.segments();
+        path.extend((self.operation != Operation::Create).then(|| self.name()));
+        path.extend(self.subresource());
+        let request = RawRequest::new(method, path).with_accept(self.collection.accept(""));
+        let is_forced = self.operation == Operation::Apply(OnConflict::Force);
+        match self.operation {
+            Operation::Get => request,
+            // A deletion may be answered by a `Status`, which has no metadata-only form.
+            Operation::Delete => {
+                request.with_accept("application/json").with_body(content_type, self.body())
+            }
+            _ => (request.with_body(content_type, self.body()))
+                .with_query("fieldManager", &self.field_manager)
+                .with_nonempty_query("force", if is_forced { "true" } else { "" }),
+        }
+    }
+
     /// What to do.
     pub fn operation(&self) -> Operation {
         self.operation
@@ -96,7 +124,7 @@ impl WriteRequest {
 
     /// The part of the object, such as `status`.
     pub fn subresource(&self) -> Option<&str> {
-        self.subresource
+        self.subresource.as_deref()
     }
 
     /// Whom the server records as having set the fields.

@@ -12,13 +12,26 @@ use informer_core::{
 use parking_lot::Mutex;
 
 use super::allowance::Allowance;
-use super::{Connection, Version};
-use crate::Collection;
-use crate::backend::Body;
+use super::requests;
+use crate::connection::Connection;
 use crate::decode::{self, Reading};
+use crate::failure::Status;
 use crate::resource::field_equals;
+use crate::transport::Body;
+use crate::{Collection, RawRequest};
 
-pub(super) struct ApiListWatch<T> {
+/// What it means when the version that a source reads is no longer served.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Version {
+    /// The objects are gone.
+    Exact,
+    /// They stay for as long as any version is served, since the source will be switched to it.
+    Preferred,
+    /// The server has not said what it serves. The source asks nothing and is not synced.
+    Unknown,
+}
+
+pub(crate) struct ApiListWatch<T> {
     connection: Arc<Connection>,
     collection: Collection,
     reading: Arc<Reading<T>>,
@@ -32,7 +45,7 @@ pub(super) struct ApiListWatch<T> {
 }
 
 impl<T: Send + Sync + 'static> ApiListWatch<T> {
-    pub(super) fn new(
+    pub(crate) fn new(
         connection: Arc<Connection>,
         collection: Collection,
         reading: Reading<T>,
@@ -44,10 +57,7 @@ impl<T: Send + Sync + 'static> ApiListWatch<T> {
     }
 
     /// Makes a request, and finds out what a 404 in answer to it means.
-    async fn request(
-        &self,
-        request: impl Future<Output = Result<Body, Error>>,
-    ) -> Result<Body, Error> {
+    async fn request(&self, request: RawRequest) -> Result<Body, Error> {
         let collection = &self.collection;
         if collection.namespace() == Some("") {
             let message = "the namespace is empty; name one, or ask for `all_namespaces()`";
@@ -58,7 +68,7 @@ impl<T: Send + Sync + 'static> ApiListWatch<T> {
             let message = "a resource is named by its plural in lower case, not by its kind";
             return Err(Error::new(ErrorKind::Invalid, message));
         }
-        let answer = request.await;
+        let answer = self.connection.client.send(request).await.map(|response| response.body);
         let was_absent = self.absent.swap(false, Ordering::Relaxed);
         let error = match answer {
             // kcp has no discovery across logical clusters to confirm anything with.
@@ -118,9 +128,8 @@ impl<T: Send + Sync + 'static> ApiListWatch<T> {
 
     /// The current version of `collection`, and whether it may hold anything.
     async fn probe(&self, collection: Collection) -> Result<(String, bool), Error> {
-        let body =
-            self.request(self.connection.reads.probe(&collection.with_metadata_only())).await?;
-        let body = Arc::<Allowance>::default().meter(body, &self.connection.limits);
+        let body = self.request(requests::probe(&collection.with_metadata_only())).await?;
+        let body = Arc::<Allowance>::default().meter(body, &self.connection.client.limits);
         let mut list = decode::list(body, self.reading.clone());
         let mut has_items = false;
         while let Some(part) = list.try_next().await? {
@@ -136,11 +145,7 @@ impl<T: Send + Sync + 'static> ApiListWatch<T> {
 
 /// Tells a server without streaming lists from one that has failed.
 fn note_lack_of_streaming(connection: &Connection, error: Error) -> Error {
-    // Old servers name the parameter. With an old etcd, new ones fail after accepting the watch.
-    let signs = ["sendInitialEvents", "resourceVersionMatch", "RequestWatchProgress"];
-    if error.kind() == ErrorKind::Refused
-        || !signs.iter().any(|sign| error.message().contains(sign))
-    {
+    if !Status::of(&error).is_some_and(Status::lacks_streaming_lists) {
         return error;
     }
     connection.lacks_streaming.store(true, Ordering::Relaxed);
@@ -156,14 +161,14 @@ impl<T: Send + Sync + 'static> ListWatch for ApiListWatch<T> {
             self.connection.pace_list().await;
             *self.allowance.lock() = Arc::default();
         }
-        let (allowance, limits) = (self.allowance.lock().clone(), &self.connection.limits);
+        let (allowance, limits) = (self.allowance.lock().clone(), &self.connection.client.limits);
         allowance.take_page(limits)?;
-        let body = self.request(self.connection.reads.list(&self.collection, request)).await?;
+        let body = self.request(requests::list(&self.collection, &request)).await?;
         Ok(decode::list(allowance.meter(body, limits), self.reading.clone()))
     }
 
     async fn watch(&self, request: WatchRequest) -> Result<Watch<T>, Error> {
-        let body = self.request(self.connection.reads.watch(&self.collection, request)).await?;
+        let body = self.request(requests::watch(&self.collection, &request)).await?;
         Ok(Watch::new(decode::events(body, self.reading.clone())).timed_by_server())
     }
 
@@ -176,10 +181,10 @@ impl<T: Send + Sync + 'static> ListWatch for ApiListWatch<T> {
         if known_to_lack() {
             return Err(Error::new(ErrorKind::Unsupported, "the server has no streaming lists"));
         }
-        let body = self.request(connection.reads.stream_list(&self.collection, request)).await;
+        let body = self.request(requests::stream_list(&self.collection, &request)).await;
         let note = move |error| note_lack_of_streaming(&connection, error);
         let allowance = Arc::<Allowance>::default();
-        let body = allowance.clone().meter(body.map_err(&note)?, &self.connection.limits);
+        let body = allowance.clone().meter(body.map_err(&note)?, &self.connection.client.limits);
         let events = decode::events(body, self.reading.clone()).inspect_ok(move |event| {
             if matches!(event, WatchEvent::ListEnd(_)) {
                 allowance.complete();

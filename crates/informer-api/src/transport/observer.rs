@@ -1,20 +1,20 @@
 //! Lets a fake server learn when its clients have nothing left to do.
 
-use std::sync::{Arc, Weak};
+use std::sync::Weak;
 use std::time::Duration;
 
 use informer_core::internal::Monitor;
 
-use crate::{Collection, Factory};
+use crate::Collection;
 
-/// Hears of everything that runs on a [`Connection`](crate::backend::Connection), through
+/// Hears of everything that runs on a [`Transport`](crate::Transport), through
 /// handles that keep nothing alive. `informer-fake` builds its `settle()` on this.
 pub trait Observer: Send + Sync + 'static {
     /// An informer has started, or has moved to another version. Each of its sources reads
     /// `collection`, in the namespace of the source's scope. This must not call the factory.
     fn informer_started(&self, informer: Monitor, collection: &Collection);
 
-    /// Something has been given to [`Factory::track`].
+    /// Something has been given to [`Factory::track`](crate::Factory::track).
     fn work_started(&self, work: Weak<dyn Activity>);
 }
 
@@ -35,15 +35,5 @@ pub trait Activity: Send + Sync + 'static {
     fn pending_retries(&self, since_fault: Option<Duration>) -> usize {
         let _ = since_fault;
         0
-    }
-}
-
-impl Factory {
-    /// Makes a fake cluster's `settle()` wait for `activity` too, until that is dropped. On a real
-    /// cluster it does nothing.
-    pub fn track<A: Activity>(&self, activity: &Arc<A>) {
-        for observer in self.members.iter().flat_map(|member| &member.connection.observer) {
-            observer.work_started(Arc::<A>::downgrade(activity));
-        }
     }
 }

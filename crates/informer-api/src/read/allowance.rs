@@ -7,8 +7,8 @@ use futures_util::StreamExt;
 use informer_core::Error;
 
 use crate::Limits;
-use crate::backend::Body;
 use crate::limits::exceeded;
+use crate::transport::Body;
 
 /// What one list has used of its limits so far.
 #[derive(Default)]

@@ -1,0 +1,45 @@
+//! The HTTP requests that list and watch a collection.
+
+use informer_core::{ListRequest, WatchRequest};
+
+use crate::{Collection, RawRequest};
+
+/// One page of the collection.
+pub(super) fn list(collection: &Collection, list: &ListRequest) -> RawRequest {
+    let limit = list.limit().map(|limit| limit.to_string()).unwrap_or_default();
+    let from_cache = list.accepts_stale() && list.page_token().is_none();
+    select(collection, "List")
+        .with_nonempty_query("limit", &limit)
+        .with_nonempty_query("continue", list.page_token().unwrap_or(""))
+        .with_nonempty_query("resourceVersion", if from_cache { "0" } else { "" })
+}
+
+/// A consistent list of at most one object, which tells the current version or whether anything is
+/// selected. No other list has a timeout, so a server's log and the fake can tell them apart.
+pub(super) fn probe(collection: &Collection) -> RawRequest {
+    list(collection, &ListRequest::new().with_limit(1)).with_query("timeoutSeconds", "60")
+}
+
+/// The changes after a version, with bookmarks.
+pub(super) fn watch(collection: &Collection, watch: &WatchRequest) -> RawRequest {
+    select(collection, "")
+        .with_query("watch", "true")
+        .with_query("allowWatchBookmarks", "true")
+        .with_query("timeoutSeconds", &watch.timeout().as_secs().to_string())
+        .with_nonempty_query("resourceVersion", watch.resource_version())
+}
+
+/// A watch that starts with the current objects, followed by a bookmark that marks their end.
+pub(super) fn stream_list(collection: &Collection, request: &WatchRequest) -> RawRequest {
+    // Old servers ignore the first parameter but refuse the second, which tells us at once.
+    watch(collection, request)
+        .with_query("sendInitialEvents", "true")
+        .with_query("resourceVersionMatch", "NotOlderThan")
+}
+
+fn select(collection: &Collection, kind_suffix: &str) -> RawRequest {
+    RawRequest::new("GET", collection.segments())
+        .with_accept(collection.accept(kind_suffix))
+        .with_nonempty_query("labelSelector", collection.label_selector())
+        .with_nonempty_query("fieldSelector", collection.field_selector())
+}

@@ -1,0 +1,68 @@
+//! The one trait between this crate and whatever carries its requests.
+
+mod observer;
+mod request;
+mod response;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use informer_core::Error;
+
+pub use self::observer::{Activity, Observer};
+pub use self::request::RawRequest;
+pub(crate) use self::response::Body;
+pub use self::response::RawResponse;
+
+/// Carries requests to one API server. [`Factory::from_transport`](crate::Factory::from_transport)
+/// makes a whole factory from one: informers, discovery and writers.
+///
+/// The factory builds every request, turns every failure status into an [`Error`], applies the
+/// [`Limits`](crate::Limits), sets the deadlines and decides what to retry. A transport does none
+/// of that. It adds the server's address and the credentials, and undoes any compression.
+///
+/// Implement it with [`#[async_trait]`](informer_core::async_trait):
+///
+/// ```
+/// use informer_api::{RawRequest, RawResponse, Transport};
+/// use informer_core::{Error, async_trait};
+///
+/// /// Prints each request that goes through another transport.
+/// struct Logged<T>(T);
+///
+/// #[async_trait]
+/// impl<T: Transport> Transport for Logged<T> {
+///     async fn send(&self, request: RawRequest) -> Result<RawResponse, Error> {
+///         println!("{request}");
+///         self.0.send(request).await
+///     }
+/// }
+/// ```
+#[async_trait]
+pub trait Transport: Send + Sync + 'static {
+    /// Sends a request, and returns as soon as the status and the headers have arrived.
+    ///
+    /// Return the response whatever its status. Fail only if there is none, as a rule with
+    /// [`ErrorKind::Transport`](informer_core::ErrorKind::Transport), and mark the error as
+    /// [unsent](Error::unsent) if the request certainly did not reach the server.
+    ///
+    /// The caller cancels a request by dropping this future or the response.
+    async fn send(&self, request: RawRequest) -> Result<RawResponse, Error>;
+
+    /// Who must be told of the informers and controllers that use this transport.
+    #[doc(hidden)]
+    fn observer(&self) -> Option<&dyn Observer> {
+        None
+    }
+}
+
+#[async_trait]
+impl<T: Transport + ?Sized> Transport for Arc<T> {
+    async fn send(&self, request: RawRequest) -> Result<RawResponse, Error> {
+        T::send(self, request).await
+    }
+
+    fn observer(&self) -> Option<&dyn Observer> {
+        T::observer(self)
+    }
+}
