@@ -14,7 +14,7 @@ pub(crate) fn bench(args: &[String]) -> Result<()> {
                 .args(["--package", PACKAGE, "--bench=micro", "--"])
                 .args(filter));
         }
-        Some((first, rest)) if first == "scale" => ("scale", rest),
+        Some((first, rest)) if first == "scale" || first == "growth" => (first.as_str(), rest),
         _ => ("compare", args),
     };
     run(cargo("build").args(["--release", "--package", PACKAGE, "--examples"]))?;

@@ -37,6 +37,8 @@ Tasks:
       Compare with kube-rs, and with the client-go build in $INFORMER_BENCH_CLIENT_GO.
   bench scale PODS [DEPLOYMENTS] | bench micro [FILTER]
       Measure the informer alone: memory and reads at scale, or criterion's benchmarks.
+  bench growth [FILTER]
+      Measure how CPU time grows with ten times the sources, waits, handlers, views or types.
   features
       Build each crate with no feature, and with each feature alone.
   package
