@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use super::input::Cache;
 use super::{ControllerPhase, ControllerStatus, ReconcileFailure};
-use crate::election::Standing;
+use crate::election::Machine;
 use crate::{Priority, QueueOptions, WorkQueue};
 
 /// How long a standby remembers a deleted key, which a dying leader may have missed.
@@ -26,7 +26,7 @@ pub(super) struct Agenda {
     soon: Duration,
     /// The primary's first.
     caches: Vec<Box<dyn Cache>>,
-    standing: Option<watch::Receiver<Standing>>,
+    standing: Option<watch::Receiver<Machine>>,
     books: Mutex<Books>,
 }
 
@@ -46,7 +46,7 @@ impl Agenda {
         name: String,
         queue: QueueOptions,
         caches: Vec<Box<dyn Cache>>,
-        standing: Option<watch::Receiver<Standing>>,
+        standing: Option<watch::Receiver<Machine>>,
     ) -> Self {
         let (missed, held, failures, reconciles, last) = Default::default();
         let phase = ControllerPhase::Syncing;
@@ -162,11 +162,11 @@ impl Agenda {
 impl informer_api::Activity for Agenda {
     fn pending(&self) -> Option<String> {
         let (books, queue) = (self.books.lock(), self.queue.status());
-        let standing = self.standing.as_ref().map(|standing| standing.borrow().clone());
+        let standing = self.standing.as_ref().map(|standing| standing.borrow());
         let is_busy = match books.phase {
             ControllerPhase::Syncing => self.informers().iter().all(AnyInformer::is_synced),
             ControllerPhase::Standby => {
-                standing.is_some_and(|now| now.current().is_some() || !now.has_tried)
+                standing.is_some_and(|now| now.term(Instant::now()).is_some() || !now.has_tried)
             }
             ControllerPhase::CatchingUp | ControllerPhase::Draining => true,
             ControllerPhase::Running => {

@@ -164,7 +164,7 @@ impl<T: Send + Sync + 'static> ControllerBuilder<T> {
         let reconciler: Reconciler = Arc::new(move |key| {
             reconcile(key, context.clone()).map_err(|error| format!("{error:#}")).boxed()
         });
-        let standing = election.as_ref().map(Election::standing);
+        let standing = election.as_ref().map(Election::machine);
         let agenda = Arc::new(Agenda::new(name, queue, caches, standing));
         factory.iter().for_each(|factory| factory.track(&agenda));
         let handlers = subscriptions.into_iter().map(|subscribe| subscribe(agenda.clone()));

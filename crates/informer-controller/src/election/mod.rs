@@ -1,46 +1,49 @@
 //! Leader election on a `coordination.k8s.io` Lease.
+//!
+//! `machine` makes every decision, and `driver` is the task that sends its requests. [`Election`]
+//! and [`Term`] are the user's handles, which only read the machine.
 
-mod campaign;
+mod driver;
+mod handle;
+mod lease;
+mod machine;
 mod term;
 #[cfg(test)]
 mod tests;
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use informer_api::Factory;
+use informer_api::{Factory, Resource};
 use informer_core::{Error, ErrorKind, Key};
 use tokio::sync::watch;
+use tokio::time::Instant;
 
-use self::campaign::{Campaign, Timing};
-pub(crate) use self::term::Standing;
+use self::driver::Driver;
+use self::handle::Handle;
+pub(crate) use self::machine::Machine;
+use self::machine::Timing;
 pub use self::term::Term;
 
-/// This replica's part in choosing one leader, on a Lease that client-go's electors can share.
+/// Chooses one leader among the replicas of a program. Each replica makes an `Election` on the
+/// same Lease, which programs that use client-go's leader election can share too.
 ///
 /// **A lease is not fencing.** A request that a former leader has sent already can still arrive,
 /// and a process that was frozen can finish the step that it was in. Where that matters, put a
 /// precondition on the write.
 ///
-/// It stands for election from the first call of [`term`](Self::term), and again whenever it loses
-/// the lease. It is a cheap clone. When the last clone and the last [`Term`] are dropped, it hands
-/// the lease back in the background; [`close`](Self::close) waits for that.
+/// The replica becomes a candidate at the first call of [`term`](Self::term), and is one again
+/// whenever it loses the lease. An `Election` is cheap to clone. When the last clone and the last
+/// [`Term`] are dropped, the lease is released in the background; [`close`](Self::close) waits for
+/// that.
 ///
 /// It needs the rights to get, create and patch the Lease.
-#[derive(Clone)]
-#[must_use = "an election that nothing holds ends at once"]
+#[derive(Clone, Debug)]
+#[must_use = "an election ends as soon as it is dropped"]
 pub struct Election(Arc<Handle>);
 
-struct Handle {
-    identity: String,
-    standing: watch::Receiver<Standing>,
-    /// Set once somebody wants to lead. The campaign ends when this is dropped.
-    wanted: watch::Sender<bool>,
-}
-
 impl Election {
-    /// Sets up an election on the Lease `namespace/name`, which is made if need be.
+    /// Sets up an election on the Lease `namespace/name`, which is created if it is missing.
     pub fn builder(factory: &Factory, lease: impl Into<Key>) -> ElectionBuilder {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "informer".to_owned());
         ElectionBuilder {
@@ -55,64 +58,58 @@ impl Election {
         }
     }
 
-    /// What this replica is called in the Lease.
+    /// This replica's identity: what it writes into the Lease as the holder.
     pub fn identity(&self) -> &str {
         &self.0.identity
     }
 
     /// Whether this replica leads right now.
     pub fn is_leader(&self) -> bool {
-        self.0.standing.borrow().current().is_some()
+        self.0.machine.borrow().term(Instant::now()).is_some()
     }
 
     /// Who held the lease when it was last seen.
     pub fn holder(&self) -> Option<String> {
-        self.0.standing.borrow().holder.clone()
+        self.0.machine.borrow().holder().map(str::to_owned)
     }
 
-    /// Why the last attempt to read or write the Lease failed, if it did. Attempts go on.
+    /// Why the last attempt to read or write the Lease failed, if it did. The election keeps
+    /// trying.
     pub fn last_error(&self) -> Option<Error> {
-        self.0.standing.borrow().error.clone()
+        self.0.machine.borrow().error.clone()
     }
 
-    /// Waits until this replica leads. It is cancel safe, but the replica stays a candidate.
+    /// Waits until this replica leads. It is cancel safe, but cancelling it leaves the replica a
+    /// candidate.
     pub async fn term(&self) -> Term {
         self.0.wanted.send_replace(true);
-        let mut standing = self.standing();
+        let mut machine = self.machine();
         loop {
-            if let Some((number, _)) = standing.borrow_and_update().current() {
-                return Term::new(self.clone(), number);
+            if let Some((number, _)) = machine.borrow_and_update().term(Instant::now()) {
+                return Term { election: self.0.clone(), number };
             }
-            if standing.changed().await.is_err() {
-                // The campaign's runtime is gone, so no term will come.
+            if machine.changed().await.is_err() {
+                // The driver's runtime is gone, so no term will come.
                 std::future::pending::<()>().await;
             }
         }
     }
 
     /// Drops this handle, and returns whether it was the last. If so, this waits until the lease
-    /// has been handed back, so that a standby need not wait for it to expire. A [`Term`] counts
+    /// has been released, so that a standby need not wait for it to expire. A [`Term`] counts
     /// as a handle, so drop that first. Cancelling this only ends the waiting.
     pub async fn close(self) -> bool {
-        let Some(Handle { mut standing, wanted, .. }) = Arc::into_inner(self.0) else {
+        let Some(Handle { mut machine, wanted, .. }) = Arc::into_inner(self.0) else {
             return false;
         };
         drop(wanted);
-        while standing.changed().await.is_ok() {}
+        while machine.changed().await.is_ok() {}
         true
     }
 
-    pub(crate) fn standing(&self) -> watch::Receiver<Standing> {
-        self.0.standing.clone()
-    }
-}
-
-impl fmt::Debug for Election {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Election")
-            .field("identity", &self.identity())
-            .field("holder", &self.holder())
-            .finish_non_exhaustive()
+    /// A view of the election that, unlike a clone, does not keep the lease from being released.
+    pub(crate) fn machine(&self) -> watch::Receiver<Machine> {
+        self.0.machine.clone()
     }
 }
 
@@ -127,34 +124,35 @@ pub struct ElectionBuilder {
 }
 
 impl ElectionBuilder {
-    /// Sets what this replica is called in the Lease. Two replicas of one name would both lead.
-    /// Default: `$HOSTNAME` and a random number.
+    /// Sets this replica's identity. It must be unique: two replicas with the same identity would
+    /// both lead. Default: `$HOSTNAME` and a random number.
     pub fn identity(self, identity: impl Into<String>) -> Self {
         Self { identity: identity.into(), ..self }
     }
 
-    /// Sets how long the others wait for a silent leader, rounded up to whole seconds.
-    /// Default: 15 s.
+    /// Sets how long the other replicas wait before they take over from a leader that has stopped
+    /// renewing. It is rounded up to whole seconds. Default: 15 s.
     pub fn lease_duration(mut self, duration: Duration) -> Self {
         self.timing.lease_duration = duration;
         self
     }
 
-    /// Sets how long a leader goes on after sending its last good renewal. Keep it over a second
-    /// below the lease duration, since client-go reads renewals to the second. Default: 10 s.
+    /// Sets how long a leader keeps leading after it sent its last successful renewal. Keep this
+    /// more than a second below the lease duration, because client-go compares renewal times in
+    /// whole seconds. Default: 10 s.
     pub fn renew_deadline(mut self, deadline: Duration) -> Self {
         self.timing.renew_deadline = deadline;
         self
     }
 
-    /// Sets how often the leader renews and a standby looks. Default: 2 s.
+    /// Sets how often the leader renews the Lease and a standby reads it. Default: 2 s.
     pub fn retry_period(mut self, period: Duration) -> Self {
         self.timing.retry_period = period;
         self
     }
 
-    /// Starts it. This fails if the identity is empty, if the key has no namespace, or unless
-    /// retry period < renew deadline < lease duration.
+    /// Starts the election's background task. This fails if the identity is empty, if the key has
+    /// no namespace, or unless retry period < renew deadline < lease duration.
     ///
     /// # Panics
     ///
@@ -164,14 +162,19 @@ impl ElectionBuilder {
             let error = Error::new(ErrorKind::Invalid, fault);
             return Err(error.during("stand for", format!("the lease {}", self.lease)));
         }
-        let Self { factory, lease, identity, timing } = self;
+        let Self { factory, lease: key, identity, timing } = self;
+        let resource = Resource::new("coordination.k8s.io/v1", "leases").kind("Lease");
+        // A request that hangs must leave time for another before the renew deadline.
+        let leases = factory.writer(resource, "leader-election").timeout(timing.renew_deadline / 2);
+        let machine = Machine::new(identity.clone(), timing, fastrand::Rng::new(), Instant::now());
+        let (sender, machine) = watch::channel(machine);
         let (wanted, is_wanted) = watch::channel(false);
-        let campaign = Campaign::new(&factory, lease, identity.clone(), timing);
-        let standing = campaign.standing();
-        tokio::spawn(campaign.run(is_wanted));
-        Ok(Election(Arc::new(Handle { identity, standing, wanted })))
+        let driver = Driver { leases, key, identity: identity.clone(), machine: sender };
+        tokio::spawn(Arc::new(driver).run(factory, is_wanted));
+        Ok(Election(Arc::new(Handle { identity, machine, wanted })))
     }
 
+    /// What is wrong with the settings, if anything.
     fn fault(&self) -> Option<&'static str> {
         let Timing { lease_duration, renew_deadline, retry_period } = self.timing;
         let checks = [

@@ -1,5 +1,7 @@
 //! Elections on a fake cluster.
 
+mod simulation;
+
 use std::future::pending;
 
 use informer_fake::{

@@ -1,0 +1,105 @@
+//! The task that sends the machine's requests and keeps its time.
+
+use std::sync::Arc;
+
+use informer_api::{Activity, Factory, Writer};
+use informer_core::{Error, ErrorKind, Key};
+use jiff::Timestamp;
+use serde_json::json;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
+
+use super::lease::Lease;
+use super::machine::{Machine, Request};
+
+pub(super) struct Driver {
+    pub(super) leases: Writer<Lease>,
+    pub(super) key: Key,
+    pub(super) identity: String,
+    /// The machine lives in a watch channel, where the handles read it and wait for changes.
+    pub(super) machine: watch::Sender<Machine>,
+}
+
+impl Driver {
+    /// Runs the election from when `wanted` becomes true until its sender is dropped, and then
+    /// releases the Lease.
+    pub(super) async fn run(self: Arc<Self>, factory: Factory, mut wanted: watch::Receiver<bool>) {
+        if wanted.wait_for(|wanted| *wanted).await.is_err() {
+            return;
+        }
+        factory.track(&self);
+        tokio::select! {
+            biased;
+            _closed = async { wanted.wait_for(|_| false).await.is_err() } => {}
+            () = self.run_attempts() => {}
+        }
+        self.machine.send_modify(Machine::handle_stop);
+        if let Some(error) = self.send_requests().await {
+            tracing::warn!("the lease is left to expire: {error}");
+        }
+    }
+
+    async fn run_attempts(&self) {
+        let mut logged_term = None;
+        loop {
+            self.with_machine(Machine::handle_time);
+            self.send_requests().await.inspect(|error| tracing::warn!("{error}"));
+            let term = self.machine.borrow().term(Instant::now()).map(|(number, _)| number);
+            if std::mem::replace(&mut logged_term, term) != term {
+                let change = if term.is_some() { "took" } else { "lost" };
+                tracing::info!(identity = self.identity, "{change} the lease {}", self.key);
+            }
+            let Some(deadline) = self.machine.borrow().poll_deadline() else { return };
+            sleep_until(deadline).await;
+        }
+    }
+
+    /// Sends requests until the machine has no more, and returns its error, if it has one.
+    async fn send_requests(&self) -> Option<Error> {
+        let next = |machine: &mut Machine, now| machine.poll_request(now, Timestamp::now());
+        while let Some(request) = self.with_machine(next).flatten() {
+            let answer = self.send(request).await;
+            self.with_machine(|machine, now| machine.handle_answer(answer, now));
+        }
+        self.machine.borrow().error.clone()
+    }
+
+    /// Calls the machine with the time. The clock is read under the channel's lock, as it is by
+    /// the handles, so the machine cannot extend a term that a handle has already seen end.
+    fn with_machine<R>(&self, call: impl FnOnce(&mut Machine, Instant) -> R) -> Option<R> {
+        let mut result = None;
+        self.machine.send_modify(|machine| result = Some(call(machine, Instant::now())));
+        result
+    }
+
+    async fn send(&self, request: Request) -> Result<Option<Lease>, Error> {
+        let Self { leases, key, .. } = self;
+        let stored = match request {
+            Request::Get => match leases.get(key).await {
+                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+                found => found?,
+            },
+            Request::Create(lease) => leases.create(key, &lease).await?.object()?,
+            Request::Patch(Lease { metadata, spec, .. }) => {
+                let metadata = json!({"resourceVersion": metadata["resourceVersion"]});
+                let patch = json!({"metadata": metadata, "spec": spec});
+                leases.merge_patch(key, &patch).await?.object()?
+            }
+        };
+        // Without a version, the next write would not be conditional.
+        let unversioned = || Error::new(ErrorKind::Undecodable, "the Lease has no version");
+        stored.header().resource_version().ok_or_else(unversioned)?;
+        Ok(Some(Lease::clone(&stored)))
+    }
+}
+
+/// Makes a fake cluster's `settle()` wait until the first attempt has ended.
+impl Activity for Driver {
+    fn pending(&self) -> Option<String> {
+        (!self.machine.borrow().has_tried).then(|| format!("the election on {} is open", self.key))
+    }
+
+    fn progress(&self) -> u64 {
+        0
+    }
+}
