@@ -1,7 +1,8 @@
-//! The work queue: a tokio handle on a synchronous state.
+//! The work queue: an async wrapper around `state`, which makes every decision.
 
 mod meters;
 mod options;
+mod priority;
 mod state;
 mod status;
 #[cfg(test)]
@@ -18,33 +19,17 @@ use tokio::time::{Instant, timeout};
 
 use self::meters::Meters;
 pub use self::options::QueueOptions;
-use self::state::{Outcome, State};
+pub use self::priority::Priority;
+use self::state::{Outcome, State, Taken};
 pub use self::status::QueueStatus;
-
-/// Why a key is queued, which decides how soon it runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Priority {
-    /// Something changed just now.
-    Live,
-    /// An initial list, a resync or a timer.
-    Background,
-}
-
-impl Priority {
-    /// The higher of the two.
-    fn or(self, other: Self) -> Self {
-        if self == Self::Live { self } else { other }
-    }
-}
 
 /// Hands keys to workers, each key to one worker at a time.
 ///
 /// - A key has at most one pending run. Adding it again keeps the earlier time and the higher
-///   priority, so an add overtakes a timer or a backoff and replaces it.
-/// - A key added while it is in work runs again afterwards.
+///   priority, so an add replaces a timer or a backoff that would have ended later.
+/// - A key added while a worker has it runs again afterwards.
 /// - Keys of one priority run in the order in which they became ready. Live keys go first, but
-///   every fifth turn is for a background key, so neither kind starves.
+///   one turn in five goes to a background key, so live changes cannot starve those.
 ///
 /// Clones share the queue, and nothing runs in the background. Dropping a handle does not end the
 /// workers: [`close`](Self::close) does.
@@ -77,7 +62,7 @@ impl Priority {
 /// | --- | --- |
 /// | `depth`, `oldest_age_seconds`, `in_work`, `delayed` | Gauge: see [`QueueStatus`] |
 /// | `adds_total`, `retries_total` | Counter of calls |
-/// | `wait_duration_seconds`, `work_duration_seconds` | Histogram: ready to taken, taken to released |
+/// | `wait_duration_seconds`, `work_duration_seconds` | Histogram: how long a key waited for a worker, and how long the worker had it |
 pub struct WorkQueue<K>(Arc<Shared<K>>);
 
 struct Shared<K> {
@@ -103,7 +88,7 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
         }))
     }
 
-    /// Queues a key to run now, or for a live key after the debounce, if there is one.
+    /// Queues a key to run now. If a debounce is set, a live key runs after that instead.
     pub fn add(&self, key: K, priority: Priority) {
         self.0.meters.adds.increment(1);
         self.change(|state| state.add(key, priority));
@@ -115,30 +100,24 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
         self.change(|state| state.add_after(key, priority, delay));
     }
 
-    /// Forgets a key's failures, as [`Work::done`] does. A pending run stays.
+    /// Resets a key's count of failures, as [`Work::done`] does. It does not cancel a pending run.
     pub fn forget(&self, key: &K) {
         self.with_state(|state| state.forget(key));
     }
 
-    /// Waits for a key to work on. `None` means that the queue is closed and has no more.
+    /// Waits for a key to work on. `None` means that the queue is closed and has no keys left.
     ///
     /// Cancel safe: a key is taken only in the poll that returns it.
     pub async fn recv(&self) -> Option<Work<K>> {
         loop {
-            // Made before the look, so that a change just after it is not missed.
+            // Created before the state is read, so that a change just afterwards is not missed.
             let changed = self.0.changed.notified();
             let ((taken, exhausted), status) =
                 self.with_state(|state| (state.take(), state.is_exhausted()));
             if let Some(taken) = taken {
                 self.0.meters.wait_duration.record(taken.waited);
-                return Some(Work {
-                    queue: self.clone(),
-                    key: taken.key,
-                    priority: taken.priority,
-                    failures: taken.failures,
-                    started: Instant::now(),
-                    outcome: Outcome::Dropped,
-                });
+                let (started, outcome) = (Instant::now(), Outcome::Dropped);
+                return Some(Work { queue: self.clone(), taken, started, outcome });
             }
             match status.next_due_in {
                 _ if exhausted => return None,
@@ -156,7 +135,7 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
         self.change(State::close);
     }
 
-    /// Waits until nothing is ready or in work. Delayed keys do not count. Cancel safe.
+    /// Waits until no key is ready and no worker has one. Delayed keys do not count. Cancel safe.
     pub async fn idle(&self) {
         loop {
             let changed = self.0.changed.notified();
@@ -167,7 +146,7 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
         }
     }
 
-    /// The queue as it is now.
+    /// The queue's current status.
     pub fn status(&self) -> QueueStatus {
         self.with_state(|_| ()).1
     }
@@ -216,17 +195,15 @@ impl<K: Clone + Eq + Hash> fmt::Debug for WorkQueue<K> {
     }
 }
 
-/// A key in work. No other worker gets it while this exists.
+/// A key that a worker has taken. No other worker gets that key while this value exists.
 ///
-/// Dropping it, also in a panic or a cancellation, releases the key as neither a success nor a
-/// failure: it keeps its count of failures and runs again only if it is added.
+/// Dropping it, as a panic or a cancellation does, releases the key as neither a success nor a
+/// failure. The key keeps its count of failures, and runs again only if it is added again.
 #[derive(Debug)]
 #[must_use = "dropping it releases the key"]
 pub struct Work<K: Clone + Eq + Hash> {
     queue: WorkQueue<K>,
-    key: K,
-    priority: Priority,
-    failures: u32,
+    taken: Taken<K>,
     started: Instant,
     outcome: Outcome,
 }
@@ -234,17 +211,17 @@ pub struct Work<K: Clone + Eq + Hash> {
 impl<K: Clone + Eq + Hash> Work<K> {
     /// The key.
     pub fn key(&self) -> &K {
-        &self.key
+        &self.taken.key
     }
 
-    /// The priority at which it ran.
+    /// The priority that the key had when it was taken.
     pub fn priority(&self) -> Priority {
-        self.priority
+        self.taken.priority
     }
 
     /// How often the key has been retried since its last success.
     pub fn failures(&self) -> u32 {
-        self.failures
+        self.taken.failures
     }
 
     /// Releases the key as a success, which resets its backoff.
@@ -256,13 +233,13 @@ impl<K: Clone + Eq + Hash> Work<K> {
     /// passed and the limit on retries allows.
     pub fn retry(mut self) {
         self.queue.0.meters.retries.increment(1);
-        self.outcome = Outcome::Retry(self.priority);
+        self.outcome = Outcome::Retry(self.taken.priority);
     }
 }
 
 impl<K: Clone + Eq + Hash> Drop for Work<K> {
     fn drop(&mut self) {
         self.queue.0.meters.work_duration.record(self.started.elapsed());
-        self.queue.change(|state| state.release(&self.key, self.outcome));
+        self.queue.change(|state| state.release(&self.taken.key, self.outcome));
     }
 }

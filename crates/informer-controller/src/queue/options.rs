@@ -28,25 +28,25 @@ impl Default for QueueOptions {
 }
 
 impl QueueOptions {
-    /// The `queue` label of its metrics, `default` unless set. Give each queue its own.
+    /// Sets the `queue` label of its metrics. Give each queue its own. Default: `default`.
     pub fn name(self, name: impl Into<String>) -> Self {
         Self { name: name.into(), ..self }
     }
 
-    /// How long a key waits after its first failure (5 ms), doubling with each further one up to
-    /// `longest` (1000 s).
+    /// Sets how long a key waits after a failure: `first`, doubling with each further failure up to
+    /// `longest`. Default: 5 ms to 1000 s.
     pub fn backoff(self, first: Duration, longest: Duration) -> Self {
         Self { first_backoff: first, longest_backoff: longest, ..self }
     }
 
-    /// Limits the retries of all keys together to one each `interval` (100 ms), after a `burst`
-    /// (100, at least 1). A zero interval lifts the limit.
+    /// Limits the retries of all keys together: `burst` of them (at least 1) may run at once, and
+    /// after that one in each `interval`. A zero interval means no limit. Default: 100 ms and 100.
     pub fn retry_rate(self, interval: Duration, burst: u32) -> Self {
         Self { retry_limiter: RateLimiter::new(interval, burst), ..self }
     }
 
-    /// Holds a live add for `window` (zero), so that a flurry of changes is one run. Later adds
-    /// do not extend the wait, so a key that never stops changing still runs.
+    /// Delays each live add by `window`, so that several quick changes cause one run. Later adds
+    /// do not extend the wait, so a key that never stops changing still runs. Default: zero.
     pub fn debounce(self, window: Duration) -> Self {
         Self { debounce: window, ..self }
     }

@@ -1,4 +1,4 @@
-//! Every decision of the work queue, with no clock and no runtime.
+//! The work queue's state and all its decisions. It is synchronous and reads no clock.
 
 use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use informer_core::internal::Backoff;
 
-use super::{Priority, QueueOptions, QueueStatus};
+use super::options::QueueOptions;
+use super::priority::Priority;
+use super::status::QueueStatus;
 
-/// How many live keys in a row may pass a waiting background key.
+/// How many live keys in a row may be taken while a background key waits.
 const LIVE_STREAK: u32 = 4;
 
 /// A key that has failed more often than this in a row counts as failing for good, however short
@@ -18,27 +20,29 @@ const PASSING_FAILURES: u32 = 20;
 /// Time since the queue was made. Unlike an `Instant` it can saturate.
 pub(super) type Time = Duration;
 
-/// A place in line: a time, and a serial number for ties.
-type Place = (Time, u64);
+/// What keys are sorted by: a time, and then a serial number that breaks ties.
+type Position = (Time, u64);
 
 pub(super) struct State<K> {
     options: QueueOptions,
     now: Time,
     serial: u64,
-    /// Only keys with something to remember.
+    /// The keys that have a pending run, are with a worker, or have failed since their last success.
     entries: HashMap<K, Entry>,
-    /// Ready keys that are not in work, indexed by [`Priority`].
-    lanes: [BTreeMap<Place, K>; 2],
-    timers: BTreeMap<Place, K>,
-    /// Apart from `timers` because the rate limit applies as they come due. Booking it ahead
-    /// would let retries that an add overtakes run up a debt for all the others.
-    backoffs: BTreeMap<Place, K>,
+    /// The keys that wait for a worker: one map for each [`Priority`].
+    ready: [BTreeMap<Position, K>; 2],
+    /// The keys that wait for a timer or a debounce, by when that ends.
+    timers: BTreeMap<Position, K>,
+    /// The keys that wait for a retry, by when their backoff ends. Each takes its token from the
+    /// rate limiter only then. If it took the token earlier and an add then replaced the retry,
+    /// the unused token would still delay other keys.
+    backoffs: BTreeMap<Position, K>,
     live_streak: u32,
     closed: bool,
     in_work: usize,
-    /// Entries in [`Next::AfterWork`].
+    /// How many entries are in [`Next::AfterWork`].
     after_work: usize,
-    /// Entries in [`Next::Delayed`].
+    /// How many entries are in [`Next::Delayed`].
     delayed: usize,
     retries: u64,
 }
@@ -56,17 +60,18 @@ struct Entry {
 #[derive(Clone, Copy)]
 enum Next {
     Delayed(Wait),
-    Ready(Place),
-    /// Due, but the key is in work.
+    Ready(Position),
+    /// The run is due, but a worker still has the key.
     AfterWork,
 }
 
-/// Ends with whichever of the two comes first.
+/// What a delayed key waits for. It becomes ready when its timer or its backoff ends, whichever
+/// is first.
 #[derive(Clone, Copy, Default)]
 struct Wait {
-    timer: Option<Place>,
-    backoff: Option<Place>,
-    /// It holds a live change, which a shutdown must still deliver.
+    timer: Option<Position>,
+    backoff: Option<Position>,
+    /// True if the timer is the debounce of a live change, which must run even if the queue closes.
     debounced: bool,
 }
 
@@ -76,6 +81,8 @@ enum Delay {
     Backoff,
 }
 
+/// A key that has been given to a worker.
+#[derive(Debug)]
 pub(super) struct Taken<K> {
     pub(super) key: K,
     pub(super) priority: Priority,
@@ -83,6 +90,7 @@ pub(super) struct Taken<K> {
     pub(super) waited: Duration,
 }
 
+/// How a worker's turn with a key ended.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Outcome {
     Done,
@@ -97,7 +105,7 @@ impl<K: Clone + Eq + Hash> State<K> {
             now: Time::ZERO,
             serial: 0,
             entries: HashMap::new(),
-            lanes: Default::default(),
+            ready: Default::default(),
             timers: BTreeMap::new(),
             backoffs: BTreeMap::new(),
             live_streak: 0,
@@ -109,8 +117,8 @@ impl<K: Clone + Eq + Hash> State<K> {
         }
     }
 
-    /// Moves the clock on. Keys become ready as of when they were due, so the result does not
-    /// depend on how often this is called.
+    /// Sets the time, and makes ready the delayed keys that are due. Each counts as ready since the
+    /// time when it was due, so the result does not depend on how often this is called.
     pub(super) fn advance(&mut self, now: Time) {
         self.now = self.now.max(now);
         while let Some((due, delay, key)) = self.next_due().filter(|(due, ..)| *due <= self.now) {
@@ -145,7 +153,7 @@ impl<K: Clone + Eq + Hash> State<K> {
         if self.closed {
             return;
         }
-        let place = self.place(self.now.saturating_add(by));
+        let position = self.position(self.now.saturating_add(by));
         let entry = self.entries.entry(key.clone()).or_default();
         let at_once = by.is_zero() && !matches!(kind, Delay::Backoff);
         let (mut wait, priority) = match entry.next {
@@ -153,19 +161,19 @@ impl<K: Clone + Eq + Hash> State<K> {
                 self.delayed += 1;
                 (Wait::default(), priority)
             }
-            Some((Next::Delayed(wait), old)) if !at_once => (wait, priority.or(old)),
+            Some((Next::Delayed(wait), old)) if !at_once => (wait, priority.higher(old)),
             _ => return self.make_ready(key, priority, self.now),
         };
         wait.debounced |= matches!(kind, Delay::Debounce);
-        let (slot, line) = match kind {
+        let (slot, keys) = match kind {
             Delay::Backoff => (&mut wait.backoff, &mut self.backoffs),
             Delay::Timer | Delay::Debounce => (&mut wait.timer, &mut self.timers),
         };
-        if slot.is_none_or(|old| place < old) {
-            if let Some(old) = slot.replace(place) {
-                line.remove(&old);
+        if slot.is_none_or(|old| position < old) {
+            if let Some(old) = slot.replace(position) {
+                keys.remove(&old);
             }
-            line.insert(place, key);
+            keys.insert(position, key);
         }
         entry.next = Some((Next::Delayed(wait), priority));
         self.advance(self.now);
@@ -173,14 +181,14 @@ impl<K: Clone + Eq + Hash> State<K> {
 
     /// Makes the key's next run due, at no less than the priority that it has.
     fn make_ready(&mut self, key: K, priority: Priority, since: Time) {
-        let mut place = self.place(since);
+        let mut position = self.position(since);
         let priority = match self.cancel(&key) {
             Some((next, old)) => {
-                // Keeping its place means that a promotion never costs a key its turn.
+                // A key keeps its position, so that raising its priority cannot make it run later.
                 if let Next::Ready(held) = next {
-                    place = held;
+                    position = held;
                 }
-                priority.or(old)
+                priority.higher(old)
             }
             None => priority,
         };
@@ -189,33 +197,33 @@ impl<K: Clone + Eq + Hash> State<K> {
             entry.next = Some((Next::AfterWork, priority));
             self.after_work += 1;
         } else {
-            entry.next = Some((Next::Ready(place), priority));
-            self.lanes[priority as usize].insert(place, key);
+            entry.next = Some((Next::Ready(position), priority));
+            self.ready[priority as usize].insert(position, key);
         }
     }
 
-    /// Takes the key's next run out of whatever line it is in.
+    /// Removes the key's pending run from whichever map holds it, and returns it.
     fn cancel(&mut self, key: &K) -> Option<(Next, Priority)> {
         let (next, priority) = self.entries.get_mut(key)?.next.take()?;
         match next {
             Next::Delayed(wait) => {
-                wait.timer.and_then(|place| self.timers.remove(&place));
-                wait.backoff.and_then(|place| self.backoffs.remove(&place));
+                wait.timer.and_then(|position| self.timers.remove(&position));
+                wait.backoff.and_then(|position| self.backoffs.remove(&position));
                 self.delayed -= 1;
             }
-            Next::Ready(place) => _ = self.lanes[priority as usize].remove(&place),
+            Next::Ready(position) => _ = self.ready[priority as usize].remove(&position),
             Next::AfterWork => self.after_work -= 1,
         }
         Some((next, priority))
     }
 
-    fn place(&mut self, time: Time) -> Place {
+    fn position(&mut self, time: Time) -> Position {
         self.serial += 1;
         (time, self.serial)
     }
 
     pub(super) fn take(&mut self) -> Option<Taken<K>> {
-        let waiting = |priority: Priority| !self.lanes[priority as usize].is_empty();
+        let waiting = |priority: Priority| !self.ready[priority as usize].is_empty();
         let (priority, streak) = match (waiting(Priority::Live), waiting(Priority::Background)) {
             (true, false) => (Priority::Live, 0),
             (true, true) if self.live_streak < LIVE_STREAK => {
@@ -223,17 +231,17 @@ impl<K: Clone + Eq + Hash> State<K> {
             }
             _ => (Priority::Background, 0),
         };
-        let ((since, _), key) = self.lanes[priority as usize].pop_first()?;
+        let ((since, _), key) = self.ready[priority as usize].pop_first()?;
         self.live_streak = streak;
         self.in_work += 1;
-        let entry = self.entries.get_mut(&key).expect("a key in a lane has an entry");
+        let entry = self.entries.get_mut(&key).expect("a ready key has an entry");
         (entry.next, entry.in_work, entry.taken_at) = (None, true, self.now);
         Some(Taken { key, priority, failures: entry.failures, waited: self.now - since })
     }
 
     /// Ends the work on a key that `take` gave out.
     pub(super) fn release(&mut self, key: &K, outcome: Outcome) {
-        let entry = self.entries.get_mut(key).expect("a key in work has an entry");
+        let entry = self.entries.get_mut(key).expect("a key that was taken has an entry");
         entry.in_work = false;
         self.in_work -= 1;
         let earlier_failures = entry.failures;
@@ -281,7 +289,7 @@ impl<K: Clone + Eq + Hash> State<K> {
 
     /// Whether `take` will never give a key again.
     pub(super) fn is_exhausted(&self) -> bool {
-        self.closed && self.after_work == 0 && self.lanes.iter().all(BTreeMap::is_empty)
+        self.closed && self.after_work == 0 && self.ready.iter().all(BTreeMap::is_empty)
     }
 
     pub(super) fn has_timer_within(&self, soon: Duration) -> bool {
@@ -303,9 +311,9 @@ impl<K: Clone + Eq + Hash> State<K> {
     }
 
     pub(super) fn status(&self) -> QueueStatus {
-        let oldest = self.lanes.iter().filter_map(|lane| lane.keys().next()).min();
+        let oldest = self.ready.iter().filter_map(|keys| keys.keys().next()).min();
         QueueStatus {
-            depth: self.lanes.iter().map(BTreeMap::len).sum(),
+            depth: self.ready.iter().map(BTreeMap::len).sum(),
             oldest_age: oldest.map(|(since, _)| self.now - *since),
             in_work: self.in_work,
             delayed: self.delayed,

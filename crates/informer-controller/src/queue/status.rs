@@ -1,8 +1,8 @@
-//! What a work queue says about itself.
+//! A work queue's status.
 
 use std::time::Duration;
 
-/// A [`WorkQueue`](super::WorkQueue) at one moment.
+/// The status of a [`WorkQueue`](super::WorkQueue) at one moment.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct QueueStatus {
     pub(super) depth: usize,
@@ -20,7 +20,7 @@ impl QueueStatus {
         self.depth
     }
 
-    /// How long the oldest of those has been ready.
+    /// How long the oldest ready key has waited for a worker.
     pub fn oldest_age(&self) -> Option<Duration> {
         self.oldest_age
     }
@@ -35,7 +35,7 @@ impl QueueStatus {
         self.delayed
     }
 
-    /// How long until the first of those is due.
+    /// How long until the first delayed key is due.
     pub fn next_due_in(&self) -> Option<Duration> {
         self.next_due_in
     }
@@ -45,7 +45,7 @@ impl QueueStatus {
         self.retries
     }
 
-    /// Whether nothing is ready or in work. Delayed keys do not count.
+    /// Whether no key is ready and no worker has one. Delayed keys do not count.
     pub fn is_idle(&self) -> bool {
         self.depth == 0 && self.in_work == 0
     }
