@@ -10,14 +10,14 @@ use informer_api::Factory;
 use informer_core::{Handler, Informer, Key, Object};
 use tokio::sync::watch;
 
-use super::agenda::Agenda;
-use super::input::{Cache, Fate, controller_of};
-use super::supervisor::{Options, Supervisor};
-use super::worker::Reconciler;
-use super::{Action, Controller, Input};
+use super::handle::Controller;
+use super::input::{Input, controller_of};
+use super::keys::{Cache, KeyTracker};
+use super::lifecycle::{Lifecycle, Options};
+use super::worker::{Action, Reconciler};
 use crate::{Election, QueueOptions};
 
-type Subscribe = Box<dyn FnOnce(Arc<Agenda>) -> Handler + Send>;
+type Subscribe = Box<dyn FnOnce(Arc<KeyTracker>) -> Handler + Send>;
 
 /// Sets up a [`Controller`] for the objects of an `Informer<T>`.
 #[must_use = "nothing runs until `spawn` is called"]
@@ -33,10 +33,26 @@ pub struct ControllerBuilder<T> {
     options: Options,
 }
 
-impl<T: Send + Sync + 'static> ControllerBuilder<T> {
-    pub(super) fn new(factory: Option<&Factory>, primary: Input<T>) -> Self {
-        let builder = Self {
-            factory: factory.cloned(),
+impl Controller {
+    /// Sets up a controller for the objects of `primary`, which is an `&Informer` or an [`Input`].
+    /// If the factory is a fake cluster's, its `settle()` waits for the reconciles.
+    pub fn builder<T: Send + Sync + 'static>(
+        factory: &Factory,
+        primary: impl Into<Input<T>>,
+    ) -> ControllerBuilder<T> {
+        ControllerBuilder {
+            factory: Some(factory.clone()),
+            ..Self::builder_without_factory(primary)
+        }
+    }
+
+    /// Like [`builder`](Self::builder), for an informer on a `ListWatch` of your own.
+    pub fn builder_without_factory<T: Send + Sync + 'static>(
+        primary: impl Into<Input<T>>,
+    ) -> ControllerBuilder<T> {
+        let primary = primary.into();
+        let builder = ControllerBuilder {
+            factory: None,
             primary: primary.informer.clone(),
             name: primary.informer.name().to_owned(),
             caches: Vec::new(),
@@ -53,29 +69,29 @@ impl<T: Send + Sync + 'static> ControllerBuilder<T> {
         };
         builder.input(primary, |object, _| [object.key().clone()])
     }
+}
 
+impl<T: Send + Sync + 'static> ControllerBuilder<T> {
     fn input<U: Send + Sync + 'static, I: IntoIterator<Item = Key>>(
         mut self,
         input: Input<U>,
-        map: impl Fn(&Object<U>, Fate) -> I + Send + 'static,
+        map: impl Fn(&Object<U>, bool) -> I + Send + 'static,
     ) -> Self {
         self.caches.push(Box::new(input.informer.clone()));
-        self.subscriptions.push(Box::new(move |agenda| {
-            let name = agenda.name.clone();
-            input.subscribe(&name, map, move |key, priority| agenda.add(key, priority))
-        }));
+        self.subscriptions.push(Box::new(move |tracker| input.subscribe(tracker, map)));
         self
     }
 
-    /// Reconciles an object when one that it controls changes. That goes by the owner reference
-    /// marked `controller`, within one cluster; the owner may be in no namespace.
+    /// Reconciles a primary object when an object that it controls changes. The owner is found by
+    /// the owner reference marked `controller`. It must be in the same cluster, and either in the
+    /// same namespace or cluster-scoped.
     pub fn owns<U: Send + Sync + 'static>(self, owned: impl Into<Input<U>>) -> Self {
         let owners = self.primary.store();
-        self.input(owned.into(), move |object, fate| controller_of(&owners, object, fate))
+        self.input(owned.into(), move |object, deleted| controller_of(&owners, object, deleted))
     }
 
-    /// Reconciles the keys, or the objects, that `map` gives when an object of another informer changes.
-    /// It is called for the old state and the new, and must be brief.
+    /// When an object of another informer changes, reconciles the keys (or objects) that `map`
+    /// returns for it. `map` is called for both the old and the new state, and must be quick.
     pub fn watches<U: Send + Sync + 'static, I: IntoIterator<Item: Into<Key>>>(
         self,
         other: impl Into<Input<U>>,
@@ -84,20 +100,21 @@ impl<T: Send + Sync + 'static> ControllerBuilder<T> {
         self.input(other.into(), move |object, _| map(object).into_iter().map(Into::into))
     }
 
-    /// Waits for an informer that the reconciler only reads, as for any input, but ignores its
-    /// events.
+    /// Adds an informer that the reconciler only reads. The controller waits for it to sync, as it
+    /// does for any input, but ignores its events.
     pub fn reads<U: Send + Sync + 'static>(mut self, other: &Informer<U>) -> Self {
         self.caches.push(Box::new(other.clone()));
         self
     }
 
-    /// Reconciles each key that a stream gives. The controller outlives the stream.
+    /// Reconciles each key that a stream gives. The controller keeps running if the stream ends.
     pub fn triggered_by(mut self, keys: impl Stream<Item = Key> + Send + 'static) -> Self {
         self.streams.push(keys.boxed());
         self
     }
 
-    /// Sets what logs and metrics call it and its queue. Default: the primary informer's name.
+    /// Sets the name of the controller and its queue in logs and metrics.
+    /// Default: the primary informer's name.
     pub fn name(self, name: impl Into<String>) -> Self {
         Self { name: name.into(), ..self }
     }
@@ -122,19 +139,20 @@ impl<T: Send + Sync + 'static> ControllerBuilder<T> {
         self
     }
 
-    /// Sets how long a shutdown works off the queue before it cancels the rest. Default: 20 s,
-    /// which leaves a pod time to hand back its lease.
+    /// Sets how long a shutdown keeps reconciling due keys before it cancels the rest.
+    /// Default: 20 s, which leaves a pod time to release its lease.
     pub fn drain_timeout(mut self, timeout: Duration) -> Self {
         self.options.drain_timeout = timeout;
         self
     }
 
-    /// Sets the backoff, the limit on retries and the debounce. The name stays the controller's.
+    /// Sets the backoff, the limit on retries and the debounce. The queue's name is always the
+    /// controller's.
     pub fn queue(self, queue: QueueOptions) -> Self {
         Self { queue, ..self }
     }
 
-    /// Reconciles only while this replica leads. The controller stands for election once it is
+    /// Reconciles only while this replica leads. The controller becomes a candidate once it is
     /// synced, and [closes](Election::close) its handle when it ends. Controllers can share one
     /// election through its clones.
     pub fn leader_election(self, election: Election) -> Self {
@@ -158,28 +176,19 @@ impl<T: Send + Sync + 'static> ControllerBuilder<T> {
         F: Future<Output = Result<Action, E>> + Send + 'static,
         E: fmt::Display + 'static,
     {
-        let Self {
-            factory, name, caches, subscriptions, streams, queue, election, options, ..
-        } = self;
         let reconciler: Reconciler = Arc::new(move |key| {
             reconcile(key, context.clone()).map_err(|error| format!("{error:#}")).boxed()
         });
-        let standing = election.as_ref().map(Election::machine);
-        let agenda = Arc::new(Agenda::new(name, queue, caches, standing));
-        factory.iter().for_each(|factory| factory.track(&agenda));
-        let handlers = subscriptions.into_iter().map(|subscribe| subscribe(agenda.clone()));
-        let (stop, (end, ended)) = (watch::Sender::new(false), watch::channel(None));
-        let supervisor = Supervisor {
-            handlers: handlers.collect(),
-            agenda: agenda.clone(),
-            reconciler,
-            options,
-            stop: stop.clone(),
-        };
-        tokio::spawn(
-            async move { end.send_replace(Some(supervisor.run(streams, election).await)) },
-        );
-        Controller { agenda, stop, ended }
+        let machine = self.election.as_ref().map(Election::machine);
+        let tracker = Arc::new(KeyTracker::new(self.name, self.queue, self.caches, machine));
+        self.factory.inspect(|factory| factory.track(&tracker));
+        let handlers = self.subscriptions.into_iter().map(|start| start(tracker.clone())).collect();
+        let lifecycle =
+            Lifecycle { tracker: tracker.clone(), handlers, reconciler, options: self.options };
+        let ((stop, must_stop), (end, ended)) = (watch::channel(false), watch::channel(None));
+        let run = lifecycle.run(self.streams, self.election, must_stop);
+        tokio::spawn(run.map(move |result| end.send_replace(Some(result))));
+        Controller { tracker, stop, ended }
     }
 }
 

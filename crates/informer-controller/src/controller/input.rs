@@ -1,17 +1,18 @@
-//! From an informer's events to the keys that they concern.
+//! Turns an informer's events into the keys to reconcile.
 
 use std::fmt;
+use std::sync::Arc;
 
-use informer_core::{
-    AnyInformer, Cause, Event, Handler, Informer, Key, Lookup, Object, Store, Unknown,
-};
+use informer_core::{Cause, Event, Handler, Informer, Key, Object, Store};
 
-use crate::Priority;
+use super::keys::KeyTracker;
+use crate::queue::Priority;
 
 type Predicate<T> = Box<dyn Fn(&Object<T>, &Object<T>) -> bool + Send>;
 
-/// An informer that feeds a controller, and which of its modifications count. A plain
-/// `&Informer` converts into one for which all do. Additions and deletions always count.
+/// An informer that triggers a controller, with a choice of which modifications trigger a reconcile.
+/// Additions and deletions always do. A plain `&Informer` converts into an `Input` for which every
+/// modification does.
 #[must_use]
 pub struct Input<T> {
     pub(super) informer: Informer<T>,
@@ -19,12 +20,13 @@ pub struct Input<T> {
 }
 
 impl<T: Send + Sync + 'static> Input<T> {
-    /// An input for which every modification counts.
+    /// An input for which every modification triggers a reconcile.
     pub fn new(informer: &Informer<T>) -> Self {
         Self { informer: informer.clone(), predicates: Vec::new() }
     }
 
-    /// Counts a modification only if `predicate(old, new)` holds. With several, any one is enough.
+    /// Lets a modification trigger a reconcile only if `predicate(old, new)` is true. If you add
+    /// several predicates, any one of them is enough.
     pub fn when(
         mut self,
         predicate: impl Fn(&Object<T>, &Object<T>) -> bool + Send + 'static,
@@ -33,8 +35,9 @@ impl<T: Send + Sync + 'static> Input<T> {
         self
     }
 
-    /// Counts a change of the desired state or a new deletion mark, and so not one of the status
-    /// or the labels. For a type that has no generation, every modification counts.
+    /// Lets a modification trigger a reconcile only if it changes `metadata.generation` or starts
+    /// the object's deletion. So changes to the status or the labels are ignored. For a type that
+    /// has no generation, every modification triggers one.
     pub fn when_generation_changes(self) -> Self {
         self.when(|old, new| {
             let (old, new) = (old.header(), new.header());
@@ -43,18 +46,18 @@ impl<T: Send + Sync + 'static> Input<T> {
         })
     }
 
-    /// Calls `enqueue` with the keys that `map` gives for each state that an event shows.
+    /// Subscribes to the informer. For each event, this calls `map` with the old and the new state
+    /// of the object and whether it was deleted, and adds the keys that it returns to `tracker`.
     pub(super) fn subscribe<I: IntoIterator<Item = Key>>(
         self,
-        controller: &str,
-        map: impl Fn(&Object<T>, Fate) -> I + Send + 'static,
-        enqueue: impl Fn(Key, Priority) + Send + 'static,
+        tracker: Arc<KeyTracker>,
+        map: impl Fn(&Object<T>, bool) -> I + Send + 'static,
     ) -> Handler {
         let Self { informer, predicates } = self;
-        // Merging would let an add and a delete cancel out, and a key would be lost. This handler
-        // only enqueues, so it keeps up.
+        // A backlog over its limit merges events, so an add and a delete could cancel out and the
+        // key would be lost. No limit is needed: this handler only queues keys, so it keeps up.
         let subscription = informer.subscribe().backlog_limit(usize::MAX);
-        subscription.name(format!("controller {controller}")).on_event(move |event| {
+        subscription.name(format!("controller {}", tracker.name)).on_event(move |event| {
             let (former, current, cause) = match &event {
                 Event::Added { object, cause } => (None, Some(object), cause),
                 Event::Deleted { last, cause } => (Some(last), None, cause),
@@ -70,34 +73,33 @@ impl<T: Send + Sync + 'static> Input<T> {
                 Cause::Watch | Cause::Relist => Priority::Live,
                 _ => Priority::Background,
             };
-            // One event is one run, even if a worker takes the key between two adds.
-            let fate = if current.is_some() { Fate::Living } else { Fate::Deleted };
+            let states = former.into_iter().chain(current);
             let mut keys: Vec<Key> =
-                former.into_iter().chain(current).flat_map(|state| map(state, fate)).collect();
+                states.flat_map(|state| map(state, current.is_none())).collect();
+            // If a key were added twice, a worker could take it in between and run it twice.
             keys.sort();
             keys.dedup();
-            keys.into_iter().for_each(|key| enqueue(key, priority));
+            keys.into_iter().for_each(|key| tracker.add(key, priority));
         })
     }
 }
 
-/// Whether the object outlives the event.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Fate {
-    Living,
-    Deleted,
-}
-
-/// The key of the object in `owners` that controls `owned`: in its cluster, and in its namespace
-/// or none. An owner that the store has yet to hear of is reconciled when it arrives.
-pub(super) fn controller_of<O, T>(owners: &Store<O>, owned: &Object<T>, fate: Fate) -> Option<Key> {
+/// The key of the object in `owners` that controls `owned`. It is looked for in the same
+/// cluster, in the same namespace and then in none. An owner that is not in the store yet needs no
+/// key from here, because it is reconciled when it arrives.
+pub(super) fn controller_of<O, T>(
+    owners: &Store<O>,
+    owned: &Object<T>,
+    deleted: bool,
+) -> Option<Key> {
     let (reference, key) = (owned.header().controller()?, owned.key());
     let owner = [key.namespace().unwrap_or(""), ""].into_iter().find_map(|namespace| {
         let owner = Key::namespaced(namespace, reference.name());
         owners.get(owner.in_cluster(key.cluster().unwrap_or("")))
     })?;
-    // An owner that was made anew may be waiting for its predecessor's objects to go.
-    let concerned = owner.header().uid() == Some(reference.uid()) || fate == Fate::Deleted;
+    // A deletion counts even if the uid differs: an owner that was deleted and created again may
+    // be waiting for the objects of the earlier owner to go.
+    let concerned = owner.header().uid() == Some(reference.uid()) || deleted;
     concerned.then(|| owner.key().clone())
 }
 
@@ -110,35 +112,5 @@ impl<T: Send + Sync + 'static> From<&Informer<T>> for Input<T> {
 impl<T> fmt::Debug for Input<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Input").field(&self.informer).finish()
-    }
-}
-
-/// What a running controller asks of an input, with the value type erased.
-pub(super) trait Cache: Send + Sync {
-    fn informer(&self) -> AnyInformer;
-    fn keys(&self) -> Vec<Key>;
-    /// The key as the store spells it, if it has the object.
-    fn find(&self, key: &Key) -> Option<Key>;
-    fn unknown(&self, key: &Key) -> Option<Unknown>;
-}
-
-impl<T: Send + Sync + 'static> Cache for Informer<T> {
-    fn informer(&self) -> AnyInformer {
-        self.into()
-    }
-
-    fn keys(&self) -> Vec<Key> {
-        self.store().keys()
-    }
-
-    fn find(&self, key: &Key) -> Option<Key> {
-        self.store().get(key).as_ref().map(Key::from)
-    }
-
-    fn unknown(&self, key: &Key) -> Option<Unknown> {
-        match self.store().lookup(key) {
-            Lookup::Unknown(why) => Some(why),
-            Lookup::Present(_) | Lookup::Absent => None,
-        }
     }
 }

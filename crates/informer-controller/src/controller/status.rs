@@ -1,4 +1,4 @@
-//! What a controller says about itself.
+//! A controller's status.
 
 use std::fmt;
 
@@ -12,19 +12,19 @@ use crate::QueueStatus;
 pub enum ControllerPhase {
     /// It waits for its inputs' first lists.
     Syncing,
-    /// Its caches are warm, and it waits to become the leader.
+    /// Its caches are synced, and it waits to become the leader.
     Standby,
     /// It has become the leader, and lists its inputs again before it acts.
     CatchingUp,
     /// It reconciles.
     Running,
-    /// It has been told to shut down, and works off its queue.
+    /// It has been told to shut down, and reconciles the keys that are still due.
     Draining,
     /// It has ended.
     Stopped,
 }
 
-/// A [`Controller`](crate::Controller) at one moment.
+/// The status of a [`Controller`](crate::Controller) at one moment.
 #[derive(Clone, Debug)]
 pub struct ControllerStatus {
     pub(super) phase: ControllerPhase,
@@ -51,13 +51,13 @@ impl ControllerStatus {
         self.reconciles
     }
 
-    /// The keys whose last reconcile failed, in order.
+    /// The keys whose last reconcile failed, sorted.
     pub fn failures(&self) -> &[ReconcileFailure] {
         &self.failures
     }
 
-    /// The keys that are held back, in order: their object is undecodable, or they are due and
-    /// not yet synced.
+    /// The keys that are held back, sorted. Either their object is undecodable, or they are due
+    /// but their namespace or cluster has not synced yet.
     pub fn held(&self) -> &[Key] {
         &self.held
     }

@@ -1,4 +1,4 @@
-//! Taking keys from the queue and reconciling them, one at a time.
+//! A worker takes keys from the queue and reconciles them, one at a time.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -9,36 +9,47 @@ use futures_util::future::BoxFuture;
 use informer_core::{Error, Key};
 use tracing::Instrument;
 
-use super::Action;
-use super::agenda::Agenda;
+use super::keys::KeyTracker;
 use crate::{Priority, Term};
 
+/// What a reconciler returns when it succeeds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Action {
+    /// Do not reconcile the key again until something changes or the periodic timer fires.
+    Done,
+    /// Reconcile the key again after this long, or sooner if something changes.
+    RequeueAfter(Duration),
+}
+
+/// The user's reconciler, with its context bound and its error turned into text.
 pub(super) type Reconciler =
     Arc<dyn Fn(Key) -> BoxFuture<'static, Result<Action, String>> + Send + Sync>;
 
 pub(super) struct Worker {
-    pub(super) agenda: Arc<Agenda>,
+    pub(super) tracker: Arc<KeyTracker>,
     pub(super) reconciler: Reconciler,
     pub(super) timeout: Duration,
     pub(super) term: Option<Term>,
 }
 
 impl Worker {
-    /// Ends with the term, or once the queue has drained.
+    /// Runs until the term ends, or until the queue is closed and empty.
     pub(super) async fn run(self) {
-        let Agenda { name, queue, .. } = &*self.agenda;
+        let KeyTracker { name, queue, .. } = &*self.tracker;
         while let Some(Some(work)) = within(self.term.as_ref(), queue.recv()).await {
             let key = work.key().clone();
-            if !self.agenda.admit(&key) {
+            if !self.tracker.admit(&key) {
                 work.done();
                 continue;
             }
             let span = tracing::info_span!("reconcile", controller = &**name, ?key);
             let reconcile = self.reconcile(key.clone()).instrument(span.clone());
             let Some(result) = within(self.term.as_ref(), reconcile).await else {
+                // The term has ended. Keep the key for the next one.
                 return queue.add_after(key, work.priority(), Duration::ZERO);
             };
-            self.agenda.record(&key, result.as_ref().err().cloned());
+            self.tracker.record(&key, result.as_ref().err().cloned());
             match result {
                 Ok(Action::Done) => work.done(),
                 Ok(Action::RequeueAfter(delay)) => {
@@ -50,13 +61,13 @@ impl Worker {
                     work.retry();
                 }
             }
-            // A reconciler that never waits must not keep the lease's renewal off this thread.
+            // Let other tasks run, such as the lease's renewal, even if the reconciler never waits.
             tokio::task::yield_now().await;
         }
     }
 
     async fn reconcile(&self, key: Key) -> Result<Action, String> {
-        // Dropping a reconcile that has timed out runs the user's code too.
+        // The timeout is inside `catch_unwind`, because dropping the user's future can panic too.
         let call = async { tokio::time::timeout(self.timeout, (self.reconciler)(key)).await };
         match AssertUnwindSafe(call).catch_unwind().await {
             Ok(Ok(result)) => result,
@@ -66,6 +77,7 @@ impl Worker {
     }
 }
 
+/// Runs `work`, and cancels it if there is a term and that ends.
 async fn within<F: Future>(term: Option<&Term>, work: F) -> Option<F::Output> {
     match term {
         Some(term) => term.run(work).await,

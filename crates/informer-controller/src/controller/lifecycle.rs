@@ -1,9 +1,10 @@
-//! A controller's life: sync, wait to lead, catch up, work, drain.
+//! The task that takes a controller through its phases: it syncs, waits to lead, relists, runs the
+//! workers, and drains the queue.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::{select_all, try_join_all};
+use futures_util::future::{FutureExt, select_all, try_join_all};
 use futures_util::stream::{BoxStream, StreamExt};
 use informer_core::internal::jitter;
 use informer_core::{AnyInformer, Error, ErrorKind, Handler, Key, Resync};
@@ -11,12 +12,12 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use super::ControllerPhase;
-use super::agenda::Agenda;
+use super::keys::KeyTracker;
+use super::status::ControllerPhase;
 use super::worker::{Reconciler, Worker};
 use crate::{Election, Priority, Term};
 
-const REVIEW_EVERY: Duration = Duration::from_secs(1);
+const RECHECK_EVERY: Duration = Duration::from_secs(1);
 
 pub(super) struct Options {
     pub(super) workers: usize,
@@ -25,42 +26,43 @@ pub(super) struct Options {
     pub(super) drain_timeout: Duration,
 }
 
-pub(super) struct Supervisor {
-    pub(super) agenda: Arc<Agenda>,
+pub(super) struct Lifecycle {
+    pub(super) tracker: Arc<KeyTracker>,
     pub(super) handlers: Vec<Handler>,
     pub(super) reconciler: Reconciler,
     pub(super) options: Options,
-    pub(super) stop: watch::Sender<bool>,
 }
 
-impl Supervisor {
+impl Lifecycle {
     pub(super) async fn run(
         self,
         streams: Vec<BoxStream<'static, Key>>,
         election: Option<Election>,
+        mut must_stop: watch::Receiver<bool>,
     ) -> Result<(), Error> {
-        let (mut workers, _feeds) = (JoinSet::new(), self.spawn_feeds(streams));
-        let informers = self.agenda.informers();
+        let (mut workers, _triggers) = (JoinSet::new(), self.spawn_triggers(streams));
+        let informers = self.tracker.informers();
         let served = tokio::select! {
             biased;
-            () = self.stop_asked() => Ok(()),
+            // This fails if every handle has been dropped, which does not stop a controller.
+            true = must_stop.wait_for(|stop| *stop).map(|seen| seen.is_ok()) => Ok(()),
             error = first_to_stop(&informers) => Err(error),
             error = self.serve(&informers, election.as_ref(), &mut workers) => Err(error),
         };
-        self.agenda.queue.close();
+        self.tracker.queue.close();
         if served.is_ok() {
-            self.agenda.enter(ControllerPhase::Draining);
+            self.tracker.set_phase(ControllerPhase::Draining);
             let limit = self.options.drain_timeout;
             if tokio::time::timeout(limit, join(&mut workers)).await.is_err() {
-                tracing::warn!(controller = &*self.agenda.name, "not drained after {limit:?}");
+                tracing::warn!(controller = &*self.tracker.name, "not drained after {limit:?}");
             }
         }
-        // Only once no reconcile is left may another replica have the lease.
+        // Every reconcile must have ended before the lease is released.
         workers.shutdown().await;
         if let Some(election) = election {
             election.close().await;
         }
-        let target = format!("the controller {}", self.agenda.name);
+        let target = format!("the controller {}", self.tracker.name);
         served.map_err(|cause| {
             let error = Error::new(cause.kind(), cause.to_string()).with_source(cause);
             let error = error.during("run", target);
@@ -69,42 +71,39 @@ impl Supervisor {
         })
     }
 
-    async fn stop_asked(&self) {
-        _ = self.stop.subscribe().wait_for(|stop| *stop).await;
-    }
-
-    /// Starts whatever adds keys, apart from the handlers.
-    fn spawn_feeds(&self, streams: Vec<BoxStream<'static, Key>>) -> JoinSet<()> {
-        let mut feeds = JoinSet::new();
+    /// Starts the tasks that add keys: one for each of the user's streams, and the timers.
+    fn spawn_triggers(&self, streams: Vec<BoxStream<'static, Key>>) -> JoinSet<()> {
+        let mut triggers = JoinSet::new();
         for mut keys in streams {
-            let agenda = self.agenda.clone();
-            feeds.spawn(async move {
+            let tracker = self.tracker.clone();
+            triggers.spawn(async move {
                 while let Some(key) = keys.next().await {
-                    agenda.add(key, Priority::Live);
+                    tracker.add(key, Priority::Live);
                     tokio::task::consume_budget().await;
                 }
             });
         }
-        let agenda = self.agenda.clone();
-        feeds.spawn(async move {
+        let tracker = self.tracker.clone();
+        triggers.spawn(async move {
             loop {
-                sleep(REVIEW_EVERY).await;
-                agenda.review();
+                sleep(RECHECK_EVERY).await;
+                tracker.recheck();
             }
         });
-        let (agenda, period) = (self.agenda.clone(), self.options.period);
+        let (tracker, period) = (self.tracker.clone(), self.options.period);
         if !period.is_zero() {
-            feeds.spawn(async move {
+            triggers.spawn(async move {
                 loop {
                     sleep(jitter(period, 0.9..1.1, &mut fastrand::Rng::new())).await;
-                    agenda.add_all();
+                    tracker.add_all();
                 }
             });
         }
-        feeds
+        triggers
     }
 
-    /// Keeps workers going whenever they may, and ends only with a failure.
+    /// Waits for the inputs to sync, and then runs workers: always, or with an election during each
+    /// term. It returns only if an input fails.
     async fn serve(
         &self,
         informers: &[AnyInformer],
@@ -121,12 +120,12 @@ impl Supervisor {
             return std::future::pending().await;
         };
         loop {
-            self.agenda.enter(ControllerPhase::Standby);
-            // Each has cancelled its reconcile by itself, at the end of its term.
+            self.tracker.set_phase(ControllerPhase::Standby);
+            // The last term's workers cancel their reconciles and end by themselves.
             join(workers).await;
             let term = election.term().await;
-            self.agenda.enter(ControllerPhase::CatchingUp);
-            // A warm cache may still lack the last leader's last writes.
+            self.tracker.set_phase(ControllerPhase::CatchingUp);
+            // The caches may not show the previous leader's last writes yet.
             let lists = informers.iter().map(|informer| informer.resync(Resync::FromServer));
             match term.run(try_join_all(lists)).await {
                 Some(Ok(_)) => self.spawn_workers(workers, Some(&term)),
@@ -138,20 +137,20 @@ impl Supervisor {
     }
 
     fn spawn_workers(&self, workers: &mut JoinSet<()>, term: Option<&Term>) {
-        self.agenda.enter(ControllerPhase::Running);
+        self.tracker.set_phase(ControllerPhase::Running);
         for _ in 0..self.options.workers {
-            let (agenda, reconciler) = (self.agenda.clone(), self.reconciler.clone());
+            let (tracker, reconciler) = (self.tracker.clone(), self.reconciler.clone());
             let (timeout, term) = (self.options.timeout, term.cloned());
-            workers.spawn(Worker { agenda, reconciler, timeout, term }.run());
+            workers.spawn(Worker { tracker, reconciler, timeout, term }.run());
         }
     }
 }
 
-/// The handlers would otherwise keep their informers running.
-impl Drop for Supervisor {
+/// Removes the handlers, which would otherwise keep their informers running.
+impl Drop for Lifecycle {
     fn drop(&mut self) {
         self.handlers.iter().for_each(Handler::remove);
-        self.agenda.enter(ControllerPhase::Stopped);
+        self.tracker.set_phase(ControllerPhase::Stopped);
     }
 }
 
@@ -159,7 +158,8 @@ async fn join(workers: &mut JoinSet<()>) {
     while workers.join_next().await.is_some() {}
 }
 
-/// A stopped informer's store stays as it was, which is nothing to reconcile from.
+/// Waits until one of the informers is stopped. Its store then no longer changes, so the controller
+/// must not go on reconciling from it.
 async fn first_to_stop(informers: &[AnyInformer]) -> Error {
     let stops = informers.iter().map(|informer| Box::pin(informer.stopped()));
     let name = informers[select_all(stops).await.1].name();
