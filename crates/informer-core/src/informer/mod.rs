@@ -6,6 +6,7 @@ mod monitor;
 mod sources;
 #[cfg(test)]
 mod tests;
+mod weak;
 
 use std::fmt;
 use std::hash::Hash;
@@ -20,6 +21,7 @@ pub use self::any::AnyInformer;
 pub use self::builder::InformerBuilder;
 pub use self::monitor::Monitor;
 pub use self::sources::Sources;
+pub use self::weak::WeakInformer;
 use crate::hub::Hub;
 use crate::settings::as_period;
 use crate::status::stopped;

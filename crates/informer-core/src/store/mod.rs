@@ -38,6 +38,12 @@ impl<T> Store<T> {
         &self.need.0
     }
 
+    /// A function that gives this store back for as long as something else keeps it running.
+    pub(crate) fn downgrade(&self) -> impl Fn() -> Option<Self> + use<T> {
+        let (need, view) = (Arc::downgrade(&self.need), self.view.clone());
+        move || Some(Self { need: need.upgrade()?, view: view.clone() })
+    }
+
     /// The store as it is now.
     pub fn snapshot(&self) -> Snapshot<T> {
         let stopped = self.hub().is_stopped();

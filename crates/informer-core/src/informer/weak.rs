@@ -1,0 +1,41 @@
+//! A reference to an informer that lets it stop when its last user has gone.
+
+use std::fmt;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+
+use super::{AnyInformer, Informer};
+
+/// Refers to an informer without keeping it running.
+pub struct WeakInformer {
+    upgrade: Box<dyn Fn() -> Option<AnyInformer> + Send + Sync>,
+    stopped: Shared<BoxFuture<'static, ()>>,
+}
+
+impl WeakInformer {
+    /// Refers to `informer`.
+    pub fn new<T: Send + Sync + 'static>(informer: &Informer<T>) -> Self {
+        let (store, hub) = (informer.store.downgrade(), informer.hub().clone());
+        Self {
+            upgrade: Box::new(move || Some(Informer { store: store()? }.into())),
+            stopped: async move { hub.ended().await }.boxed().shared(),
+        }
+    }
+
+    /// A handle, unless nothing was keeping the informer running any more.
+    pub fn upgrade(&self) -> Option<AnyInformer> {
+        (self.upgrade)()
+    }
+
+    /// Like [`Informer::stopped`]. The future does not keep the informer running either.
+    pub fn stopped(&self) -> impl Future<Output = ()> + Send + use<> {
+        self.stopped.clone()
+    }
+}
+
+impl fmt::Debug for WeakInformer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WeakInformer").finish_non_exhaustive()
+    }
+}
