@@ -1,25 +1,25 @@
-//! Factories that span clusters, and views of one.
+//! The servers behind a factory, and which of them a key leads to.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use informer_core::{Error, ErrorKind};
 
-use super::Factory;
-use crate::Discovery;
 use crate::connection::Connection;
+use crate::discovery::{self, Discovery};
 use crate::resource::Selection;
 
-/// The logical cluster that stands for all of them.
+/// The name of kcp's logical cluster that stands for all of them.
 pub(crate) const WILDCARD: &str = "*";
 
 /// One server behind a factory.
 #[derive(Clone)]
 pub(crate) struct Member {
-    /// What its keys are prefixed with, empty for nothing.
+    /// The cluster in the keys of its objects. It is empty unless the factory has named servers.
     pub(crate) cluster: Arc<str>,
     pub(crate) connection: Arc<Connection>,
-    /// The defaults that its own factory had.
-    pub(super) selection: Selection,
+    /// The namespaces and selectors of the factory that this server came from.
+    pub(crate) selection: Selection,
 }
 
 /// Where a request about one object goes.
@@ -28,79 +28,88 @@ pub(crate) struct Route<'a> {
     pub(crate) logical_cluster: Option<&'a str>,
 }
 
-impl Factory {
-    /// Joins the factories of several servers. Each informer then has a source on every server,
-    /// and keys read `name|namespace/object`. A server that is down keeps its objects in place
-    /// and leaves the others live.
-    ///
-    /// Each server keeps the selectors of its factory, and its namespaces unless the joined
-    /// factory or the resource names some. The settings are those of the first. No informer is
-    /// shared with the given factories.
-    ///
-    /// It fails with no server, on a name that is empty, repeated or holds a `|`, and on a factory
-    /// that spans clusters already.
-    pub fn from_clusters(
-        clusters: impl IntoIterator<Item = (impl Into<String>, Factory)>,
+/// One server, several named servers, or the logical clusters of one kcp. It is a cheap clone.
+#[derive(Clone)]
+pub(crate) struct Clusters {
+    /// There is at least one.
+    pub(crate) members: Arc<[Member]>,
+    /// Each member's index in `members`, by its cluster.
+    pub(crate) positions: Arc<HashMap<Arc<str>, usize>>,
+    /// The members' selections without repeats, since most fleets have only one.
+    pub(crate) selections: Arc<[Selection]>,
+    /// True if the only member is a kcp that is read across its logical clusters.
+    pub(crate) is_logical: bool,
+    /// In a view, the one cluster that is shown.
+    pub(crate) view: Option<Arc<str>>,
+    pub(crate) discovery: Discovery,
+}
+
+impl Clusters {
+    fn new(members: Vec<Member>, discovery: Discovery) -> Self {
+        let positions = members.iter().map(|member| member.cluster.clone()).zip(0..).collect();
+        #[expect(clippy::mutable_key_type, reason = "a namespace set hashes by its address")]
+        let selections: HashSet<_> = members.iter().map(|each| each.selection.clone()).collect();
+        let (positions, selections) = (Arc::new(positions), selections.into_iter().collect());
+        let members = members.into();
+        Self { members, positions, selections, is_logical: false, view: None, discovery }
+    }
+
+    pub(crate) fn single(connection: Connection) -> Self {
+        let (connection, selection) = (Arc::new(connection), Selection::default());
+        let discovery = connection.discovery.clone();
+        Self::new(vec![Member { cluster: "".into(), connection, selection }], discovery)
+    }
+
+    /// Joins single servers, each with its name and its factory's selection.
+    pub(crate) fn join<'a>(
+        servers: impl Iterator<Item = (&'a str, &'a Self, &'a Selection)>,
     ) -> Result<Self, Error> {
-        let (mut members, mut first) = (Vec::<Member>::new(), None);
-        for (name, factory) in clusters {
-            let name: String = name.into();
-            check_name(&name)?;
-            if members.iter().any(|member| *member.cluster == name) {
+        let (mut members, mut names) = (Vec::new(), HashSet::new());
+        for (name, server, selection) in servers {
+            check_name(name)?;
+            if !names.insert(name) {
                 return Err(invalid(format!("the cluster {name:?} is given twice")));
             }
-            if factory.spans_clusters() {
+            if server.spans_clusters() {
                 return Err(invalid(format!("the factory for {name:?} spans clusters already")));
             }
-            let (connection, selection) = (&factory.members[0].connection, &factory.selection);
-            let (connection, selection) = (connection.clone(), selection.clone());
+            let (connection, selection) = (server.members[0].connection.clone(), selection.clone());
             members.push(Member { cluster: name.into(), connection, selection });
-            first.get_or_insert(factory);
         }
-        let first = first.ok_or_else(|| invalid("a factory needs at least one cluster".into()))?;
+        if members.is_empty() {
+            return Err(invalid("a factory needs at least one cluster"));
+        }
         let parts =
             members.iter().map(|each| (each.cluster.clone(), each.connection.discovery.clone()));
-        Ok(Self {
-            discovery: Discovery::union(parts.collect()),
-            members: members.into(),
-            informers: Arc::default(),
-            groups: Arc::default(),
-            selection: Selection::default(),
-            ..first
-        })
+        let discovery = discovery::union(parts.collect());
+        Ok(Self::new(members, discovery))
     }
 
-    /// kcp's form: each informer is one watch under `/clusters/*/`, and each key takes its cluster
-    /// from the object's `kcp.io/cluster` annotation.
-    ///
-    /// The server's URL must be that of a shard or a virtual workspace, with no `/clusters/` in
-    /// it. This fails on a factory that spans clusters already.
-    pub fn across_logical_clusters(self) -> Result<Self, Error> {
+    pub(crate) fn across_logical_clusters(self) -> Result<Self, Error> {
         if self.spans_clusters() {
-            return Err(invalid("this factory spans clusters already".into()));
+            return Err(invalid("this factory spans clusters already"));
         }
-        let discovery = self.discovery.in_logical_cluster(WILDCARD);
-        Ok(Self { logical: true, discovery, ..self })
+        let discovery = self.members[0].connection.discovery_in(Some(WILDCARD));
+        Ok(Self { is_logical: true, discovery, ..self })
     }
 
-    /// A view of one cluster. It shares the informers of the whole and hands out their
-    /// [views](informer_core::Informer::cluster), so it starts no watch of its own. Its waits,
-    /// its list of informers and its discovery are that cluster's, but [`remove`](Self::remove)
-    /// and [`shutdown`](Self::shutdown) stop the whole.
-    ///
-    /// It fails on a name that this factory cannot have. Any logical cluster may come to exist.
-    pub fn cluster(&self, name: &str) -> Result<Self, Error> {
+    /// The view of one cluster. It still has every member, as it shares the informers of the whole.
+    pub(crate) fn view_of(&self, name: &str) -> Result<Self, Error> {
         check_name(name)?;
         let Route { connection, logical_cluster } = self.route(Some(name))?;
-        let discovery = &connection.discovery;
-        let discovery = logical_cluster
-            .map_or_else(|| discovery.clone(), |name| discovery.in_logical_cluster(name));
+        let discovery = connection.discovery_in(logical_cluster);
         Ok(Self { view: Some(name.into()), discovery, ..self.clone() })
     }
 
-    /// Whether its keys have a cluster.
-    pub(crate) fn spans_clusters(&self) -> bool {
-        self.logical || !self.members[0].cluster.is_empty()
+    /// One of the members, without the others.
+    pub(crate) fn only(&self, member: &Member) -> Self {
+        let discovery = member.connection.discovery_in(self.is_logical.then_some(WILDCARD));
+        Self { is_logical: self.is_logical, ..Self::new(vec![member.clone()], discovery) }
+    }
+
+    /// Whether keys have a cluster.
+    fn spans_clusters(&self) -> bool {
+        self.is_logical || !self.members[0].cluster.is_empty()
     }
 
     /// Where a key with this cluster leads. In a view, a key may leave the cluster out.
@@ -112,27 +121,26 @@ impl Factory {
         let connection = &self.members[0].connection;
         match cluster.or(view) {
             None if self.spans_clusters() => {
-                Err(invalid("this factory spans clusters, so a key must name one".into()))
+                Err(invalid("this factory spans clusters, so a key must name one"))
             }
             None => Ok(Route { connection, logical_cluster: None }),
             Some(name) if !self.spans_clusters() => {
                 Err(invalid(format!("there is no cluster {name:?}: this factory has one server")))
             }
-            Some(WILDCARD) if self.logical => Err(invalid("\"*\" names no single cluster".into())),
-            Some(name) if self.logical => Ok(Route { connection, logical_cluster: Some(name) }),
+            Some(WILDCARD) if self.is_logical => Err(invalid("\"*\" names no single cluster")),
+            Some(name) if self.is_logical => Ok(Route { connection, logical_cluster: Some(name) }),
             Some(name) => {
-                let member = self.members.iter().find(|member| *member.cluster == *name);
-                let member = member.ok_or_else(|| {
+                let position = self.positions.get(name).ok_or_else(|| {
                     let known: Vec<_> = self.members.iter().map(|each| &*each.cluster).collect();
                     invalid(format!("there is no cluster {name:?}, only {}", known.join(", ")))
                 })?;
-                Ok(Route { connection: &member.connection, logical_cluster: None })
+                Ok(Route { connection: &self.members[*position].connection, logical_cluster: None })
             }
         }
     }
 }
 
-/// With a `|` in one, the keys of two clusters could be the same text.
+/// A `|` ends the cluster in a key, so a name with one could give two clusters the same keys.
 fn check_name(name: &str) -> Result<(), Error> {
     if name.is_empty() || name.contains('|') {
         return Err(invalid(format!("{name:?} cannot name a cluster: it is empty or holds a `|`")));
@@ -140,6 +148,6 @@ fn check_name(name: &str) -> Result<(), Error> {
     Ok(())
 }
 
-fn invalid(message: String) -> Error {
+fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Invalid, message)
 }

@@ -40,10 +40,6 @@ impl Collection {
         self
     }
 
-    pub(crate) fn with_api_version(self, api_version: &str) -> Self {
-        Self { api_version: api_version.to_owned(), ..self }
-    }
-
     /// Narrows it to one namespace.
     #[must_use]
     pub fn with_namespace(mut self, namespace: &str) -> Self {

@@ -7,8 +7,8 @@ use informer_core::internal::outside_deadline;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-use crate::Discovery;
 use crate::client::Client;
+use crate::discovery::{Discovery, Server};
 
 /// This many lists may start at once. Later ones start [`LIST_GAP`] apart.
 const LIST_BURST: u32 = 20;
@@ -27,7 +27,18 @@ pub(crate) struct Connection {
 impl Connection {
     pub(crate) fn new(client: Client) -> Self {
         let (lacks_streaming, lists_until) = Default::default();
-        Self { discovery: Discovery::new(client.clone()), client, lacks_streaming, lists_until }
+        Self {
+            discovery: Discovery::new(Server { client: client.clone(), logical_cluster: None }),
+            client,
+            lacks_streaming,
+            lists_until,
+        }
+    }
+
+    /// The server's discovery, or a new one for one of kcp's logical clusters.
+    pub(crate) fn discovery_in(&self, logical_cluster: Option<&str>) -> Discovery {
+        let Some(name) = logical_cluster else { return self.discovery.clone() };
+        Discovery::new(Server { client: self.client.clone(), logical_cluster: Some(name.into()) })
     }
 
     /// Waits for a turn to start a list, so that hundreds of informers are not one burst.

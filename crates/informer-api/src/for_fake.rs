@@ -1,4 +1,4 @@
 //! What `informer-fake` needs of this crate. It may change in any release.
 
-pub use crate::factory::EMPTY_NAMESPACE;
+pub use crate::sources::EMPTY_NAMESPACE;
 pub use crate::transport::Observer;

@@ -17,6 +17,7 @@
 
 mod api_version;
 mod client;
+mod clusters;
 mod collection;
 mod connection;
 mod decode;
@@ -29,7 +30,10 @@ pub mod for_fake;
 mod limits;
 mod packed;
 mod read;
+mod registry;
 mod resource;
+mod sources;
+mod starter;
 mod transport;
 mod write;
 

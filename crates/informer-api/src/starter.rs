@@ -1,81 +1,118 @@
-//! What a discovering factory and its sources need of the factory that made them.
+//! Starts informers on a factory's clusters, with the defaults of one handle of that factory.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use informer_core::{Informer, Resync, Sources};
+use informer_core::{Informer, Resync, Settings};
 
-use super::{Factory, Group, Member, Plan, Version};
-use crate::Resource;
-use crate::resource::Selection;
+use crate::clusters::{Clusters, Member, WILDCARD};
+use crate::decode::Decoder;
+use crate::read::Version;
+use crate::resource::{Namespaces, Selection, Spec};
+use crate::sources::{SourceSet, Target};
+use crate::{Activity, Resource, ResourceScope};
 
-impl Factory {
-    pub(crate) fn members(&self) -> &[Member] {
-        &self.members
-    }
+/// All of a factory but its shared informers. It is a cheap clone, and keeps nothing running.
+#[derive(Clone)]
+pub(crate) struct Starter {
+    pub(crate) clusters: Clusters,
+    /// The default namespaces, and the selectors that are added to each request.
+    pub(crate) selection: Selection,
+    pub(crate) settings: Settings,
+}
 
-    /// The same, without the hold on this factory's informers, so that it can be held in turn.
-    pub(crate) fn detached(&self) -> Self {
-        Self { informers: Arc::default(), groups: Arc::default(), ..self.clone() }
-    }
-
-    /// The same, and no view.
-    pub(crate) fn detached_whole(&self) -> Self {
-        Self { view: None, ..self.detached() }
-    }
-
-    /// Each server by itself, with its name, which is empty if there is but one.
-    pub(crate) fn servers(&self) -> impl Iterator<Item = (Arc<str>, Self)> {
-        self.members.iter().map(|member| {
-            let discovery = match self.logical {
-                true => member.connection.discovery.in_logical_cluster(super::WILDCARD),
-                false => member.connection.discovery.clone(),
-            };
-            let members = [member.clone()].into();
-            (member.cluster.clone(), Self { members, discovery, ..self.detached_whole() })
-        })
-    }
-
-    /// Keeps a group running, and includes it in waits and in the shutdown.
-    pub(crate) fn adopt(&self, group: Arc<dyn Group>) {
-        let mut groups = self.groups.lock();
-        groups.retain(|other| !other.is_stopped());
-        groups.push(group);
-    }
-
-    /// An informer that nobody shares or waits for, free of selectors and of periodic resyncs.
-    pub(crate) fn own_informer<T: Send + Sync + 'static>(
+impl Starter {
+    /// An informer with a source on every server.
+    pub(crate) fn start<T: Send + Sync + 'static>(
         &self,
-        resource: Resource<T>,
-    ) -> Informer<T> {
-        let mut plain = Self { selection: Selection::default(), ..self.detached() };
-        let members = self.members.iter().cloned();
-        plain.members =
-            members.map(|each| Member { selection: Selection::default(), ..each }).collect();
-        let plain = plain.resync_every(Duration::ZERO, Resync::FromCache);
-        plain.resync_every(Duration::ZERO, Resync::FromServer).informer(resource)
-    }
-
-    pub(crate) fn empty_informer<T: Send + Sync + 'static>(
-        &self,
-        name: String,
-    ) -> (Informer<T>, Sources<T>) {
-        let (informer, sources) = Informer::empty(name, self.settings.clone());
-        // A cluster exists even while it gives this informer no source.
-        let name = |member| if self.logical { super::WILDCARD } else { member };
-        sources.add_clusters(self.members.iter().map(|member| name(&member.cluster)));
+        resource: &Resource<T>,
+    ) -> (Informer<T>, Arc<SourceSet<T>>) {
+        let name = resource.spec.collection.resource_name();
+        let (informer, sources) = self.start_empty(name, resource.decoder.clone());
+        let target = |member: &Member| {
+            (member.cluster.clone(), Some(self.target(member, &resource.spec, Version::Exact)))
+        };
+        sources.update(&informer, self.clusters.members.iter().map(target));
         (informer, sources)
     }
 
-    /// Gives an informer the sources of one server.
-    pub(crate) fn feed<T: Send + Sync + 'static>(
+    /// An informer with no source yet.
+    pub(crate) fn start_empty<T: Send + Sync + 'static>(
         &self,
-        informer: (&Informer<T>, &Sources<T>),
-        member: &Member,
+        name: String,
+        decoder: Decoder<T>,
+    ) -> (Informer<T>, Arc<SourceSet<T>>) {
+        let (informer, sources) = Informer::empty(name, self.settings.clone());
+        // A cluster exists even while it gives this informer no source.
+        let name = |cluster| if self.clusters.is_logical { WILDCARD } else { cluster };
+        sources.add_clusters(self.clusters.members.iter().map(|member| name(&member.cluster)));
+        (informer, SourceSet::new(sources, decoder))
+    }
+
+    /// An informer for this crate's own use, without the user's selectors and periodic resyncs.
+    pub(crate) fn start_unfiltered<T: Send + Sync + 'static>(
+        &self,
         resource: &Resource<T>,
-        version: Version,
-    ) -> Arc<Plan<T>> {
-        let spec = self.spec_for(member, &resource.spec);
-        Plan::start(informer, member, spec, resource.decoder.clone(), version)
+    ) -> Informer<T> {
+        let mut plain = Self { selection: Selection::default(), ..self.clone() };
+        let unfiltered = |each: &Member| Member { selection: Selection::default(), ..each.clone() };
+        plain.clusters.members = self.clusters.members.iter().map(unfiltered).collect();
+        plain.settings = (plain.settings.resync_every(Duration::ZERO, Resync::FromCache))
+            .resync_every(Duration::ZERO, Resync::FromServer);
+        self.in_view(plain.start(resource).0)
+    }
+
+    /// The informer as this handle shows it.
+    pub(crate) fn in_view<T: Send + Sync + 'static>(&self, informer: Informer<T>) -> Informer<T> {
+        self.clusters.view.iter().fold(informer, |whole, name| whole.cluster(name))
+    }
+
+    pub(crate) fn target(&self, member: &Member, asked: &Spec, version: Version) -> Target {
+        Target::new(member.connection.clone(), self.complete(asked, &member.selection), version)
+    }
+
+    /// What `asked` comes to on the servers, with one entry for each different selection that they
+    /// have. Two requests with equal results select the same objects.
+    pub(crate) fn resolve(&self, asked: &Spec) -> Vec<Spec> {
+        self.clusters.selections.iter().map(|selection| self.complete(asked, selection)).collect()
+    }
+
+    /// Fills in every default, and clears the fields that do not affect which data is held.
+    fn complete(&self, asked: &Spec, of_server: &Selection) -> Spec {
+        let mut spec = Spec { scope: None, kind: None, ..asked.clone() };
+        spec.selection = asked.selection.within(&self.selection).within(of_server);
+        if asked.scope == Some(ResourceScope::Cluster) || spec.selection.namespaces.is_none() {
+            spec.selection.namespaces = Some(Namespaces::All);
+        }
+        if self.clusters.is_logical {
+            spec.collection = spec.collection.with_logical_cluster(WILDCARD);
+        }
+        spec
+    }
+
+    /// The resource's scope if it states one, or else `Namespaced` if it is read in certain
+    /// namespaces.
+    pub(crate) fn scope_of(&self, asked: &Spec) -> Option<ResourceScope> {
+        let is_narrowed = |spec: &Spec| spec.selection.namespaces != Some(Namespaces::All);
+        asked.scope.or(self
+            .resolve(asked)
+            .iter()
+            .any(is_narrowed)
+            .then_some(ResourceScope::Namespaced))
+    }
+
+    /// See [`Factory::track`](crate::Factory::track).
+    pub(crate) fn track<A: Activity>(&self, activity: &Arc<A>) {
+        let transports = self.clusters.members.iter().map(|each| &each.connection.client.transport);
+        for observer in transports.filter_map(|transport| transport.observer()) {
+            observer.work_started(Arc::<A>::downgrade(activity));
+        }
+    }
+}
+
+impl fmt::Debug for Starter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Starter").finish_non_exhaustive()
     }
 }

@@ -6,15 +6,18 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-use super::keeper::Keeper;
-use super::picture::Report;
-use super::reporter::{Choice, Reporter};
+use super::informer_set::InformerSet;
+use super::snapshot::Report;
+use super::source_task::{ResourceFilter, SourceTask};
+use super::view::View;
 use super::{CrdResources, DiscoveringFactory, ResourceSource, ServedResources};
-use crate::{ApiResource, Collection, Factory, Metadata, Packed, Resource};
+use crate::registry::Registry;
+use crate::starter::Starter;
+use crate::{ApiResource, Collection, Metadata, Packed, Resource};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(30);
 
-/// Sets up a [`DiscoveringFactory`]. Made by [`Factory::discovering`].
+/// Sets up a [`DiscoveringFactory`]. Made by [`Factory::discovering`](crate::Factory::discovering).
 #[must_use = "nothing runs until `spawn` is called"]
 pub struct DiscoveringBuilder<T = Metadata> {
     template: Resource<T>,
@@ -22,26 +25,19 @@ pub struct DiscoveringBuilder<T = Metadata> {
 }
 
 struct Options {
-    factory: Factory,
+    starter: Starter,
+    registry: Arc<Registry>,
     sources: Vec<Box<dyn ResourceSource>>,
-    choices: Vec<Choice>,
+    filters: Vec<ResourceFilter>,
     poll_interval: Duration,
     every_version: bool,
 }
 
-impl Factory {
-    /// Sets up informers for every type, including those that are installed later.
-    ///
-    /// They take this handle's namespaces, selectors and settings, and hold metadata alone unless
-    /// told otherwise. On a [view](Self::cluster), the result is that view of the whole.
-    pub fn discovering(&self) -> DiscoveringBuilder {
-        let options = Options {
-            factory: self.clone(),
-            sources: Vec::new(),
-            choices: Vec::new(),
-            poll_interval: POLL_INTERVAL,
-            every_version: false,
-        };
+impl DiscoveringBuilder {
+    pub(crate) fn new(starter: Starter, registry: Arc<Registry>) -> Self {
+        let (sources, filters, every_version) = Default::default();
+        let poll_interval = POLL_INTERVAL;
+        let options = Options { starter, registry, sources, filters, poll_interval, every_version };
         DiscoveringBuilder { template: Resource::<()>::new("", "").metadata_only(), options }
     }
 }
@@ -49,7 +45,7 @@ impl Factory {
 impl<T: Send + Sync + 'static> DiscoveringBuilder<T> {
     /// Adds a source of resources, in place of the default one. Sources combine: a resource is
     /// watched while any names it, at the version that the earliest prefers. With several
-    /// servers, a source speaks for all.
+    /// servers, the source describes all of them.
     ///
     /// The default is [`ServedResources`], [following CRDs](ServedResources::following_crds), for
     /// each server. In kcp's form [`CrdResources`] goes before it.
@@ -67,7 +63,7 @@ impl<T: Send + Sync + 'static> DiscoveringBuilder<T> {
     /// Watches only the resources that pass. With several calls a resource must pass all. The
     /// others stay in the [catalog](DiscoveringFactory::catalog).
     pub fn only(mut self, choice: impl Fn(&ApiResource) -> bool + Send + Sync + 'static) -> Self {
-        self.options.choices.push(Arc::new(choice));
+        self.options.filters.push(Arc::new(choice));
         self
     }
 
@@ -114,30 +110,30 @@ impl<T: Send + Sync + 'static> DiscoveringBuilder<T> {
     ///
     /// Outside a tokio runtime with timers.
     pub fn spawn(self) -> DiscoveringFactory<T> {
-        let Options { factory, sources, choices, poll_interval, every_version } = self.options;
+        let Options { starter, registry, sources, filters, poll_interval, every_version } =
+            self.options;
+        let clusters = starter.clusters.clone();
         let mut sources: Vec<(Arc<str>, _)> =
             sources.into_iter().map(|each| ("".into(), each)).collect();
         if sources.is_empty() {
-            for (cluster, server) in factory.servers() {
+            for member in clusters.members.iter() {
+                let server = Starter { clusters: clusters.only(member), ..starter.clone() };
                 // kcp's discovery across clusters leaves out what workspaces define themselves.
-                if server.logical {
-                    sources.push((cluster.clone(), Box::new(CrdResources::new(&server))));
+                if clusters.is_logical {
+                    sources.push((member.cluster.clone(), Box::new(CrdResources::start(&server))));
                 }
-                let served = ServedResources::new(&server, poll_interval).following_crds();
-                sources.push((cluster, Box::new(served)));
+                let served = ServedResources::start(&server, poll_interval).following_crds();
+                sources.push((member.cluster.clone(), Box::new(served)));
             }
         }
-        let reports = sources
-            .iter()
-            .map(|(cluster, _)| Report { cluster: cluster.clone(), ..Report::default() });
-        let keeper =
-            Keeper::new(factory.detached_whole(), self.template, every_version, reports.collect());
-        let keeper = Arc::new(keeper);
-        factory.adopt(keeper.clone());
-        for (place, (_, source)) in sources.into_iter().enumerate() {
-            Reporter::spawn(&keeper, place, source, choices.clone());
+        let empty = |cluster: &Arc<str>| Report { cluster: cluster.clone(), ..Report::default() };
+        let reports = sources.iter().map(|(cluster, _)| Arc::new(empty(cluster))).collect();
+        let set = InformerSet::new(starter, self.template, every_version, reports);
+        registry.add_group(set.clone());
+        for (number, (_, source)) in sources.into_iter().enumerate() {
+            SourceTask::spawn(&set, number, source, filters.clone());
         }
-        DiscoveringFactory { keeper, view: factory.view }
+        DiscoveringFactory(View { set, clusters })
     }
 }
 

@@ -9,11 +9,12 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
 use parking_lot::Mutex;
 
-use super::DiscoveringFactory;
-use super::picture::TypeId;
+use super::snapshot::TypeKey;
+use super::view::View;
 use crate::ApiResource;
+use crate::registry::InformerGroup;
 
-/// One change of the resources that a [`DiscoveringFactory`] watches.
+/// One change of the resources that a [`DiscoveringFactory`](crate::DiscoveringFactory) watches.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ResourceChange {
@@ -30,7 +31,8 @@ pub enum ResourceChange {
     Removed(ApiResource),
 }
 
-/// The watched resources, then each change. Made by [`DiscoveringFactory::changes`].
+/// The watched resources, then each change. Made by
+/// [`DiscoveringFactory::changes`](crate::DiscoveringFactory::changes).
 ///
 /// Nothing is queued: a slow reader gets the difference to what it last heard. It ends when the
 /// factory stops, and keeps the factory running until it is dropped.
@@ -38,28 +40,26 @@ pub enum ResourceChange {
 // The mutex is never locked. It makes the stream `Sync`.
 pub struct ResourceChanges(Mutex<BoxStream<'static, ResourceChange>>);
 
-type Heard = BTreeMap<TypeId, (u64, ApiResource)>;
+/// What the reader has been told: each type's resource, and the serial of its informer.
+type Known = BTreeMap<TypeKey, (u64, ApiResource)>;
 
 impl ResourceChanges {
-    pub(super) fn new<T: Send + Sync + 'static>(factory: DiscoveringFactory<T>) -> Self {
-        let mut pictures = factory.keeper.picture.subscribe();
-        pictures.mark_changed();
-        let start = (factory, pictures, Heard::new(), VecDeque::new());
-        let changes = stream::unfold(start, |(factory, mut pictures, mut heard, mut due)| async {
-            while due.is_empty() && !factory.is_stopped() {
-                pictures.changed().await.ok()?;
-                let picture = pictures.borrow_and_update().clone();
-                let now = picture.types.iter().filter_map(|(id, watched)| {
-                    Some((
-                        id.clone(),
-                        (watched.serial, watched.resource_in(factory.view())?.clone()),
-                    ))
+    pub(super) fn new<T: Send + Sync + 'static>(view: View<T>) -> Self {
+        let mut snapshots = view.set.snapshots.subscribe();
+        snapshots.mark_changed();
+        let start = (view, snapshots, Known::new(), VecDeque::new());
+        let changes = stream::unfold(start, |(view, mut snapshots, mut known, mut due)| async {
+            while due.is_empty() && !view.set.is_stopped() {
+                snapshots.changed().await.ok()?;
+                let snapshot = snapshots.borrow_and_update().clone();
+                let now = snapshot.types.iter().filter_map(|(key, each)| {
+                    Some((key.clone(), (each.serial, each.resources.in_view(view.cluster())?)))
                 });
-                let before = std::mem::replace(&mut heard, now.collect());
-                due = difference(before, &heard);
+                let before = std::mem::replace(&mut known, now.collect());
+                due = difference(before, &known);
             }
-            let change = due.pop_front().filter(|_| !factory.is_stopped())?;
-            Some((change, (factory, pictures, heard, due)))
+            let change = due.pop_front().filter(|_| !view.set.is_stopped())?;
+            Some((change, (view, snapshots, known, due)))
         });
         Self(Mutex::new(changes.fuse().boxed()))
     }
@@ -70,7 +70,7 @@ impl ResourceChanges {
     }
 }
 
-fn difference(mut before: Heard, now: &Heard) -> VecDeque<ResourceChange> {
+fn difference(mut before: Known, now: &Known) -> VecDeque<ResourceChange> {
     let mut changes = VecDeque::new();
     before.retain(|id, (serial, resource)| {
         let stays = now.get(id).is_some_and(|(current, _)| current == serial);

@@ -1,18 +1,4 @@
-//! Informers for every type, started and stopped as types come and go.
-//!
-//! Each source has a task (`reporter`) that tells the `keeper`, which starts, changes and stops
-//! informers and publishes a `picture`. Subscribers and indexes attach to every informer in it.
-
-mod builder;
-mod changes;
-mod events;
-mod handler;
-mod index;
-mod keeper;
-mod picture;
-mod reporter;
-mod sources;
-mod subscription;
+//! The handle that users hold on the informers for every type.
 
 use std::fmt;
 use std::hash::Hash;
@@ -22,19 +8,17 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use informer_core::{Error, ErrorKind, Informer, Object, Resync, Resyncing};
 
-pub use self::builder::DiscoveringBuilder;
-pub use self::changes::{ResourceChange, ResourceChanges};
-pub use self::events::{ResourceEvent, ResourceEvents};
-pub use self::handler::ResourceHandler;
-pub use self::index::ResourceIndex;
-use self::keeper::Keeper;
-pub use self::sources::{CrdResources, FixedResources, ResourceSource, ServedResources};
-pub use self::subscription::ResourceSubscription;
-use crate::factory::{Group, all_synced, unless_stopped};
+use super::informer_set::stopped;
+use super::view::View;
+use super::{
+    ResourceChanges, ResourceEvent, ResourceEvents, ResourceHandler, ResourceIndex,
+    ResourceSubscription,
+};
+use crate::registry::{InformerGroup, unless_stopped};
 use crate::{ApiResource, Catalog, Metadata};
 
 /// Runs an informer for each resource that can be listed and watched, for as long as its
-/// [`ResourceSource`]s name it. Made by [`Factory::discovering`](crate::Factory::discovering).
+/// [`ResourceSource`](crate::ResourceSource)s name it. Made by [`Factory::discovering`](crate::Factory::discovering).
 ///
 /// ```
 /// use informer_api::{Factory, ResourceEvent};
@@ -58,40 +42,35 @@ use crate::{ApiResource, Catalog, Metadata};
 ///
 /// It is a cheap clone. It runs until it is stopped or nothing needs it: no handle, stream, index
 /// or handler, and no handle of the factory that made it.
-pub struct DiscoveringFactory<T = Metadata> {
-    keeper: Arc<Keeper<T>>,
-    view: Option<Arc<str>>,
-}
+pub struct DiscoveringFactory<T = Metadata>(pub(super) View<T>);
 
 impl<T: Send + Sync + 'static> DiscoveringFactory<T> {
-    fn view(&self) -> Option<&str> {
-        self.view.as_deref()
-    }
-
     /// Everything that the sources name right now, watched or not. It makes no request.
     pub fn catalog(&self) -> Catalog {
-        Catalog::merged(self.keeper.picture().reports_in(self.view()).map(|each| &each.catalog))
+        Catalog::merged(
+            self.0.set.snapshot().reports_in(self.0.cluster()).map(|each| &each.catalog),
+        )
     }
 
     /// The informer for a resource, by any name that [`Catalog::resolve`] knows.
     ///
     /// Stopping it silences that type for everyone, with no deletions, until the type has gone
-    /// and come back. To leave a type out, use [`DiscoveringBuilder::only`].
+    /// and come back. To leave a type out, use [`DiscoveringBuilder::only`](crate::DiscoveringBuilder::only).
     pub fn informer(&self, name: &str) -> Result<Informer<T>, Error> {
-        let picture = self.keeper.picture();
-        if picture.stopped {
-            return Err(keeper::stopped());
+        if self.is_stopped() {
+            return Err(stopped());
         }
         let catalog = self.catalog();
-        let resource =
-            catalog.resolve(name).map_err(|error| match &self.keeper.unready(self.view())[..] {
+        let resource = catalog.resolve(name).map_err(|error| {
+            match &self.0.set.unready(self.0.cluster())[..] {
                 [] => error,
                 why => {
                     let message =
                         format!("the resource {name:?} is not known yet: {}", why.join("; "));
                     Error::new(error.kind(), message)
                 }
-            })?;
+            }
+        })?;
         self.informer_for(resource).ok_or_else(|| {
             let message = format!("{resource} is not watched: it cannot be, or was not chosen");
             Error::new(ErrorKind::NotFound, message)
@@ -99,25 +78,26 @@ impl<T: Send + Sync + 'static> DiscoveringFactory<T> {
     }
 
     /// The informer for a resource, if it is watched. Its version counts only with
-    /// [`every_version`](DiscoveringBuilder::every_version).
+    /// [`every_version`](crate::DiscoveringBuilder::every_version).
     pub fn informer_for(&self, resource: &ApiResource) -> Option<Informer<T>> {
-        let picture = self.keeper.picture();
-        let watched = picture.types.get(&self.keeper.id_of(resource))?;
-        watched.resource_in(self.view()).map(|_| watched.informer_in(self.view()))
+        let snapshot = self.0.set.snapshot();
+        Some(snapshot.types.get(&self.0.set.key_of(resource))?.in_view(self.0.cluster())?.1)
     }
 
     /// The informers, synced or not, ordered by group and plural.
     pub fn informers(&self) -> Vec<(ApiResource, Informer<T>)> {
-        let (picture, view) = (self.keeper.picture(), self.view());
-        let types = picture.types.values();
-        types
-            .filter_map(|each| Some((each.resource_in(view)?.clone(), each.informer_in(view))))
+        self.0
+            .set
+            .snapshot()
+            .types
+            .values()
+            .filter_map(|each| each.in_view(self.0.cluster()))
             .collect()
     }
 
     /// Subscribes to the set of watched resources: the current ones, then each change.
     pub fn changes(&self) -> ResourceChanges {
-        ResourceChanges::new(self.clone())
+        ResourceChanges::new(self.0.clone())
     }
 
     /// Adds an index over every type, present and future. See
@@ -132,13 +112,13 @@ impl<T: Send + Sync + 'static> DiscoveringFactory<T> {
     {
         let keys_of =
             move |resource: &_, object: &_| keys_of(resource, object).into_iter().collect();
-        ResourceIndex::new(self.clone(), Arc::new(keys_of))
+        ResourceIndex::new(self.0.clone(), Arc::new(keys_of))
     }
 
     /// Sets up a subscriber to every type, with a filter or a name.
     #[track_caller]
     pub fn subscribe(&self) -> ResourceSubscription<T> {
-        ResourceSubscription::new(self.clone())
+        ResourceSubscription::new(self.0.clone())
     }
 
     /// Subscribes to every type as one stream.
@@ -159,9 +139,7 @@ impl<T: Send + Sync + 'static> DiscoveringFactory<T> {
     /// The same factory as seen from one cluster, with no new watch. Stopping it stops the whole.
     /// It fails where [`Factory::cluster`](crate::Factory::cluster) does.
     pub fn cluster(&self, name: &str) -> Result<Self, Error> {
-        let parent = &self.keeper.factory;
-        let parent = self.view().map_or_else(|| Ok(parent.clone()), |view| parent.cluster(view))?;
-        Ok(Self { keeper: self.keeper.clone(), view: parent.cluster(name)?.view })
+        self.0.of_cluster(name).map(Self)
     }
 
     /// Waits until every source is ready and every informer is synced.
@@ -176,17 +154,15 @@ impl<T: Send + Sync + 'static> DiscoveringFactory<T> {
 
     /// Like [`synced`](Self::synced), with a time limit. It is cancel safe.
     pub async fn synced_within(&self, timeout: Duration) -> Result<(), Error> {
-        let group: Arc<dyn Group> = self.keeper.clone();
-        all_synced(&[], &[group], self.view(), timeout).await?;
-        if self.is_stopped() { Err(keeper::stopped()) } else { Ok(()) }
+        self.0.synced_within(timeout).await
     }
 
     /// Whether every source is ready and every informer is synced.
     pub fn is_synced(&self) -> bool {
-        let picture = self.keeper.picture();
-        !picture.stopped
-            && picture.reports_in(self.view()).all(|report| report.ready)
-            && picture.types.values().all(|each| each.informer_in(self.view()).is_synced())
+        let snapshot = self.0.set.snapshot();
+        !snapshot.stopped
+            && snapshot.reports_in(self.0.cluster()).all(|report| report.ready)
+            && snapshot.types.values().all(|each| each.informer_in(self.0.cluster()).is_synced())
     }
 
     /// [Resyncs](Informer::resync) every type now. Await the result to know that the events are
@@ -195,39 +171,39 @@ impl<T: Send + Sync + 'static> DiscoveringFactory<T> {
         let resyncs = self.informers().into_iter().map(|(_, informer)| informer.resync(mode));
         // A type may go meanwhile.
         let resyncs: Vec<_> = resyncs.map(unless_stopped).collect();
-        let pictures = self.keeper.picture.subscribe();
+        let snapshots = self.0.set.snapshots.subscribe();
         Resyncing::new(async move {
             try_join_all(resyncs).await?;
-            if pictures.borrow().stopped { Err(keeper::stopped()) } else { Ok(()) }
+            if snapshots.borrow().stopped { Err(stopped()) } else { Ok(()) }
         })
     }
 
     /// Stops the sources and every informer for good: streams end, waits fail, and no further
     /// event is handed to a handler. This may be done twice, and from inside a handler.
     pub fn stop(&self) {
-        self.keeper.stop();
+        self.0.set.stop();
     }
 
     /// Whether it has been stopped.
     pub fn is_stopped(&self) -> bool {
-        self.keeper.is_stopped()
+        self.0.set.is_stopped()
     }
 
     /// Waits until it has been stopped and has dropped its requests. It is cancel safe.
     pub async fn stopped(&self) {
-        self.keeper.stopped().await;
+        self.0.set.stopped().await;
     }
 }
 
 impl<T> Clone for DiscoveringFactory<T> {
     fn clone(&self) -> Self {
-        Self { keeper: self.keeper.clone(), view: self.view.clone() }
+        Self(self.0.clone())
     }
 }
 
 impl<T> fmt::Debug for DiscoveringFactory<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let types = self.keeper.picture.borrow().types.len();
+        let types = self.0.set.snapshots.borrow().types.len();
         f.debug_struct("DiscoveringFactory").field("types", &types).finish_non_exhaustive()
     }
 }

@@ -2,16 +2,19 @@
 
 use std::future::pending;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use informer_core::internal::{HandlerStream, Registration, Runner};
 use informer_core::{Error, Key};
 use tokio::runtime::Handle;
 
-use super::events::Inbox;
-use super::keeper::Keeper;
-use super::{DiscoveringFactory, ResourceEvent, ResourceEvents};
+use super::inbox::Inbox;
+use super::informer_set::InformerSet;
+use super::view::View;
+use super::{ResourceEvent, ResourceEvents};
 use crate::ApiResource;
+use crate::clusters::Clusters;
 
 /// A closure registered for every type. Dropping this does nothing: the closure stays, and keeps
 /// its factory running, until it is [removed](Self::remove) or the factory is stopped.
@@ -27,7 +30,7 @@ impl ResourceHandler {
 
     /// Waits until this handler has dealt with every initial object of every type.
     ///
-    /// It fails where [`DiscoveringFactory::synced`] does, and if the handler is removed first. It
+    /// It fails where [`DiscoveringFactory::synced`](crate::DiscoveringFactory::synced) does, and if the handler is removed first. It
     /// is cancel safe.
     pub async fn synced(&self) -> Result<(), Error> {
         self.0.synced("factory").await
@@ -53,10 +56,10 @@ impl<T: Send + Sync + 'static> HandlerStream for ResourceEvents<T> {
     type Resource = ApiResource;
 
     fn register(&self) -> (Handle, Arc<dyn Registration>) {
-        let DiscoveringFactory { keeper, view } = self.factory.clone();
+        let View { set, clusters } = self.view.clone();
         let inbox = Arc::downgrade(&self.inbox);
-        let registered = Registered { keeper: Arc::downgrade(&keeper), view, inbox };
-        (keeper.runtime.clone(), Arc::new(registered))
+        let registered = Registered { set: Arc::downgrade(&set), clusters, inbox };
+        (set.runtime.clone(), Arc::new(registered))
     }
 
     fn is_synced(event: &ResourceEvent<T>) -> bool {
@@ -71,13 +74,13 @@ impl<T: Send + Sync + 'static> HandlerStream for ResourceEvents<T> {
     }
 
     fn report_panic(&self, error: &Error) {
-        tracing::warn!(subscriber = self.inbox.terms.name, "{error}");
+        tracing::warn!(subscriber = self.inbox.options.name, "{error}");
     }
 }
 
 struct Registered<T> {
-    keeper: Weak<Keeper<T>>,
-    view: Option<Arc<str>>,
+    set: Weak<InformerSet<T>>,
+    clusters: Clusters,
     inbox: Weak<Inbox<T>>,
 }
 
@@ -88,12 +91,12 @@ impl<T: Send + Sync + 'static> Registration for Registered<T> {
     }
 
     fn is_removed(&self) -> bool {
-        self.inbox.upgrade().is_none_or(|inbox| inbox.is_closed())
+        self.inbox.upgrade().is_none_or(|inbox| inbox.contents.lock().closed)
     }
 
     async fn sync_failure(&self) -> Option<Error> {
-        let keeper = self.keeper.upgrade()?;
-        let synced = DiscoveringFactory { keeper, view: self.view.clone() }.synced().await;
+        let view = View { set: self.set.upgrade()?, clusters: self.clusters.clone() };
+        let synced = view.synced_within(Duration::MAX).await;
         if synced.is_ok() { pending().await } else { synced.err() }
     }
 }

@@ -1,7 +1,7 @@
 //! One index over every type.
 
 use std::borrow::Borrow;
-use std::collections::BTreeMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::hash::Hash;
 use std::sync::Arc;
@@ -9,61 +9,52 @@ use std::sync::Arc;
 use informer_core::{Error, Index, Object};
 use parking_lot::Mutex;
 
-use super::DiscoveringFactory;
-use super::picture::{Attachment, Labels, Picture, TypeId};
+use super::snapshot::{Listener, Snapshot, TypeInformer};
+use super::view::View;
 use crate::ApiResource;
 
 type KeysOf<T, K> = Arc<dyn Fn(&ApiResource, &Object<T>) -> Vec<K> + Send + Sync>;
 
 /// Finds objects of any type by the keys that a closure gave for them. Made by
-/// [`DiscoveringFactory::index`].
+/// [`DiscoveringFactory::index`](crate::DiscoveringFactory::index).
 ///
 /// Each type's part agrees with that type's store; different types are not read at one moment.
 /// It keeps the factory running, and is removed when its last clone is dropped.
 #[must_use = "dropping the index removes it"]
 pub struct ResourceIndex<T, K> {
-    factory: DiscoveringFactory<T>,
+    view: View<T>,
     parts: Arc<Parts<T, K>>,
 }
 
+/// An ordinary index on each type's informer.
 struct Parts<T, K> {
     keys_of: KeysOf<T, K>,
-    view: Option<Arc<str>>,
-    by_type: Mutex<Arc<BTreeMap<TypeId, Part<T, K>>>>,
+    cluster: Option<Arc<str>>,
+    /// By the serial of the informer.
+    indexes: Mutex<HashMap<u64, Index<T, K>>>,
 }
 
-struct Part<T, K> {
-    serial: u64,
-    labels: Labels,
-    index: Index<T, K>,
-}
+impl<T: Send + Sync + 'static, K: Hash + Eq + Send + Sync + 'static> Listener<T> for Parts<T, K> {
+    fn informer_added(&self, new: &TypeInformer<T>) {
+        let (keys_of, resources) = (self.keys_of.clone(), new.resources.clone());
+        let index = (new.informer_in(self.cluster.as_deref()))
+            .index(move |object| keys_of(&resources.of(Some(object.key()), None), object));
+        self.indexes.lock().insert(new.serial, index);
+    }
 
-impl<T: Send + Sync + 'static, K: Hash + Eq + Send + Sync + 'static> Attachment<T> for Parts<T, K> {
-    fn follow(&self, picture: &Picture<T>) {
-        let before = self.by_type.lock().clone();
-        let parts = picture.types.iter().map(|(id, watched)| {
-            let index = match before.get(id).filter(|part| part.serial == watched.serial) {
-                Some(part) => part.index.clone(),
-                None => {
-                    let (keys_of, labels) = (self.keys_of.clone(), watched.labels.clone());
-                    let informer = watched.informer_in(self.view.as_deref());
-                    informer
-                        .index(move |object| keys_of(&labels.of(Some(object.key()), None), object))
-                }
-            };
-            (id.clone(), Part { serial: watched.serial, labels: watched.labels.clone(), index })
-        });
-        let parts = Arc::new(parts.collect());
-        *self.by_type.lock() = parts;
+    fn snapshot_changed(&self, snapshot: &Snapshot<T>) {
+        let running: HashSet<u64> = snapshot.types.values().map(|each| each.serial).collect();
+        self.indexes.lock().retain(|serial, _| running.contains(serial));
     }
 }
 
 impl<T: Send + Sync + 'static, K: Hash + Eq + Send + Sync + 'static> ResourceIndex<T, K> {
-    pub(super) fn new(factory: DiscoveringFactory<T>, keys_of: KeysOf<T, K>) -> Self {
-        let parts =
-            Arc::new(Parts { keys_of, view: factory.view.clone(), by_type: Mutex::default() });
-        factory.keeper.attach(parts.clone());
-        Self { factory, parts }
+    pub(super) fn new(view: View<T>, keys_of: KeysOf<T, K>) -> Self {
+        let cluster = view.clusters.view.clone();
+        let parts = Arc::new(Parts { keys_of, cluster, indexes: Mutex::default() });
+        // The informers that run already have objects, so `keys_of` is called here, under no lock.
+        view.set.listen(parts.clone()).types.values().for_each(|each| parts.informer_added(each));
+        Self { view, parts }
     }
 
     /// The objects that have this index key, ordered by group, plural and their own key.
@@ -71,39 +62,39 @@ impl<T: Send + Sync + 'static, K: Hash + Eq + Send + Sync + 'static> ResourceInd
     where
         K: Borrow<Q>,
     {
-        let parts = self.parts.by_type.lock().clone();
-        let found = parts.values().flat_map(|part| {
-            let objects = self.in_view(&part.index).get(key).into_iter();
-            objects.map(|object| (part.labels.of(Some(object.key()), None), object))
+        let snapshot = self.view.set.snapshot();
+        let found = snapshot.types.values().flat_map(|each| {
+            let objects = self.part(each).map(|index| index.get(key)).into_iter().flatten();
+            objects.map(|object| (each.resources.of(Some(object.key()), None), object))
         });
         found.collect()
     }
 
     /// The part for one type, if that is watched.
     pub fn of(&self, resource: &ApiResource) -> Option<Index<T, K>> {
-        let parts = self.parts.by_type.lock().clone();
-        Some(self.in_view(&parts.get(&self.factory.keeper.id_of(resource))?.index))
+        self.part(self.view.set.snapshot().types.get(&self.view.set.key_of(resource))?)
     }
 
     /// The same index, answering for one cluster alone. Nothing is indexed again. It fails where
-    /// [`DiscoveringFactory::cluster`] does.
+    /// [`DiscoveringFactory::cluster`](crate::DiscoveringFactory::cluster) does.
     pub fn cluster(&self, name: &str) -> Result<Self, Error> {
-        Ok(Self { factory: self.factory.cluster(name)?, parts: self.parts.clone() })
+        Ok(Self { view: self.view.of_cluster(name)?, parts: self.parts.clone() })
     }
 
-    fn in_view(&self, index: &Index<T, K>) -> Index<T, K> {
-        self.factory.view().map_or_else(|| index.clone(), |name| index.cluster(name))
+    fn part(&self, of: &TypeInformer<T>) -> Option<Index<T, K>> {
+        let index = self.parts.indexes.lock().get(&of.serial)?.clone();
+        Some(self.view.cluster().iter().fold(index, |whole, name| whole.cluster(name)))
     }
 }
 
 impl<T, K> Clone for ResourceIndex<T, K> {
     fn clone(&self) -> Self {
-        Self { factory: self.factory.clone(), parts: self.parts.clone() }
+        Self { view: self.view.clone(), parts: self.parts.clone() }
     }
 }
 
 impl<T, K> fmt::Debug for ResourceIndex<T, K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ResourceIndex").field("factory", &self.factory).finish_non_exhaustive()
+        f.debug_struct("ResourceIndex").finish_non_exhaustive()
     }
 }

@@ -1,240 +1,214 @@
-//! Keeps the running informers equal to what the resource sources say.
+//! Keeps the running informers equal to what the resource sources report.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use futures_util::future::try_join;
-use informer_core::{AnyInformer, Error, ErrorKind, Informer, Sources};
+use informer_core::{AnyInformer, Error, ErrorKind};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::time::sleep_until;
 
-use super::picture::{Attachment, Labels, Picture, Report, TypeId, Watched};
-use crate::factory::{Group, Plan, Version, first_failure};
-use crate::{ApiResource, Catalog, Collection, Factory, Resource};
+use super::snapshot::{Listener, Report, Resources, Snapshot, TypeInformer, TypeKey};
+use crate::read::Version;
+use crate::registry::{InformerGroup, first_failure};
+use crate::resource::Spec;
+use crate::starter::Starter;
+use crate::{ApiResource, Catalog, Collection, Resource};
 
-/// Users' closures run under an informer's lock and may read the factory, while `state` is held
-/// when that lock is taken. So reads go to `picture` and never take `state`.
-pub(super) struct Keeper<T> {
-    pub(super) factory: Factory,
+/// The informers of one discovering factory.
+pub(super) struct InformerSet<T> {
+    starter: Starter,
     pub(super) runtime: Handle,
-    /// How every type is read. Its own group, version and plural mean nothing.
+    /// How every type is read. Its own group, version and plural are not used.
     template: Resource<T>,
     every_version: bool,
+    /// Held for the whole of each change, so that changes and snapshots keep their order.
     state: Mutex<State<T>>,
-    pub(super) picture: watch::Sender<Arc<Picture<T>>>,
-    /// Each of its tasks holds a receiver.
+    pub(super) snapshots: watch::Sender<Arc<Snapshot<T>>>,
+    /// Each of the set's tasks holds a receiver, so the channel closes when the last has ended.
     pub(super) tasks: watch::Sender<()>,
 }
 
 struct State<T> {
-    reports: Vec<Report>,
-    running: BTreeMap<TypeId, Running<T>>,
-    attachments: Vec<Weak<dyn Attachment<T>>>,
-    serials: u64,
-    stopped: bool,
+    /// One for each server, in the order of the factory's members.
+    servers: Vec<Served>,
+    listeners: Vec<Weak<dyn Listener<T>>>,
+    last_serial: u64,
 }
 
-struct Running<T> {
-    serial: u64,
-    informer: Informer<T>,
-    sources: Sources<T>,
-    labels: Labels,
-    /// By the place of the member.
-    plans: BTreeMap<usize, (Target, Arc<Plan<T>>)>,
+/// The types that are to be watched on one server.
+#[derive(Clone, Default)]
+struct Served {
+    /// False while a source that describes this server has not given its first catalog.
+    is_complete: bool,
+    types: BTreeMap<TypeKey, ApiResource>,
 }
 
-type Target = (ApiResource, Version);
-
-/// For each type, its resource at each member that has it.
-type Wanted = BTreeMap<TypeId, BTreeMap<usize, Target>>;
-
-impl<T: Send + Sync + 'static> Keeper<T> {
+impl<T: Send + Sync + 'static> InformerSet<T> {
     pub(super) fn new(
-        factory: Factory,
+        starter: Starter,
         template: Resource<T>,
         every_version: bool,
-        reports: Vec<Report>,
-    ) -> Self {
-        let picture = Picture { types: BTreeMap::new(), reports: reports.clone(), stopped: false };
-        let (running, attachments, serials, stopped) = Default::default();
-        Self {
-            factory,
+        reports: Vec<Arc<Report>>,
+    ) -> Arc<Self> {
+        let servers = vec![Served::default(); starter.clusters.members.len()];
+        let snapshot = Snapshot { types: Arc::default(), reports, stopped: false };
+        Arc::new(Self {
+            starter,
             runtime: Handle::current(),
             template,
             every_version,
-            state: Mutex::new(State { reports, running, attachments, serials, stopped }),
-            picture: watch::Sender::new(Arc::new(picture)),
+            state: Mutex::new(State { servers, listeners: Vec::new(), last_serial: 0 }),
+            snapshots: watch::Sender::new(Arc::new(snapshot)),
             tasks: watch::Sender::new(()),
-        }
+        })
     }
 
-    pub(super) fn picture(&self) -> Arc<Picture<T>> {
-        self.picture.borrow().clone()
+    pub(super) fn snapshot(&self) -> Arc<Snapshot<T>> {
+        self.snapshots.borrow().clone()
     }
 
-    pub(super) fn id_of(&self, resource: &ApiResource) -> TypeId {
+    pub(super) fn key_of(&self, resource: &ApiResource) -> TypeKey {
         let version = self.every_version.then(|| resource.version().to_owned());
         (resource.group().to_owned(), resource.plural().to_owned(), version)
     }
 
-    pub(super) fn attach(&self, attachment: Arc<dyn Attachment<T>>) {
-        let mut state = self.state.lock();
-        attachment.follow(&self.picture());
-        state.attachments.retain(|other| other.strong_count() > 0);
-        state.attachments.push(Arc::downgrade(&attachment));
+    /// Adds a listener, which gets the current snapshot at once. Returns that snapshot.
+    pub(super) fn listen(&self, listener: Arc<dyn Listener<T>>) -> Arc<Snapshot<T>> {
+        let (mut state, snapshot) = (self.state.lock(), self.snapshot());
+        listener.snapshot_changed(&snapshot);
+        // Sweeping only when the vector would grow keeps the cost of each addition constant.
+        if state.listeners.len() == state.listeners.capacity() {
+            state.listeners.retain(|other| other.strong_count() > 0);
+        }
+        state.listeners.push(Arc::downgrade(&listener));
+        snapshot
     }
 
-    /// Takes in what the source at this place says now.
-    pub(super) fn report(&self, place: usize, report: Report) {
-        let mut state = self.state.lock();
-        if state.stopped {
+    /// Takes in what the resource source with this number says now.
+    pub(super) fn report(&self, source: usize, report: Report) {
+        let (mut state, before) = (self.state.lock(), self.snapshot());
+        if before.stopped {
             return;
         }
-        state.reports[place] = report;
-        let wanted = self.wanted(&state.reports);
-        state.running.retain(|id, running| {
-            let stays = wanted.contains_key(id);
-            if !stays {
-                // A type that is merely no longer served still has its objects.
-                running.informer.stop_and_clear();
+        let clusters = &self.starter.clusters;
+        let described = clusters.positions.get(&report.cluster).map(|server| *server..server + 1);
+        let (types, reports) = (before.types.clone(), before.reports.clone());
+        let mut next = Snapshot { types, reports, stopped: false };
+        next.reports[source] = Arc::new(report);
+
+        // For each type that is affected, the servers on which it is.
+        let mut changed = BTreeMap::<TypeKey, BTreeSet<usize>>::new();
+        for server in described.unwrap_or(0..clusters.members.len()) {
+            let now = self.served(&next, &clusters.members[server].cluster);
+            let old = std::mem::replace(&mut state.servers[server], now);
+            let now = &state.servers[server];
+            for key in next.types.keys().chain(now.types.keys()) {
+                if (old.is_complete, old.types.get(key)) != (now.is_complete, now.types.get(key)) {
+                    changed.entry(key.clone()).or_default().insert(server);
+                }
             }
-            stays
+        }
+        for (key, servers) in changed {
+            self.update_type(&mut state, &mut next, key, servers);
+        }
+        self.publish(&state, next);
+    }
+
+    fn served(&self, snapshot: &Snapshot<T>, cluster: &str) -> Served {
+        let reports = || snapshot.reports_in(Some(cluster));
+        let catalog = Catalog::merged(reports().map(|report| &report.wanted));
+        let resources =
+            if self.every_version { catalog.resources() } else { catalog.preferred_resources() };
+        Served {
+            is_complete: reports().all(|report| report.ready),
+            types: resources.into_iter().map(|each| (self.key_of(each), each.clone())).collect(),
+        }
+    }
+
+    /// Starts or stops the informer of one type, or changes what it reads from these servers.
+    fn update_type(
+        &self,
+        state: &mut State<T>,
+        next: &mut Snapshot<T>,
+        key: TypeKey,
+        mut servers: BTreeSet<usize>,
+    ) {
+        let types = Arc::make_mut(&mut next.types);
+        let Some(main) = state.servers.iter().find_map(|each| each.types.get(&key)).cloned() else {
+            // Its objects may still exist on the server, so their cause is *unwatched*.
+            types.remove(&key).inspect(|gone| gone.informer.stop_and_clear());
+            return;
+        };
+        let running = types.entry(key.clone()).or_insert_with(|| {
+            servers.extend(0..state.servers.len());
+            self.start(state, &main)
         });
-        let State { running, serials, .. } = &mut *state;
-        for (id, resources) in wanted {
-            let Some((first, _)) = resources.values().next() else { continue };
-            let running = running.entry(id).or_insert_with(|| {
-                *serials += 1;
-                self.start(first, *serials)
-            });
-            self.feed(running, resources);
-        }
-        self.publish(&state);
-    }
-
-    fn wanted(&self, reports: &[Report]) -> Wanted {
-        let (mut wanted, mut silent) = (Wanted::new(), Vec::new());
         let version = if self.every_version { Version::Exact } else { Version::Preferred };
-        for (place, member) in self.factory.members().iter().enumerate() {
-            let speaks_for =
-                |report: &&Report| report.cluster.is_empty() || report.cluster == member.cluster;
-            let reports = || reports.iter().filter(speaks_for);
-            if reports().any(|report| !report.ready) {
-                silent.push(place);
-            }
-            let catalog = Catalog::merged(reports().map(|report| &report.wanted));
-            let resources = if self.every_version {
-                catalog.resources()
-            } else {
-                catalog.preferred_resources()
-            };
-            for resource in resources {
-                wanted
-                    .entry(self.id_of(resource))
-                    .or_default()
-                    .insert(place, (resource.clone(), version));
-            }
-        }
-        // A server that has not said what it serves holds a place in every informer. Otherwise
-        // they would count as synced without it.
-        for resources in wanted.values_mut() {
-            let Some((guess, _)) = resources.values().next().cloned() else { continue };
-            for place in &silent {
-                resources.entry(*place).or_insert_with(|| (guess.clone(), Version::Unknown));
-            }
-        }
-        wanted
+        let targets = servers.into_iter().map(|server| {
+            let (member, served) = (&self.starter.clusters.members[server], &state.servers[server]);
+            // A server that has not said what it serves gets a placeholder source. Without one the
+            // informer would count as synced before that server had been heard.
+            let placeholder = (!served.is_complete).then_some((&main, Version::Unknown));
+            let read = served.types.get(&key).map(|resource| (resource, version)).or(placeholder);
+            running.resources.set(&main, &member.cluster, read.map(|(resource, _)| resource));
+            let target =
+                |(resource, version)| self.starter.target(member, &self.spec(resource), version);
+            (member.cluster.clone(), read.map(target))
+        });
+        running.sources.update(&running.informer, targets);
     }
 
-    fn start(&self, resource: &ApiResource, serial: u64) -> Running<T> {
+    fn start(&self, state: &mut State<T>, resource: &ApiResource) -> Arc<TypeInformer<T>> {
         let name = match self.every_version {
             true => format!("{resource} {}", resource.version()),
             false => resource.to_string(),
         };
-        let (informer, sources) = self.factory.empty_informer(name);
-        let labels = Labels::new(resource.clone());
-        Running { serial, informer, sources, labels, plans: BTreeMap::new() }
-    }
-
-    /// Gives an informer the sources that it should have, and no others.
-    fn feed(&self, running: &mut Running<T>, resources: BTreeMap<usize, Target>) {
-        let members = self.factory.members();
-        let named = resources
+        let (informer, sources) = self.starter.start_empty(name, self.template.decoder.clone());
+        state.last_serial += 1;
+        let resources = Resources::new(resource.clone());
+        let started = TypeInformer { serial: state.last_serial, informer, sources, resources };
+        state
+            .listeners
             .iter()
-            .map(|(place, (each, _))| (members[*place].cluster.clone(), each.clone()));
-        running.labels.set(&named.collect::<Vec<_>>());
-        let mut before = std::mem::take(&mut running.plans);
-        for (place, (resource, version)) in resources {
-            let start = || {
-                let request = self.request(&resource);
-                self.factory.feed(
-                    (&running.informer, &running.sources),
-                    &members[place],
-                    &request,
-                    version,
-                )
-            };
-            let plan = match before.remove(&place) {
-                Some(((old, old_version), plan)) if old.scope() == resource.scope() => {
-                    if (old.api_version(), old_version) != (resource.api_version(), version) {
-                        plan.switch_to(resource.api_version(), version);
-                    }
-                    plan
-                }
-                Some((_, plan)) => {
-                    plan.retire();
-                    start()
-                }
-                None => start(),
-            };
-            running.plans.insert(place, ((resource, version), plan));
-        }
-        // Last, so that the informer is never synced for lack of sources.
-        before.values().for_each(|(_, plan)| plan.retire());
+            .filter_map(Weak::upgrade)
+            .for_each(|each| each.informer_added(&started));
+        Arc::new(started)
     }
 
-    fn request(&self, resource: &ApiResource) -> Resource<T> {
-        let mut request = self.template.clone().optional();
-        request.spec.collection = Collection::new(resource.api_version(), resource.plural());
+    fn spec(&self, resource: &ApiResource) -> Spec {
+        let mut collection = Collection::new(resource.api_version(), resource.plural());
         if self.template.spec.collection.is_metadata_only() {
-            request.spec.collection = request.spec.collection.with_metadata_only();
+            collection = collection.with_metadata_only();
         }
-        request.spec.scope = Some(resource.scope());
-        request
+        Spec {
+            collection,
+            scope: Some(resource.scope()),
+            optional: true,
+            ..self.template.spec.clone()
+        }
     }
 
-    fn publish(&self, state: &State<T>) {
-        let members = self.factory.members();
-        let types = state.running.iter().map(|(id, running)| {
-            let resources = running.plans.iter();
-            let resources = resources
-                .map(|(place, ((each, _), _))| (members[*place].cluster.clone(), each.clone()));
-            let (serial, informer, labels) =
-                (running.serial, running.informer.clone(), running.labels.clone());
-            (id.clone(), Watched { serial, informer, labels, resources: resources.collect() })
-        });
-        let picture = Picture {
-            types: types.collect(),
-            reports: state.reports.clone(),
-            stopped: state.stopped,
-        };
-        for attachment in state.attachments.iter().filter_map(Weak::upgrade) {
-            attachment.follow(&picture);
-        }
-        self.picture.send_replace(Arc::new(picture));
+    fn publish(&self, state: &State<T>, snapshot: Snapshot<T>) {
+        state
+            .listeners
+            .iter()
+            .filter_map(Weak::upgrade)
+            .for_each(|each| each.snapshot_changed(&snapshot));
+        self.snapshots.send_replace(Arc::new(snapshot));
     }
 }
 
-/// Ends once every source of a view is ready, or with the refusal of one that has lasted.
-async fn ready<T>(picture: &Picture<T>, view: Option<&str>) -> Result<(), Error> {
-    let unready: Vec<&Report> = picture.reports_in(view).filter(|each| !each.ready).collect();
-    let refusals = unready.iter().filter_map(|each| each.hopeless_from.zip(each.error.as_ref()));
-    match refusals.min_by_key(|(from, _)| *from) {
-        Some((from, error)) => {
-            sleep_until(from).await;
+/// Ends once every resource source of a view is ready, or fails with a refusal that has lasted.
+async fn ready<T>(snapshot: &Snapshot<T>, view: Option<&str>) -> Result<(), Error> {
+    let unready: Vec<&Report> = snapshot.reports_in(view).filter(|each| !each.ready).collect();
+    let refusals = unready.iter().filter_map(|each| each.fails_waits_at.zip(each.error.as_ref()));
+    match refusals.min_by_key(|(at, _)| *at) {
+        Some((at, error)) => {
+            sleep_until(at).await;
             Err(error.clone())
         }
         None if unready.is_empty() => Ok(()),
@@ -242,23 +216,19 @@ async fn ready<T>(picture: &Picture<T>, view: Option<&str>) -> Result<(), Error>
     }
 }
 
-fn informers<T: Send + Sync + 'static>(
-    picture: &Picture<T>,
-    view: Option<&str>,
-) -> Vec<AnyInformer> {
-    let shown = picture.types.values().filter(|watched| watched.resource_in(view).is_some());
-    shown.map(|watched| watched.informer_in(view).into()).collect()
-}
-
 #[async_trait]
-impl<T: Send + Sync + 'static> Group for Keeper<T> {
+impl<T: Send + Sync + 'static> InformerGroup for InformerSet<T> {
     fn informers(&self, view: Option<&str>) -> Vec<AnyInformer> {
-        informers(&self.picture(), view)
+        self.snapshot()
+            .types
+            .values()
+            .filter_map(|each| Some(each.in_view(view)?.1.into()))
+            .collect()
     }
 
     fn unready(&self, view: Option<&str>) -> Vec<String> {
-        let picture = self.picture();
-        let unready = picture.reports_in(view).filter(|report| !report.ready && !picture.stopped);
+        let snapshot = self.snapshot();
+        let unready = snapshot.reports_in(view).filter(|report| !report.ready && !snapshot.stopped);
         let reason = |report: &Report| match (&report.error, &*report.cluster) {
             (Some(error), _) => error.to_string(),
             (None, "") => "the resources are still being discovered".to_owned(),
@@ -268,49 +238,49 @@ impl<T: Send + Sync + 'static> Group for Keeper<T> {
     }
 
     async fn synced(&self, view: Option<&str>) -> Result<(), Error> {
-        let mut pictures = self.picture.subscribe();
+        let mut snapshots = self.snapshots.subscribe();
         loop {
-            let picture = pictures.borrow_and_update().clone();
-            if picture.stopped {
+            let snapshot = snapshots.borrow_and_update().clone();
+            if snapshot.stopped {
                 return Err(stopped());
             }
-            let informers = informers(&picture, view);
-            let both = try_join(ready(&picture, view), first_failure(&informers));
+            let informers = self.informers(view);
+            let both = try_join(ready(&snapshot, view), first_failure(&informers));
             tokio::select! {
                 biased;
-                _ = pictures.changed() => {}
-                verdict = both => if !self.is_stopped() {
-                    return verdict.map(drop);
+                _ = snapshots.changed() => {}
+                result = both => if !self.is_stopped() {
+                    return result.map(drop);
                 },
             }
         }
     }
 
     fn stop(&self) {
-        let mut state = self.state.lock();
-        if std::mem::replace(&mut state.stopped, true) {
+        let (state, before) = (self.state.lock(), self.snapshot());
+        if before.stopped {
             return;
         }
-        let (running, task) = (std::mem::take(&mut state.running), self.tasks.subscribe());
-        self.publish(&state);
-        running.values().for_each(|each| each.informer.stop());
+        let (task, reports) = (self.tasks.subscribe(), before.reports.clone());
+        self.publish(&state, Snapshot { types: Arc::default(), reports, stopped: true });
+        before.types.values().for_each(|each| each.informer.stop());
         drop(state);
-        // The stores go as soon as their requests are closed, whether or not anybody waits.
+        // The stores are freed as soon as their requests are closed, whether or not anybody waits.
         self.runtime.spawn(async move {
-            for each in running.into_values() {
+            for each in before.types.values() {
                 each.informer.stopped().await;
             }
-            drop(task);
+            drop((before, task));
         });
     }
 
     fn is_stopped(&self) -> bool {
-        self.picture.borrow().stopped
+        self.snapshots.borrow().stopped
     }
 
     async fn stopped(&self) {
-        let mut pictures = self.picture.subscribe();
-        let _sender_is_ours = pictures.wait_for(|picture| picture.stopped).await.map(drop);
+        let mut snapshots = self.snapshots.subscribe();
+        let _cannot_fail = snapshots.wait_for(|snapshot| snapshot.stopped).await.map(drop);
         self.tasks.closed().await;
     }
 }

@@ -1,107 +1,129 @@
-//! What a discovering factory runs at one moment, for readers that take no lock.
+//! What a discovering factory runs at one moment. Readers use this, and so never wait for a change.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use informer_core::{Error, Informer, Key};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use crate::sources::SourceSet;
 use crate::{ApiResource, Catalog};
 
-/// What has an informer of its own: a group, a plural and, where every version is watched, one.
-pub(super) type TypeId = (String, String, Option<String>);
+/// Names a type that has an informer of its own: its group, its plural and, if every version is
+/// watched, its version.
+pub(super) type TypeKey = (String, String, Option<String>);
 
-/// The resource of one informer in each cluster that has fed it. An entry outlives its cluster's
-/// sources, since their last events can still be waiting.
+/// The resource that one informer reads in each cluster. Versions and names may differ among them.
 #[derive(Clone)]
-pub(super) struct Labels(Arc<Mutex<Labelled>>);
+pub(super) struct Resources(Arc<Mutex<ByCluster>>);
 
-struct Labelled {
+struct ByCluster {
+    /// The resource of the first server that has the type.
     main: ApiResource,
-    by_cluster: BTreeMap<Arc<str>, ApiResource>,
+    /// The flag says whether the cluster is still read. One that is not keeps its entry, since its
+    /// last events may still be waiting for a subscriber.
+    each: HashMap<Arc<str>, (ApiResource, bool)>,
 }
 
-impl Labels {
+impl Resources {
     pub(super) fn new(main: ApiResource) -> Self {
-        Self(Arc::new(Mutex::new(Labelled { main, by_cluster: BTreeMap::new() })))
+        Self(Arc::new(Mutex::new(ByCluster { main, each: HashMap::new() })))
     }
 
-    pub(super) fn set(&self, resources: &[(Arc<str>, ApiResource)]) {
-        let mut labelled = self.0.lock();
-        labelled.by_cluster.extend(resources.iter().cloned());
-        if let Some((_, first)) = resources.first() {
-            labelled.main = first.clone();
+    /// Records what is now read from one cluster, if anything.
+    pub(super) fn set(&self, main: &ApiResource, cluster: &Arc<str>, read: Option<&ApiResource>) {
+        let mut resources = self.0.lock();
+        resources.main = main.clone();
+        match read {
+            Some(resource) => _ = resources.each.insert(cluster.clone(), (resource.clone(), true)),
+            None => resources.each.get_mut(cluster).into_iter().for_each(|entry| entry.1 = false),
         }
     }
 
+    /// The resource that an object or an event belongs to.
     pub(super) fn of(&self, key: Option<&Key>, view: Option<&str>) -> ApiResource {
-        let labelled = self.0.lock();
+        let resources = self.0.lock();
         let cluster = key.and_then(Key::cluster).or(view).unwrap_or("");
-        labelled.by_cluster.get(cluster).unwrap_or(&labelled.main).clone()
+        resources.each.get(cluster).map_or(&resources.main, |(resource, _)| resource).clone()
+    }
+
+    /// The resource that a view shows, or `None` if its cluster does not have the type.
+    pub(super) fn in_view(&self, view: Option<&str>) -> Option<ApiResource> {
+        let resources = self.0.lock();
+        // A server with no name is the only one, and shows in every view.
+        match view.filter(|_| !resources.each.contains_key("")) {
+            Some(cluster) => {
+                resources.each.get(cluster).filter(|each| each.1).map(|each| each.0.clone())
+            }
+            None => Some(resources.main.clone()),
+        }
     }
 }
 
-/// One running informer.
-pub(super) struct Watched<T> {
-    /// Tells it from an earlier informer for the same type.
+/// The running informer of one type.
+pub(super) struct TypeInformer<T> {
+    /// Grows with each informer that is started, so it tells this one from an earlier one of its type.
     pub(super) serial: u64,
     pub(super) informer: Informer<T>,
-    pub(super) labels: Labels,
-    /// The resource in each cluster that feeds it now.
-    pub(super) resources: Vec<(Arc<str>, ApiResource)>,
+    pub(super) sources: Arc<SourceSet<T>>,
+    pub(super) resources: Resources,
 }
 
-impl<T: Send + Sync + 'static> Watched<T> {
+impl<T: Send + Sync + 'static> TypeInformer<T> {
     pub(super) fn informer_in(&self, view: Option<&str>) -> Informer<T> {
         view.map_or_else(|| self.informer.clone(), |name| self.informer.cluster(name))
     }
 
-    pub(super) fn resource_in(&self, view: Option<&str>) -> Option<&ApiResource> {
-        let mut resources = self.resources.iter();
-        resources.find(|(cluster, _)| concerns(cluster, view)).map(|(_, resource)| resource)
+    /// The resource and the informer as a view shows them, if its cluster has the type.
+    pub(super) fn in_view(&self, view: Option<&str>) -> Option<(ApiResource, Informer<T>)> {
+        Some((self.resources.in_view(view)?, self.informer_in(view)))
     }
 }
 
 /// What one resource source last said.
 #[derive(Clone, Default)]
 pub(super) struct Report {
-    /// The one server that it speaks for, empty for all.
+    /// The server that the source describes, or empty if it describes all of them.
     pub(super) cluster: Arc<str>,
-    /// It has been ready, so the catalogs are meant.
+    /// True once the source has given its first catalog. Until then the catalogs are empty because
+    /// nothing is known.
     pub(super) ready: bool,
     pub(super) catalog: Catalog,
     /// The part of the catalog that is to be watched.
     pub(super) wanted: Catalog,
     pub(super) error: Option<Error>,
-    /// When `error` starts to fail the waits for a source that is not ready.
-    pub(super) hopeless_from: Option<Instant>,
-    /// `error` and the failures of single groups.
+    /// If the source is still not ready at this time, waits for a sync fail with `error`.
+    pub(super) fails_waits_at: Option<Instant>,
+    /// `error`, and the errors of the API groups that could not be read.
     pub(super) errors: Vec<Error>,
 }
 
-pub(super) struct Picture<T> {
-    pub(super) types: BTreeMap<TypeId, Watched<T>>,
-    pub(super) reports: Vec<Report>,
+pub(super) struct Snapshot<T> {
+    pub(super) types: Arc<BTreeMap<TypeKey, Arc<TypeInformer<T>>>>,
+    /// One for each resource source.
+    pub(super) reports: Vec<Arc<Report>>,
     pub(super) stopped: bool,
 }
 
-impl<T> Picture<T> {
+impl<T> Snapshot<T> {
+    /// The reports that describe the cluster of a view, or all of them for `None`.
     pub(super) fn reports_in<'a>(
         &'a self,
         view: Option<&'a str>,
     ) -> impl Iterator<Item = &'a Report> {
-        self.reports.iter().filter(move |report| concerns(&report.cluster, view))
+        let applies =
+            move |cluster: &str| cluster.is_empty() || view.is_none_or(|view| view == cluster);
+        self.reports.iter().map(|report| &**report).filter(move |report| applies(&report.cluster))
     }
 }
 
-/// Whether something about `cluster`, empty for any, shows in a view.
-pub(super) fn concerns(cluster: &str, view: Option<&str>) -> bool {
-    cluster.is_empty() || view.is_none_or(|view| view == cluster)
-}
+/// A subscriber or an index, which must cover every informer. Its methods are called under the
+/// informer set's lock, so they must not cause any closure of the user's to run.
+pub(super) trait Listener<T>: Send + Sync {
+    /// Called with each new informer while it has no source, and so no object.
+    fn informer_added(&self, _: &TypeInformer<T>) {}
 
-/// A subscriber or an index, which must cover every informer.
-pub(super) trait Attachment<T>: Send + Sync {
-    /// Called with each picture in order, before readers see it.
-    fn follow(&self, picture: &Picture<T>);
+    /// Called with each snapshot in order, before readers see it.
+    fn snapshot_changed(&self, snapshot: &Snapshot<T>);
 }

@@ -1,4 +1,4 @@
-//! The task that reads one resource source and tells the keeper.
+//! The task that reads one resource source and reports to the informer set.
 
 use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;
@@ -9,37 +9,38 @@ use informer_core::{Error, ErrorKind};
 use tokio::time::Instant;
 
 use super::ResourceSource;
-use super::keeper::Keeper;
-use super::picture::Report;
+use super::informer_set::InformerSet;
+use super::snapshot::Report;
 use crate::ApiResource;
 use crate::discovery::on_cluster;
-use crate::factory::Group;
+use crate::registry::InformerGroup;
 
-pub(super) type Choice = Arc<dyn Fn(&ApiResource) -> bool + Send + Sync>;
+pub(super) type ResourceFilter = Arc<dyn Fn(&ApiResource) -> bool + Send + Sync>;
 
-pub(super) struct Reporter<T: Send + Sync + 'static> {
-    keeper: Weak<Keeper<T>>,
-    place: usize,
-    choices: Vec<Choice>,
+pub(super) struct SourceTask<T: Send + Sync + 'static> {
+    set: Weak<InformerSet<T>>,
+    /// Which of the set's sources this is.
+    number: usize,
+    filters: Vec<ResourceFilter>,
     report: Report,
 }
 
-impl<T: Send + Sync + 'static> Reporter<T> {
-    /// Follows the source until the keeper is stopped or dropped.
+impl<T: Send + Sync + 'static> SourceTask<T> {
+    /// Follows the source until the set is stopped or dropped.
     pub(super) fn spawn(
-        keeper: &Arc<Keeper<T>>,
-        place: usize,
+        set: &Arc<InformerSet<T>>,
+        number: usize,
         source: Box<dyn ResourceSource>,
-        choices: Vec<Choice>,
+        filters: Vec<ResourceFilter>,
     ) {
-        let report = keeper.picture().reports[place].clone();
-        let mut reporter = Self { keeper: Arc::downgrade(keeper), place, choices, report };
-        let (mut pictures, task) = (keeper.picture.subscribe(), keeper.tasks.subscribe());
-        keeper.runtime.spawn(async move {
+        let report = Report::clone(&set.snapshot().reports[number]);
+        let mut this = Self { set: Arc::downgrade(set), number, filters, report };
+        let (mut snapshots, task) = (set.snapshots.subscribe(), set.tasks.subscribe());
+        set.runtime.spawn(async move {
             tokio::select! {
                 biased;
-                _ = async { pictures.wait_for(|picture| picture.stopped).await.map(drop) } => {}
-                () = reporter.run(source) => {}
+                _ = async { snapshots.wait_for(|snapshot| snapshot.stopped).await.map(drop) } => {}
+                () = this.run(source) => {}
             }
             drop(task);
         });
@@ -65,7 +66,7 @@ impl<T: Send + Sync + 'static> Reporter<T> {
             self.report.wanted = catalog.filtered(|resource| {
                 resource.supports("list")
                     && resource.supports("watch")
-                    && self.choices.iter().all(|choice| choice(resource))
+                    && self.filters.iter().all(|filter| filter(resource))
             });
             (self.report.catalog, self.report.ready) = (catalog, true);
         }
@@ -74,28 +75,29 @@ impl<T: Send + Sync + 'static> Reporter<T> {
 
     fn send(&mut self, error: Option<Error>) {
         let (report, now) = (&mut self.report, Instant::now());
-        report.hopeless_from = match error.as_ref().map(Error::kind) {
+        report.fails_waits_at = match error.as_ref().map(Error::kind) {
             // A source that has panicked is not read again.
             Some(ErrorKind::Panicked) => Some(now),
             kind => kind.and_then(ErrorKind::patience).map(|patience| {
-                report.hopeless_from.map_or(now + patience, |from| from.min(now + patience))
+                report.fails_waits_at.map_or(now + patience, |from| from.min(now + patience))
             }),
         };
         report.error = error.map(|error| on_cluster(&report.cluster, error));
         let groups = report.catalog.failures().into_iter();
         let groups = groups.map(|(_, error)| on_cluster(&report.cluster, error.clone()));
         report.errors = report.error.iter().cloned().chain(groups).collect();
-        if let Some(keeper) = self.keeper.upgrade() {
-            keeper.report(self.place, report.clone());
+        if let Some(set) = self.set.upgrade() {
+            set.report(self.number, report.clone());
         }
     }
 }
 
-impl<T: Send + Sync + 'static> Drop for Reporter<T> {
-    /// If the keeper still runs, the runtime is gone, and waiters elsewhere must wake.
+impl<T: Send + Sync + 'static> Drop for SourceTask<T> {
+    /// If the set is still running, this task was dropped because its runtime shut down. Stopping the
+    /// set wakes those who wait for it on other runtimes.
     fn drop(&mut self) {
-        if let Some(keeper) = self.keeper.upgrade() {
-            keeper.stop();
+        if let Some(set) = self.set.upgrade() {
+            set.stop();
         }
     }
 }

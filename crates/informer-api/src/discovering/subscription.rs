@@ -5,55 +5,36 @@ use std::future::ready;
 use std::panic::Location;
 use std::sync::Arc;
 
+use informer_core::Object;
 use informer_core::internal::Runner;
-use informer_core::{Events, Informer, Object, Subscription};
 
-use super::picture::Labels;
-use super::{DiscoveringFactory, ResourceEvent, ResourceEvents, ResourceHandler};
+use super::inbox::Options;
+use super::view::View;
+use super::{ResourceEvent, ResourceEvents, ResourceHandler};
 use crate::ApiResource;
 
-type Filter<T> = Arc<dyn Fn(&ApiResource, &Object<T>) -> bool + Send + Sync>;
-
-/// How a subscriber wants the events of each type.
-pub(super) struct Terms<T> {
-    pub(super) name: String,
-    filters: Vec<Filter<T>>,
-    backlog_limit: Option<usize>,
-}
-
-impl<T: Send + Sync + 'static> Terms<T> {
-    pub(super) fn subscribe(&self, informer: &Informer<T>, labels: &Labels) -> Events<T> {
-        let mut subscription = informer.subscribe().name(&self.name);
-        for filter in self.filters.iter().cloned() {
-            let labels = labels.clone();
-            subscription = subscription
-                .filter(move |object| filter(&labels.of(Some(object.key()), None), object));
-        }
-        self.backlog_limit.into_iter().fold(subscription, Subscription::backlog_limit).events()
-    }
-}
-
-/// Sets up one subscriber to every type. Made by [`DiscoveringFactory::subscribe`], and finished
+/// Sets up one subscriber to every type. Made by
+/// [`DiscoveringFactory::subscribe`](crate::DiscoveringFactory::subscribe), and finished
 /// by [`events`](Self::events) or an `on_` method.
 ///
-/// As with a [`Subscription`], each handler runs on a task of its own, one event at a time, and
+/// As with a [`Subscription`](informer_core::Subscription), each handler runs on a task of its own, one event at a time, and
 /// gets the next event after a panic.
 #[must_use = "nothing is subscribed until `events` or an `on_` method is called"]
 pub struct ResourceSubscription<T> {
-    factory: DiscoveringFactory<T>,
-    terms: Terms<T>,
+    view: View<T>,
+    options: Options<T>,
 }
 
 impl<T: Send + Sync + 'static> ResourceSubscription<T> {
     #[track_caller]
-    pub(super) fn new(factory: DiscoveringFactory<T>) -> Self {
+    pub(super) fn new(view: View<T>) -> Self {
         let name = Location::caller().to_string();
-        Self { factory, terms: Terms { name, filters: Vec::new(), backlog_limit: None } }
+        Self { view, options: Options { name, filters: Vec::new(), backlog_limit: None } }
     }
 
     /// Sets what logs and each informer's status call it. The default is the place in the code.
     pub fn name(mut self, name: impl Into<String>) -> Self {
-        self.terms.name = name.into();
+        self.options.name = name.into();
         self
     }
 
@@ -63,19 +44,19 @@ impl<T: Send + Sync + 'static> ResourceSubscription<T> {
         mut self,
         filter: impl Fn(&ApiResource, &Object<T>) -> bool + Send + Sync + 'static,
     ) -> Self {
-        self.terms.filters.push(Arc::new(filter));
+        self.options.filters.push(Arc::new(filter));
         self
     }
 
     /// Sets how many live changes of one type may wait before they merge per key.
     pub fn backlog_limit(mut self, events: usize) -> Self {
-        self.terms.backlog_limit = Some(events);
+        self.options.backlog_limit = Some(events);
         self
     }
 
     /// Subscribes as a stream.
     pub fn events(self) -> ResourceEvents<T> {
-        ResourceEvents::new(self.factory, self.terms)
+        ResourceEvents::new(self.view, self.options)
     }
 
     /// Calls `handler` for every event. It must be brief.
@@ -109,7 +90,7 @@ impl<T: Send + Sync + 'static> ResourceSubscription<T> {
 impl<T> fmt::Debug for ResourceSubscription<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ResourceSubscription")
-            .field("name", &self.terms.name)
+            .field("name", &self.options.name)
             .finish_non_exhaustive()
     }
 }

@@ -1,25 +1,24 @@
-//! Which resources a cluster serves, and under which names.
-
-mod catalog;
-mod documents;
-mod fetch;
-mod mapper;
-mod origin;
-mod resource;
-#[cfg(test)]
-mod tests;
+//! Remembers a cluster's catalog, and lets callers share one fetch.
 
 use std::fmt;
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use informer_core::Error;
 use parking_lot::Mutex;
 
-pub use self::catalog::{ApiGroup, Catalog, GroupVersion};
-use self::origin::Origin;
-pub(crate) use self::origin::on_cluster;
-pub use self::resource::{ApiResource, ResourceScope};
-use crate::client::Client;
+use super::catalog::Catalog;
+use super::resource::ApiResource;
+
+/// Whom a [`Discovery`] asks: one server, one logical cluster, or several servers.
+#[async_trait]
+pub(crate) trait Origin: Send + Sync + 'static {
+    /// Reads everything. A group version that fails keeps the resources that it has in `previous`.
+    async fn catalog(&self, previous: &Catalog) -> Result<Catalog, Error>;
+
+    /// See [`Discovery::serves`].
+    async fn serves(&self, api_version: &str, plural: &str) -> Result<bool, Error>;
+}
 
 /// Asks a cluster which resources it serves, and remembers the answer as a [`Catalog`].
 ///
@@ -35,40 +34,34 @@ use crate::client::Client;
 pub struct Discovery(Arc<Shared>);
 
 struct Shared {
-    origin: Origin,
-    /// Held for the length of a fetch.
-    turn: tokio::sync::Mutex<()>,
+    origin: Box<dyn Origin>,
+    /// Held during a fetch, so that there is only one at a time.
+    fetching: tokio::sync::Mutex<()>,
     state: Mutex<State>,
 }
 
-/// Fetches are numbered from 1 as they start, which tells whether one began after a given call.
+/// Fetches are numbered from 1 as they start, so a caller can tell whether one began after its call.
 #[derive(Default)]
 struct State {
+    /// The number of the last fetch that was started.
     started: u64,
-    /// The last fetch that began before a reset.
+    /// The number of the last fetch that was started before a reset.
     outdated: u64,
+    /// The last catalog and the last failure, each with the number of its fetch.
     catalog: (u64, Catalog),
     failure: Option<(u64, Error)>,
 }
 
 impl Discovery {
     /// Makes no request until it is asked something.
-    pub(crate) fn new(client: Client) -> Self {
-        Self::of(Origin::Server(fetch::Server { client, logical_cluster: None }))
+    pub(crate) fn new(origin: impl Origin) -> Self {
+        let (fetching, state) = Default::default();
+        Self(Arc::new(Shared { origin: Box::new(origin), fetching, state }))
     }
 
-    /// What any of these named servers serves. There is at least one.
-    pub(crate) fn union(parts: Vec<(Arc<str>, Self)>) -> Self {
-        Self::of(Origin::Union(parts))
-    }
-
-    /// What the same server serves in one of kcp's logical clusters, or with `*` across them.
-    pub(crate) fn in_logical_cluster(&self, name: &str) -> Self {
-        Self::of(self.0.origin.in_logical_cluster(name))
-    }
-
-    fn of(origin: Origin) -> Self {
-        Self(Arc::new(Shared { origin, turn: Default::default(), state: Default::default() }))
+    /// The last catalog that was fetched, or an empty one.
+    pub(super) fn last_catalog(&self) -> Catalog {
+        self.0.state.lock().catalog.1.clone()
     }
 
     /// The remembered catalog, fetched if there is none. A failure is not remembered. It is cancel
@@ -110,8 +103,8 @@ impl Discovery {
     }
 
     /// Asks the server, never the catalog, whether it serves a resource. `true` takes one small
-    /// request. `false` means confirmed gone, by two looks a second apart. Any doubt is an error,
-    /// and never of the kind `NotFound`.
+    /// request. `false` means that two requests, a second apart, both found it missing. If the answer
+    /// is uncertain the result is an error, whose kind is never `NotFound`.
     pub(crate) async fn serves(&self, api_version: &str, plural: &str) -> Result<bool, Error> {
         self.0.origin.serves(api_version, plural).await
     }
@@ -131,7 +124,7 @@ impl Discovery {
         }
     }
 
-    /// The outcome of a fetch with a number above `floor`.
+    /// The result of a fetch whose number is above `floor`. It starts one if there has been none.
     async fn fetched_after(&self, floor: u64) -> Result<(u64, Catalog), Error> {
         let old_failure = {
             let state = self.0.state.lock();
@@ -140,7 +133,7 @@ impl Discovery {
             }
             state.failure.as_ref().map_or(0, |(number, _)| *number)
         };
-        let _turn = self.0.turn.lock().await;
+        let _fetching = self.0.fetching.lock().await;
         let (number, previous) = {
             let mut state = self.0.state.lock();
             if state.catalog.0 > floor {

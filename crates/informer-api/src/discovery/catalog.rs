@@ -93,16 +93,14 @@ impl Catalog {
     /// Keeps the given order, apart from the core group. Of two equal versions the first counts.
     pub(super) fn from_versions(versions: Vec<GroupVersion>) -> Self {
         let mut groups: Vec<ApiGroup> = Vec::new();
-        let mut places = HashMap::new();
-        for version in versions {
-            let place = *places.entry(version.group().to_owned()).or_insert_with_key(|name| {
-                groups.push(ApiGroup { name: name.clone(), versions: Vec::new() });
-                groups.len() - 1
-            });
-            let known = &mut groups[place].versions;
-            if known.iter().all(|known| known.api_version != version.api_version) {
-                known.push(version);
-            }
+        let (mut positions, mut seen) = (HashMap::new(), HashSet::new());
+        for version in versions.into_iter().filter(|each| seen.insert(each.api_version.clone())) {
+            let position =
+                *positions.entry(version.group().to_owned()).or_insert_with_key(|name| {
+                    groups.push(ApiGroup { name: name.clone(), versions: Vec::new() });
+                    groups.len() - 1
+                });
+            groups[position].versions.push(version);
         }
         groups.sort_by_key(|group| !group.name.is_empty());
         Self(groups.into())
@@ -110,20 +108,25 @@ impl Catalog {
 
     /// Everything in any of them. Earlier catalogs rank higher, and so do their versions.
     pub(crate) fn merged<'a>(catalogs: impl IntoIterator<Item = &'a Self>) -> Self {
+        Self::combine(catalogs.into_iter().flat_map(Self::versions).cloned())
+    }
+
+    /// Joins the entries for one group version. Of two resources with one plural the first counts.
+    fn combine(parts: impl Iterator<Item = GroupVersion>) -> Self {
         let mut versions: Vec<GroupVersion> = Vec::new();
-        let mut places = HashMap::new();
-        for version in catalogs.into_iter().flat_map(Self::versions) {
-            let place = *places.entry(version.api_version()).or_insert(versions.len());
-            let Some(known) = versions.get_mut(place) else {
-                versions.push(version.clone());
+        let mut positions = HashMap::new();
+        for part in parts {
+            let position = *positions.entry(part.api_version.clone()).or_insert(versions.len());
+            let Some(known) = versions.get_mut(position) else {
+                versions.push(part);
                 continue;
             };
-            known.error = known.error.take().or_else(|| version.error.clone());
-            for resource in &version.resources {
-                if known.resources.iter().all(|known| known.plural() != resource.plural()) {
-                    known.resources.push(resource.clone());
-                }
-            }
+            known.error = known.error.take().or(part.error);
+            known.resources.extend(part.resources);
+        }
+        for version in &mut versions {
+            let mut seen = HashSet::new();
+            version.resources.retain(|resource| seen.insert(resource.plural().to_owned()));
         }
         Self::from_versions(versions)
     }
@@ -136,14 +139,6 @@ impl Catalog {
             !version.resources.is_empty()
         });
         Self::from_versions(versions)
-    }
-
-    /// Whether it has this plural in this group and version.
-    pub(crate) fn has(&self, resource: &ApiResource) -> bool {
-        let version = self.group_version(resource.api_version());
-        version.is_some_and(|version| {
-            version.resources.iter().any(|each| each.plural() == resource.plural())
-        })
     }
 
     /// The groups, with their versions and resources.
@@ -200,20 +195,9 @@ impl Catalog {
 /// Of two resources with the same group, version and plural the first counts.
 impl FromIterator<ApiResource> for Catalog {
     fn from_iter<I: IntoIterator<Item = ApiResource>>(resources: I) -> Self {
-        let mut versions: Vec<GroupVersion> = Vec::new();
-        let mut places = HashMap::new();
-        for resource in resources {
-            let entry = places.entry(resource.api_version().to_owned());
-            let place = *entry.or_insert_with_key(|api_version| {
-                versions.push(GroupVersion::new(api_version.clone(), Ok(Vec::new())));
-                versions.len() - 1
-            });
-            let known = &mut versions[place].resources;
-            if known.iter().all(|known| known.plural() != resource.plural()) {
-                known.push(resource);
-            }
-        }
-        let mut catalog = Self::from_versions(versions);
+        let version =
+            |each: ApiResource| GroupVersion::new(each.api_version().into(), Ok(vec![each]));
+        let mut catalog = Self::combine(resources.into_iter().map(version));
         for group in Arc::make_mut(&mut catalog.0) {
             group.versions.sort_by_cached_key(|version| {
                 (Reverse(maturity(version.version())), version.api_version.clone())

@@ -1,53 +1,39 @@
-//! Hands out one shared informer for each resource, type and selection.
+//! The handle that users hold. It only passes each call down to one of its parts: the set of
+//! [`Clusters`], the [`Starter`] of informers, or the [`Registry`] of shared ones.
 
-mod clusters;
-mod lending;
-mod sources;
-mod sync;
+mod resource_sources;
 
-use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use informer_core::{AnyInformer, Error, Informer, Resync, Settings};
-use parking_lot::Mutex;
 
-use self::clusters::{Member, WILDCARD};
-pub use self::sources::EMPTY_NAMESPACE;
-pub(crate) use self::sources::Plan;
-pub(crate) use self::sync::{Group, all_synced, first_failure, unless_stopped};
 use crate::client::Client;
+use crate::clusters::Clusters;
 use crate::connection::Connection;
-use crate::decode::DecoderId;
-pub(crate) use crate::read::Version;
-use crate::resource::{Namespaces, Selection, Spec};
-use crate::{Activity, Discovery, Limits, NamespaceSet, Resource, ResourceScope, Transport};
+use crate::registry::{Registry, all_synced};
+use crate::resource::{Namespaces, Selection};
+use crate::starter::Starter;
+use crate::write::send_raw;
+use crate::{
+    Activity, DiscoveringBuilder, Discovery, Limits, NamespaceSet, RawRequest, Resource, Transport,
+    Writer,
+};
 
 /// Hands out informers for a cluster. Requests that would hold the same data share one.
 ///
-/// Get one from `informer_http::connect()`, or in a test from `informer_fake::FakeCluster`.
+/// Get one from `informer_http::connect()`, in a test from `informer_fake::FakeCluster`, or
+/// [from a transport](Self::from_transport) of your own.
 ///
 /// It is a cheap clone. The methods that set a default return a handle with that default, which
 /// shares its informers with the one that it came from. Its informers run for as long as any
 /// handle exists, and after that for as long as anything else needs them.
 #[derive(Clone)]
 pub struct Factory {
-    members: Arc<[Member]>,
-    /// The one member is a kcp, read across its logical clusters.
-    pub(crate) logical: bool,
-    /// The one cluster that this handle shows.
-    pub(crate) view: Option<Arc<str>>,
-    discovery: Discovery,
-    informers: Arc<Mutex<HashMap<Identity, AnyInformer>>>,
-    /// The discovering factories that it has made.
-    groups: Arc<Mutex<Vec<Arc<dyn Group>>>>,
-    selection: Selection,
-    settings: Settings,
+    starter: Starter,
+    registry: Arc<Registry>,
 }
-
-/// Equal for requests that would hold the same data: what is asked of each member, and as what.
-type Identity = (Vec<Spec>, DecoderId);
 
 impl Factory {
     /// A factory whose requests all go through `transport`, with the default [`Limits`].
@@ -58,17 +44,53 @@ impl Factory {
     /// Like [`from_transport`](Self::from_transport), with other limits on what the server may send.
     pub fn from_transport_with_limits(transport: impl Transport, limits: Limits) -> Self {
         let connection = Connection::new(Client { transport: Arc::new(transport), limits });
-        let (connection, selection) = (Arc::new(connection), Selection::default());
-        Self {
-            discovery: connection.discovery.clone(),
-            members: [Member { cluster: "".into(), connection, selection }].into(),
-            logical: false,
-            view: None,
-            informers: Arc::default(),
-            groups: Arc::default(),
-            selection: Selection::default(),
-            settings: Settings::default(),
-        }
+        Self::new(Clusters::single(connection), Settings::default())
+    }
+
+    /// Joins the factories of several servers. Each informer then has a source on every server,
+    /// and keys read `name|namespace/object`. A server that is down keeps its objects in place
+    /// and leaves the others live.
+    ///
+    /// Each server keeps the selectors of its factory, and its namespaces unless the joined
+    /// factory or the resource names some. The settings are those of the first. No informer is
+    /// shared with the given factories.
+    ///
+    /// It fails with no server, on a name that is empty, repeated or holds a `|`, and on a factory
+    /// that spans clusters already.
+    pub fn from_clusters(
+        clusters: impl IntoIterator<Item = (impl Into<String>, Factory)>,
+    ) -> Result<Self, Error> {
+        let named = clusters.into_iter().map(|(name, factory)| (name.into(), factory.starter));
+        let named: Vec<(String, Starter)> = named.collect();
+        let servers = named.iter().map(|(name, each)| (&**name, &each.clusters, &each.selection));
+        Ok(Self::new(Clusters::join(servers)?, named[0].1.settings.clone()))
+    }
+
+    fn new(clusters: Clusters, settings: Settings) -> Self {
+        let starter = Starter { clusters, selection: Selection::default(), settings };
+        Self { starter, registry: Arc::default() }
+    }
+
+    /// kcp's form: each informer is one watch under `/clusters/*/`, and each key takes its cluster
+    /// from the object's `kcp.io/cluster` annotation.
+    ///
+    /// The server's URL must be that of a shard or a virtual workspace, with no `/clusters/` in
+    /// it. This fails on a factory that spans clusters already.
+    pub fn across_logical_clusters(mut self) -> Result<Self, Error> {
+        self.starter.clusters = self.starter.clusters.across_logical_clusters()?;
+        Ok(self)
+    }
+
+    /// A view of one cluster. It shares the informers of the whole and hands out their
+    /// [views](informer_core::Informer::cluster), so it starts no watch of its own. Its waits,
+    /// its list of informers and its discovery are that cluster's, but [`remove`](Self::remove)
+    /// and [`shutdown`](Self::shutdown) stop the whole.
+    ///
+    /// It fails on a name that this factory cannot have. Any logical cluster may come to exist.
+    pub fn cluster(&self, name: &str) -> Result<Self, Error> {
+        let mut view = self.clone();
+        view.starter.clusters = self.starter.clusters.view_of(name)?;
+        Ok(view)
     }
 
     /// Sets the namespace of every resource that names none itself.
@@ -80,28 +102,28 @@ impl Factory {
     /// Sets the namespaces of every resource that names none itself.
     #[must_use]
     pub fn namespaces(mut self, namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.selection.namespaces = Some(Namespaces::fixed(namespaces));
+        self.starter.selection.namespaces = Some(Namespaces::fixed(namespaces));
         self
     }
 
     /// Makes every resource that names no namespace itself follow this set.
     #[must_use]
     pub fn namespace_set(mut self, set: &NamespaceSet) -> Self {
-        self.selection.namespaces = Some(Namespaces::Changing(set.clone()));
+        self.starter.selection.namespaces = Some(Namespaces::Changing(set.clone()));
         self
     }
 
     /// Adds a label selector that every resource must match, beside its own.
     #[must_use]
     pub fn labels(mut self, selector: impl Into<String>) -> Self {
-        self.selection.add_labels(selector.into());
+        self.starter.selection.add_labels(selector.into());
         self
     }
 
     /// Adds a field selector that every resource must match, beside its own.
     #[must_use]
     pub fn fields(mut self, selector: impl Into<String>) -> Self {
-        self.selection.add_fields(&selector.into());
+        self.starter.selection.add_fields(&selector.into());
         self
     }
 
@@ -110,14 +132,14 @@ impl Factory {
     /// unless `settings` has one for that mode, and so does a seed.
     #[must_use]
     pub fn settings(mut self, settings: Settings) -> Self {
-        self.settings = settings.after(&self.settings);
+        self.starter.settings = settings.after(&self.starter.settings);
         self
     }
 
     /// Short for [`Settings::resync_every`].
     #[must_use]
     pub fn resync_every(mut self, period: Duration, mode: Resync) -> Self {
-        self.settings = self.settings.resync_every(period, mode);
+        self.starter.settings = self.starter.settings.resync_every(period, mode);
         self
     }
 
@@ -128,72 +150,48 @@ impl Factory {
     ///
     /// Outside a tokio runtime with timers.
     pub fn informer<T: Send + Sync + 'static>(&self, resource: Resource<T>) -> Informer<T> {
-        let identity = self.identity(&resource);
-        let mut informers = self.informers.lock();
-        let running = informers.get(&identity).filter(|informer| !informer.is_stopped());
-        if let Some(informer) = running.and_then(AnyInformer::downcast) {
-            periods(&self.settings).for_each(|(period, mode)| informer.resync_every(period, mode));
-            return self.in_view(informer);
+        let informer = self.registry.get_or_start(&self.starter, &resource);
+        // An informer that was running already takes on any shorter period.
+        for mode in [Resync::FromCache, Resync::FromServer] {
+            informer
+                .resync_every(self.starter.settings.resync_period(mode).unwrap_or_default(), mode);
         }
-        let (informer, sources) = self.empty_informer(resource.spec.collection.resource_name());
-        for member in self.members.iter() {
-            self.feed((&informer, &sources), member, &resource, Version::Exact);
-        }
-        informers.retain(|_, informer| !informer.is_stopped());
-        informers.insert(identity, informer.clone().into());
-        self.in_view(informer)
+        self.starter.in_view(informer)
     }
 
-    fn in_view<T: Send + Sync + 'static>(&self, informer: Informer<T>) -> Informer<T> {
-        self.view.iter().fold(informer, |whole, name| whole.cluster(name))
+    /// Sets up informers for every type, including those that are installed later.
+    ///
+    /// They take this handle's namespaces, selectors and settings, and hold metadata alone unless
+    /// told otherwise. On a [view](Self::cluster), the result is that view of the whole.
+    pub fn discovering(&self) -> DiscoveringBuilder {
+        DiscoveringBuilder::new(self.starter.clone(), self.registry.clone())
     }
 
-    fn identity<T>(&self, resource: &Resource<T>) -> Identity {
-        let specs = self.members.iter().map(|member| self.spec_for(member, &resource.spec));
-        (specs.collect(), resource.decoder.id)
+    /// A writer for a resource. The server records `field_manager` as having set the fields that
+    /// it writes, so use your controller's name and keep it from one release to the next.
+    pub fn writer<T>(&self, resource: Resource<T>, field_manager: &str) -> Writer<T> {
+        Writer::new(&self.starter, self.registry.clone(), resource, field_manager)
     }
 
-    /// A request with every default filled in, and without what does not change its data.
-    fn spec_for(&self, member: &Member, asked: &Spec) -> Spec {
-        let mut spec = Spec { scope: None, kind: None, ..asked.clone() };
-        spec.selection = asked.selection.within(&self.selection).within(&member.selection);
-        if asked.scope == Some(ResourceScope::Cluster) || spec.selection.namespaces.is_none() {
-            spec.selection.namespaces = Some(Namespaces::All);
-        }
-        if self.logical {
-            spec.collection = spec.collection.with_logical_cluster(WILDCARD);
-        }
-        spec
-    }
-
-    /// Whether the objects are looked for in certain namespaces.
-    pub(crate) fn is_in_namespaces(&self, asked: &Spec) -> bool {
-        let is_narrowed =
-            |member| self.spec_for(member, asked).selection.namespaces != Some(Namespaces::All);
-        self.members.iter().any(is_narrowed)
+    /// Sends a request and returns the body of its answer, which may take 30 s. Any answer but a
+    /// success is an error. With several clusters, ask the [view](Self::cluster) of one.
+    ///
+    /// If this is cancelled or times out, the server may still act on it.
+    pub async fn raw(&self, request: RawRequest) -> Result<Vec<u8>, Error> {
+        send_raw(&self.starter.clusters, request).await
     }
 
     /// The running informers, ordered by name. Those of its discovering factories are among them.
     pub fn informers(&self) -> Vec<AnyInformer> {
-        let mut informers = self.shared_informers();
-        informers
-            .extend(self.groups().iter().flat_map(|each| each.informers(self.view.as_deref())));
+        let (mut informers, groups) = self.registry.contents(self.view());
+        informers.extend(groups.iter().flat_map(|group| group.informers(self.view())));
         informers.retain(|informer| !informer.is_stopped());
         informers.sort_by(|a, b| a.name().cmp(b.name()));
         informers
     }
 
-    fn shared_informers(&self) -> Vec<AnyInformer> {
-        let in_view = |whole: &AnyInformer| {
-            self.view.as_ref().map_or_else(|| whole.clone(), |name| whole.cluster(name))
-        };
-        let mut informers: Vec<_> = self.informers.lock().values().map(in_view).collect();
-        informers.sort_by(|a, b| a.name().cmp(b.name()));
-        informers
-    }
-
-    fn groups(&self) -> Vec<Arc<dyn Group>> {
-        self.groups.lock().clone()
+    fn view(&self) -> Option<&str> {
+        self.starter.clusters.view.as_deref()
     }
 
     /// The running informers that are synced, and those that are not.
@@ -211,58 +209,37 @@ impl Factory {
 
     /// Like [`synced`](Self::synced), with a time limit. It is cancel safe.
     pub async fn synced_within(&self, timeout: Duration) -> Result<(), Error> {
-        all_synced(&self.shared_informers(), &self.groups(), self.view.as_deref(), timeout).await
+        let (informers, groups) = self.registry.contents(self.view());
+        all_synced(&informers, &groups, self.view(), timeout).await
     }
 
     /// Stops the informer for a resource, for everyone who shares it. Returns whether one ran.
     pub fn remove<T>(&self, resource: &Resource<T>) -> bool {
-        let removed = self.informers.lock().remove(&self.identity(resource));
-        removed.filter(|informer| !informer.is_stopped()).inspect(AnyInformer::stop).is_some()
+        self.registry.remove(&self.starter, resource)
     }
 
     /// Stops every informer and discovering factory, and waits until their requests are closed.
     /// The factory can still start new ones. If this is cancelled after its first poll, they are
     /// stopped all the same.
     pub async fn shutdown(&self) {
-        let groups = std::mem::take(&mut *self.groups.lock());
-        groups.iter().for_each(|group| group.stop());
-        let informers =
-            self.informers.lock().drain().map(|(_, informer)| informer).collect::<Vec<_>>();
-        informers.iter().for_each(AnyInformer::stop);
-        for informer in informers {
-            informer.stopped().await;
-        }
-        for group in groups {
-            group.stopped().await;
-        }
+        self.registry.shutdown().await;
     }
 
     /// What the server serves. With several servers it is what any of them serves, and one that
     /// does not answer counts with what it last served: ask its [view](Self::cluster) for the error.
     pub fn discovery(&self) -> Discovery {
-        self.discovery.clone()
+        self.starter.clusters.discovery.clone()
     }
-}
 
-fn periods(settings: &Settings) -> impl Iterator<Item = (Duration, Resync)> {
-    let modes = [Resync::FromCache, Resync::FromServer].into_iter();
-    modes.filter_map(|mode| Some((settings.resync_period(mode)?, mode)))
+    /// Makes a fake cluster's `settle()` wait for `activity` too, until that is dropped. On a real
+    /// cluster it does nothing.
+    pub fn track<A: Activity>(&self, activity: &Arc<A>) {
+        self.starter.track(activity);
+    }
 }
 
 impl fmt::Debug for Factory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Factory").field("informers", &self.informers()).finish_non_exhaustive()
-    }
-}
-
-impl Factory {
-    /// Makes a fake cluster's `settle()` wait for `activity` too, until that is dropped. On a real
-    /// cluster it does nothing.
-    pub fn track<A: Activity>(&self, activity: &Arc<A>) {
-        for observer in
-            self.members.iter().flat_map(|member| member.connection.client.transport.observer())
-        {
-            observer.work_started(Arc::<A>::downgrade(activity));
-        }
     }
 }

@@ -10,11 +10,11 @@ use informer_core::{AnyInformer, Error, ErrorKind};
 /// An error gives the reason for this many sources, and names the rest.
 const EXPLAINED: usize = 10;
 
-/// Informers that come and go by themselves: a discovering factory, as its parent sees it.
+/// A discovering factory, as the factory that made it sees it: a changing set of informers.
 #[async_trait]
-pub(crate) trait Group: Send + Sync {
+pub(crate) trait InformerGroup: Send + Sync {
     fn informers(&self, view: Option<&str>) -> Vec<AnyInformer>;
-    /// Why it does not know all its informers yet.
+    /// The reasons why it does not yet know which informers it needs, if there are any.
     fn unready(&self, view: Option<&str>) -> Vec<String>;
     async fn synced(&self, view: Option<&str>) -> Result<(), Error>;
     fn stop(&self);
@@ -22,6 +22,7 @@ pub(crate) trait Group: Send + Sync {
     async fn stopped(&self);
 }
 
+/// Turns the failure of a wait into a success if the informer was stopped.
 pub(crate) async fn unless_stopped(
     wait: impl Future<Output = Result<(), Error>>,
 ) -> Result<(), Error> {
@@ -33,10 +34,11 @@ pub(crate) async fn first_failure(informers: &[AnyInformer]) -> Result<(), Error
     try_join_all(informers.iter().map(|each| unless_stopped(each.synced()))).await.map(drop)
 }
 
-/// The same with a time limit, and with an error that names everything that is not synced.
+/// Waits until all informers and groups are synced or stopped, for at most `timeout`. The error
+/// names everything that is not synced.
 pub(crate) async fn all_synced(
     informers: &[AnyInformer],
-    groups: &[Arc<dyn Group>],
+    groups: &[Arc<dyn InformerGroup>],
     view: Option<&str>,
     timeout: Duration,
 ) -> Result<(), Error> {

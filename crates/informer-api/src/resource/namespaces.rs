@@ -1,9 +1,9 @@
 //! A set of namespaces that can change while informers follow it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
@@ -17,43 +17,46 @@ pub struct NamespaceSet(Arc<Mutex<Members>>);
 #[derive(Default)]
 struct Members {
     names: BTreeSet<String>,
-    followers: Vec<Box<dyn Follower>>,
+    /// By address, so that each is there once.
+    followers: HashMap<usize, Weak<dyn Follower>>,
 }
 
-/// An informer, as far as the set is concerned.
-pub(crate) trait Follower: Send {
-    fn watch(&self, namespaces: &[&str]);
-    fn unwatch(&self, namespace: &str);
-    fn is_stopped(&self) -> bool;
+/// The sources of an informer that follows a set.
+pub(crate) trait Follower: Send + Sync {
+    /// Called, with no lock held, after this namespace has been added or removed. Such calls can
+    /// overtake each other, so the follower must ask the set which it is now.
+    fn namespace_changed(&self, namespace: &str);
 }
 
 impl NamespaceSet {
     /// A set with these namespaces.
     pub fn new(namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let names = namespaces.into_iter().map(Into::into).collect();
-        Self(Arc::new(Mutex::new(Members { names, followers: Vec::new() })))
+        Self(Arc::new(Mutex::new(Members { names, followers: HashMap::new() })))
     }
 
     /// Starts watching a namespace, and returns whether it is new. Its objects arrive with cause
     /// *initial*, and until they have, the informers are not synced.
     pub fn insert(&self, namespace: &str) -> bool {
-        let mut members = self.0.lock();
-        let is_new = members.names.insert(namespace.to_owned());
-        if is_new {
-            members.followers.iter().for_each(|follower| follower.watch(&[namespace]));
-        }
-        is_new
+        self.edit(namespace, |names| names.insert(namespace.to_owned()))
     }
 
     /// Stops watching a namespace, and returns whether it was there. Its objects are reported as
     /// deleted with cause *unwatched*.
     pub fn remove(&self, namespace: &str) -> bool {
+        self.edit(namespace, |names| names.remove(namespace))
+    }
+
+    /// `edit` returns whether it changed anything.
+    fn edit(&self, namespace: &str, edit: impl FnOnce(&mut BTreeSet<String>) -> bool) -> bool {
         let mut members = self.0.lock();
-        let was_there = members.names.remove(namespace);
-        if was_there {
-            members.followers.iter().for_each(|follower| follower.unwatch(namespace));
+        if !edit(&mut members.names) {
+            return false;
         }
-        was_there
+        let followers: Vec<_> = members.followers.values().filter_map(Weak::upgrade).collect();
+        drop(members);
+        followers.iter().for_each(|follower| follower.namespace_changed(namespace));
+        true
     }
 
     /// The namespaces, in order.
@@ -61,11 +64,17 @@ impl NamespaceSet {
         self.0.lock().names.iter().cloned().collect()
     }
 
-    pub(crate) fn follow(&self, follower: Box<dyn Follower>) {
-        let mut members = self.0.lock();
-        follower.watch(&members.names.iter().map(String::as_str).collect::<Vec<_>>());
-        members.followers.retain(|other| !other.is_stopped());
-        members.followers.push(follower);
+    pub(crate) fn contains(&self, namespace: &str) -> bool {
+        self.0.lock().names.contains(namespace)
+    }
+
+    pub(crate) fn follow(&self, follower: Weak<dyn Follower>) {
+        let followers = &mut self.0.lock().followers;
+        // Sweeping only when the map would grow keeps the cost of each addition constant.
+        if followers.len() == followers.capacity() {
+            followers.retain(|_, other| other.strong_count() > 0);
+        }
+        followers.insert(follower.as_ptr().addr(), follower);
     }
 }
 

@@ -17,6 +17,24 @@ impl Namespaces {
     pub(crate) fn fixed(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self::Fixed(names.into_iter().map(Into::into).collect())
     }
+
+    /// The namespace of each source that is needed now. `None` is the one source for all of them.
+    pub(crate) fn list(&self) -> Vec<Option<String>> {
+        match self {
+            Self::All => vec![None],
+            Self::Fixed(names) => names.iter().cloned().map(Some).collect(),
+            Self::Changing(set) => set.names().into_iter().map(Some).collect(),
+        }
+    }
+
+    /// Whether [`list`](Self::list) has this entry.
+    pub(crate) fn includes(&self, namespace: Option<&str>) -> bool {
+        match self {
+            Self::All => namespace.is_none(),
+            Self::Fixed(names) => namespace.is_some_and(|name| names.contains(name)),
+            Self::Changing(set) => namespace.is_some_and(|name| set.contains(name)),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

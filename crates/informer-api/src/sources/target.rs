@@ -1,157 +1,108 @@
-//! The sources that one server gives one informer: one for each namespace.
+//! What an informer reads from one server, and the source that reads it in one namespace.
 
-use std::collections::BTreeSet;
 use std::future::pending;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use informer_core::internal::{Monitor, outside_deadline};
+use informer_core::internal::outside_deadline;
 use informer_core::{
-    Error, Informer, List, ListRequest, ListWatch, Scope, Source, Sources, Watch, WatchRequest,
+    Error, Informer, List, ListRequest, ListWatch, Scope, Source, Watch, WatchRequest,
 };
-use parking_lot::Mutex;
 
-use super::Member;
 use crate::Collection;
+use crate::connection::Connection;
 use crate::decode::{Decoder, Reading};
 use crate::read::{ApiListWatch, Sieve, Sifted, Version};
-use crate::resource::{Follower, Namespaces, Spec};
+use crate::resource::{Namespaces, Spec};
 
-/// An empty name in a scope would mean all namespaces. It gets this one, where it fails alone.
+/// Stands for an empty namespace name in a source's scope, where an empty name would mean all
+/// namespaces. That source then fails with a clear error, and the others are not affected.
 pub const EMPTY_NAMESPACE: &str = "\"\"";
 
-pub(crate) struct Plan<T> {
-    sources: Sources<T>,
-    monitor: Monitor,
-    member: Member,
+/// A source's cluster and namespace. `None` stands for all namespaces.
+pub(super) type SourceId = (Arc<str>, Option<String>);
+
+pub(super) fn scope_of((cluster, namespace): &SourceId) -> Scope {
+    let namespace =
+        namespace.as_deref().map(|name| if name.is_empty() { EMPTY_NAMESPACE } else { name });
+    Scope::all().in_cluster(cluster).in_namespace(namespace.unwrap_or(""))
+}
+
+/// What an informer should read from one server.
+pub(crate) struct Target {
+    pub(super) namespaces: Namespaces,
+    connection: Arc<Connection>,
+    /// The request without its namespaces.
     spec: Spec,
-    /// What the server is not asked to select.
-    sieve: Sieve,
-    decoder: Decoder<T>,
-    running: Mutex<Running>,
-}
-
-struct Running {
-    /// With its selectors and no namespace.
+    /// What the server is asked for, with the selectors and with no namespace.
     collection: Collection,
+    /// The part of the field selector that kcp cannot apply across logical clusters.
+    sieve: Sieve,
     version: Version,
-    /// `None` stands for all.
-    namespaces: BTreeSet<Option<String>>,
-    retired: bool,
 }
 
-impl<T: Send + Sync + 'static> Plan<T> {
-    /// Adds the sources of `member` to an informer. They stay when the plan is dropped.
-    pub(super) fn start(
-        (informer, sources): (&Informer<T>, &Sources<T>),
-        member: &Member,
-        mut spec: Spec,
-        decoder: Decoder<T>,
-        version: Version,
-    ) -> Arc<Self> {
-        let mut sieve = Sieve::default();
+impl Target {
+    pub(crate) fn new(connection: Arc<Connection>, mut spec: Spec, version: Version) -> Self {
+        let namespaces = spec.selection.namespaces.take().unwrap_or(Namespaces::All);
+        let (mut selection, mut sieve) = (spec.selection.clone(), Sieve::default());
         if spec.collection.logical_cluster().is_some() {
-            sieve.names = spec.selection.take_equals("metadata.name");
-            sieve.namespaces = spec.selection.take_equals("metadata.namespace");
+            sieve.names = selection.take_equals("metadata.name");
+            sieve.namespaces = selection.take_equals("metadata.namespace");
         }
-        let collection = spec.selection.narrow(spec.collection.clone());
-        // A set holds the plans that follow it, so a plan must not hold its set.
-        let namespaces = spec.selection.namespaces.take();
-        let monitor = match &*member.cluster {
-            "" => informer.monitor(),
-            cluster => informer.cluster(cluster).monitor(),
-        };
-        let plan = Arc::new(Self {
-            sources: sources.clone(),
-            monitor,
-            member: member.clone(),
-            running: Mutex::new(Running {
-                collection,
-                version,
-                namespaces: BTreeSet::new(),
-                retired: false,
-            }),
-            spec,
-            sieve,
-            decoder,
-        });
-        plan.announce();
-        match namespaces {
-            None | Some(Namespaces::All) => plan.add([None]),
-            Some(Namespaces::Fixed(names)) => plan.add(names.iter().map(|name| Some(&**name))),
-            Some(Namespaces::Changing(set)) => set.follow(Box::new(plan.clone())),
-        }
-        plan
+        let collection = selection.narrow(spec.collection.clone());
+        Self { namespaces, connection, spec, collection, sieve, version }
     }
 
-    /// Reads the same objects at another version from now on.
-    pub(crate) fn switch_to(&self, api_version: &str, version: Version) {
-        let mut running = self.running.lock();
-        running.version = version;
-        running.collection = running.collection.clone().with_api_version(api_version);
-        for namespace in &running.namespaces {
-            self.sources.replace(self.source(&running, namespace.as_deref()));
-        }
-        drop(running);
-        self.announce();
+    /// Whether both would make the same requests in any one namespace.
+    pub(super) fn reads_like(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.connection, &other.connection)
+            && (&self.spec, self.version) == (&other.spec, other.version)
     }
 
-    /// Removes its sources for good, and with them their objects.
-    pub(crate) fn retire(&self) {
-        let mut running = self.running.lock();
-        running.retired = true;
-        for namespace in std::mem::take(&mut running.namespaces) {
-            self.sources.remove(&self.scope(namespace.as_deref()));
-        }
-    }
-
-    fn announce(&self) {
-        let running = self.running.lock();
-        if let Some(observer) = self.member.connection.client.transport.observer()
-            && running.version != Version::Unknown
+    /// Lets a fake cluster know that `informer` now reads this from it.
+    pub(super) fn tell_observer<T: Send + Sync + 'static>(
+        &self,
+        informer: &Informer<T>,
+        cluster: &str,
+    ) {
+        if let Some(observer) = self.connection.client.transport.observer()
+            && self.version != Version::Unknown
         {
-            observer.informer_started(self.monitor.clone(), &running.collection);
+            let view = if cluster.is_empty() { informer } else { &informer.cluster(cluster) };
+            observer.informer_started(view.monitor(), &self.collection);
         }
     }
 
-    fn add<'a>(&self, namespaces: impl IntoIterator<Item = Option<&'a str>>) {
-        let running = &mut *self.running.lock();
-        if running.retired {
-            return;
-        }
-        let sources = namespaces.into_iter().map(|namespace| {
-            running.namespaces.insert(namespace.map(str::to_owned));
-            self.source(running, namespace)
-        });
-        // Members and namespaces are distinct, so this fails only once the informer has stopped.
-        let _stopped = self.sources.add(sources);
-    }
-
-    fn source(&self, running: &Running, namespace: Option<&str>) -> Source<T> {
-        let (collection, version) = (&running.collection, running.version);
+    pub(super) fn source<T: Send + Sync + 'static>(
+        &self,
+        id: &SourceId,
+        decoder: &Decoder<T>,
+    ) -> Source<T> {
+        let (collection, namespace) = (&self.collection, id.1.as_deref());
         let narrowed = namespace.into_iter().fold(collection.clone(), Collection::with_namespace);
-        let name = match &*self.member.cluster {
+        let name = match &*id.0 {
             "" => narrowed.to_string(),
             cluster => format!("{narrowed} on {cluster}"),
         };
         let is_wildcard = collection.logical_cluster().is_some();
         let reading = Reading {
-            // Whole objects differ between versions, if only by their `apiVersion`.
-            decoder: match version {
+            // After a switch to another version each whole object must count as changed, if only
+            // because its `apiVersion` is different.
+            decoder: match self.version {
                 Version::Preferred if !collection.is_metadata_only() => {
-                    self.decoder.clone().salted(collection.api_version())
+                    decoder.clone().salted(collection.api_version())
                 }
-                _ => self.decoder.clone(),
+                _ => decoder.clone(),
             },
             keep_managed_fields: self.spec.keep_managed_fields,
             logical_clusters: is_wildcard,
-            limits: self.member.connection.client.limits,
+            limits: self.connection.client.limits,
         };
-        let connection = self.member.connection.clone();
-        let read = |collection| ApiListWatch::new(connection, collection, reading, version);
-        let source = if version == Version::Unknown {
-            Source::new(Silent(PhantomData))
+        let connection = self.connection.clone();
+        let read = |collection| ApiListWatch::new(connection, collection, reading, self.version);
+        let source = if self.version == Version::Unknown {
+            Source::new(Placeholder(PhantomData))
         } else if is_wildcard && namespace != Some("") {
             let mut sieve = self.sieve.clone();
             sieve.namespaces.extend(namespace.map(str::to_owned));
@@ -159,40 +110,18 @@ impl<T: Send + Sync + 'static> Plan<T> {
         } else {
             Source::new(read(narrowed))
         };
-        let source = source.name(name).scope(self.scope(namespace));
+        let source = source.name(name).scope(scope_of(id));
         let source = self.spec.shard.iter().cloned().fold(source, Source::shard);
         if self.spec.optional { source.optional() } else { source }
     }
-
-    fn scope(&self, namespace: Option<&str>) -> Scope {
-        let namespace =
-            namespace.map_or("", |name| if name.is_empty() { EMPTY_NAMESPACE } else { name });
-        Scope::all().in_cluster(&self.member.cluster).in_namespace(namespace)
-    }
 }
 
-impl<T: Send + Sync + 'static> Follower for Arc<Plan<T>> {
-    fn watch(&self, namespaces: &[&str]) {
-        self.add(namespaces.iter().copied().map(Some));
-    }
-
-    fn unwatch(&self, namespace: &str) {
-        let mut running = self.running.lock();
-        if running.namespaces.remove(&Some(namespace.to_owned())) {
-            self.sources.remove(&self.scope(Some(namespace)));
-        }
-    }
-
-    fn is_stopped(&self) -> bool {
-        self.running.lock().retired || self.sources.is_stopped()
-    }
-}
-
-/// Holds a source's place until it is replaced.
-struct Silent<T>(PhantomData<T>);
+/// Makes no request and never syncs. It keeps an informer from counting as synced while a server
+/// has not yet said whether it serves the type.
+struct Placeholder<T>(PhantomData<T>);
 
 #[async_trait]
-impl<T: Send + Sync + 'static> ListWatch for Silent<T> {
+impl<T: Send + Sync + 'static> ListWatch for Placeholder<T> {
     type Value = T;
 
     async fn list(&self, _: ListRequest) -> Result<List<T>, Error> {

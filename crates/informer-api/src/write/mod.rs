@@ -23,13 +23,17 @@ pub use self::request::{OnConflict, Operation, WriteRequest};
 use self::scope::{check_scope, is_about_the_path, served_scope};
 pub use self::written::Written;
 use self::written::{Answer, deleted_uid};
+use crate::clusters::Clusters;
 use crate::decode::Reading;
-use crate::{Factory, RawRequest, Resource, ResourceScope};
+use crate::registry::Registry;
+use crate::starter::Starter;
+use crate::{RawRequest, Resource, ResourceScope};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const STATUS: Option<&str> = Some("status");
 
-/// Gets, makes, patches and deletes the objects of one resource. Made by [`Factory::writer`].
+/// Gets, makes, patches and deletes the objects of one resource. Made by
+/// [`Factory::writer`](crate::Factory::writer).
 ///
 /// The key alone says which object is meant, in which namespace and cluster; the resource's
 /// selectors play no part. Bodies are anything that serializes to JSON, and answers are decoded as
@@ -54,18 +58,26 @@ const STATUS: Option<&str> = Some("status");
 /// }
 /// ```
 pub struct Writer<T> {
-    factory: Factory,
+    clusters: Clusters,
+    /// Keeps the factory's informers running.
+    registry: Arc<Registry>,
     resource: Arc<Resource<T>>,
+    /// The scope that the resource states, or that its namespaces imply.
+    scope: Option<ResourceScope>,
     field_manager: Arc<str>,
     timeout: Duration,
 }
 
-impl Factory {
-    /// A writer for a resource. The server records `field_manager` as having set the fields that
-    /// it writes, so use your controller's name and keep it from one release to the next.
-    pub fn writer<T>(&self, resource: Resource<T>, field_manager: &str) -> Writer<T> {
+impl<T> Writer<T> {
+    pub(crate) fn new(
+        starter: &Starter,
+        registry: Arc<Registry>,
+        resource: Resource<T>,
+        field_manager: &str,
+    ) -> Self {
+        let (clusters, scope) = (starter.clusters.clone(), starter.scope_of(&resource.spec));
         let (resource, field_manager) = (Arc::new(resource), field_manager.into());
-        Writer { factory: self.clone(), resource, field_manager, timeout: TIMEOUT }
+        Self { clusters, registry, resource, scope, field_manager, timeout: TIMEOUT }
     }
 }
 
@@ -274,12 +286,11 @@ impl<T: Send + Sync + 'static> Writer<T> {
     ) -> Result<Bytes, Error> {
         let spec = &self.resource.spec;
         // The server would answer each of these with a 404, which reads as "no such object".
-        let implied = || self.factory.is_in_namespaces(spec).then_some(ResourceScope::Namespaced);
-        check_scope(key, spec.scope.or_else(implied))?;
+        check_scope(key, self.scope)?;
         if key.name().is_empty() && operation != Operation::Create {
             return Err(invalid("the key has no name"));
         }
-        let route = self.factory.route(key.cluster())?;
+        let route = self.clusters.route(key.cluster())?;
         let mut collection = spec.collection.clone();
         if let Some(cluster) = route.logical_cluster {
             collection = collection.with_logical_cluster(cluster);
@@ -307,9 +318,9 @@ impl<T: Send + Sync + 'static> Writer<T> {
             decoder: decoder.clone(),
             keep_managed_fields: spec.keep_managed_fields,
             logical_clusters: false,
-            limits: self.factory.route(asked.cluster())?.connection.client.limits,
+            limits: self.clusters.route(asked.cluster())?.connection.client.limits,
         };
-        reading.object(json, asked.cluster().or(self.factory.view.as_deref()).unwrap_or(""))
+        reading.object(json, asked.cluster().or(self.clusters.view.as_deref()).unwrap_or(""))
     }
 
     fn explain(
@@ -336,7 +347,9 @@ fn invalid(message: &str) -> Error {
 impl<T> Clone for Writer<T> {
     fn clone(&self) -> Self {
         Self {
-            factory: self.factory.clone(),
+            clusters: self.clusters.clone(),
+            registry: self.registry.clone(),
+            scope: self.scope,
             resource: self.resource.clone(),
             field_manager: self.field_manager.clone(),
             timeout: self.timeout,
@@ -353,18 +366,13 @@ impl<T> fmt::Debug for Writer<T> {
     }
 }
 
-impl Factory {
-    /// Sends a request and returns the body of its answer, which may take 30 s. Any answer but a
-    /// success is an error. With several clusters, ask the [view](Self::cluster) of one.
-    ///
-    /// If this is cancelled or times out, the server may still act on it.
-    pub async fn raw(&self, request: RawRequest) -> Result<Vec<u8>, Error> {
-        let target = request.to_string();
-        let answer = async {
-            let route = self.route(None)?;
-            let request = request.in_logical_cluster(route.logical_cluster);
-            with_deadline(TIMEOUT, route.connection.client.fetch(request)).await
-        };
-        answer.await.map(Vec::from).map_err(|error| error.during("send", target))
-    }
+/// See [`Factory::raw`](crate::Factory::raw).
+pub(crate) async fn send_raw(clusters: &Clusters, request: RawRequest) -> Result<Vec<u8>, Error> {
+    let target = request.to_string();
+    let answer = async {
+        let route = clusters.route(None)?;
+        let request = request.in_logical_cluster(route.logical_cluster);
+        with_deadline(TIMEOUT, route.connection.client.fetch(request)).await
+    };
+    answer.await.map(Vec::from).map_err(|error| error.during("send", target))
 }

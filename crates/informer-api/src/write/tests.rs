@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::*;
-use crate::{RawResponse, Transport};
+use crate::{Factory, RawResponse, Transport};
 
 /// A body, or the status of a failure.
 type Answer = Result<Value, u16>;

@@ -9,7 +9,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::ResourceSource;
-use crate::{ApiResource, Catalog, Factory, Resource, ResourceScope};
+use crate::starter::Starter;
+use crate::{ApiResource, Catalog, Resource, ResourceScope};
 
 /// The served versions of every established CRD, from an informer of its own, which needs the
 /// rights to list and watch CRDs. It knows no built-in resource. Dropping it ends its watch.
@@ -17,18 +18,14 @@ use crate::{ApiResource, Catalog, Factory, Resource, ResourceScope};
 pub struct CrdResources {
     informer: Informer<Vec<ApiResource>>,
     events: Events<Vec<ApiResource>>,
-    /// The last reading had a failed request, whose end no event will mark.
+    /// True if the last call of `error` reported a failed request. No event marks the recovery from
+    /// that, so `changed` must then watch the status too.
     was_failing: AtomicBool,
 }
 
 impl CrdResources {
-    /// Starts to watch the CRDs of every cluster of `factory`, whatever its selectors.
-    ///
-    /// # Panics
-    ///
-    /// Outside a tokio runtime with timers.
-    pub fn new(factory: &Factory) -> Self {
-        let informer = factory.own_informer(definitions().transform(Definition::resources));
+    pub(crate) fn start(starter: &Starter) -> Self {
+        let informer = starter.start_unfiltered(&definitions().transform(Definition::resources));
         let events = informer.subscribe().name("the CRD source").events();
         Self { informer, events, was_failing: false.into() }
     }
@@ -68,7 +65,7 @@ impl ResourceSource for CrdResources {
             };
             match event {
                 Some(Event::Bookmark { .. }) => {}
-                // The store is ahead of its events, so one reading covers those that wait.
+                // The store already shows the changes of the waiting events, so they can go.
                 Some(_) => return drop(self.events.drain()),
                 None => pending().await,
             }

@@ -15,20 +15,22 @@ use tokio::time::{Instant, sleep_until};
 
 use super::ResourceSource;
 use super::crds::definitions;
-use crate::{Activity, ApiResource, Catalog, Discovery, Factory};
+use crate::starter::Starter;
+use crate::{Activity, ApiResource, Catalog, Discovery};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
-/// Discovery trails a change to a CRD, mostly by less than this.
-const LAG: Duration = Duration::from_millis(200);
-/// The waits between further polls after such a change, for a server that trails by more.
-const FOLLOW_UPS: &[Duration] = &[GAP, Duration::from_secs(2), Duration::from_secs(8)];
-/// However busy the CRDs are, the polls that they cause start this far apart.
-const GAP: Duration = Duration::from_secs(1);
-const ASK_AGAIN: Duration = Duration::from_secs(3600);
-/// Removals being confirmed at once. Each mostly waits.
+/// Discovery shows a change to a CRD a little later, as a rule within this time.
+const DISCOVERY_LAG: Duration = Duration::from_millis(200);
+/// The waits between further polls after such a change, for a server that takes longer.
+const FOLLOW_UPS: &[Duration] = &[SHORTEST_GAP, Duration::from_secs(2), Duration::from_secs(8)];
+/// However often CRDs change, the polls that they cause start at least this far apart.
+const SHORTEST_GAP: Duration = Duration::from_secs(1);
+/// How long after a refusal the watch on CRDs is tried again.
+const RETRY_CRDS_AFTER: Duration = Duration::from_secs(3600);
+/// How many missing resources are confirmed at once. Each spends most of its time in a sleep.
 const CONFIRMATIONS: usize = 32;
 
 /// Every resource that the server lists, built-in, custom or aggregated, found by polling its
@@ -38,26 +40,28 @@ const CONFIRMATIONS: usize = 32;
 /// group that cannot be read keeps its resources. Dropping it ends its requests.
 #[derive(Debug)]
 pub struct ServedResources {
-    factory: Factory,
-    discovery: Discovery,
+    starter: Starter,
     interval: Duration,
     crds: Option<Events<IgnoredAny>>,
-    /// Since when watching CRDs has been refused.
+    /// When the current run of refusals of the watch on CRDs began.
     refused_since: Option<Instant>,
     catalog: Option<Catalog>,
     error: Option<Error>,
     backoff: Backoff,
-    urgent: Arc<Urgent>,
+    extra_poll: Arc<ExtraPoll>,
+    /// What is left of [`FOLLOW_UPS`] after the last change to a CRD.
     follow_ups: &'static [Duration],
+    /// When the last poll began, and when the next is due.
     last: Instant,
     due: Instant,
 }
 
-/// A poll is due for another reason than the interval, so a fake cluster has not settled.
+/// True while the first poll, or one caused by a change to a CRD, is still to come. A fake cluster's
+/// `settle()` waits for those, but not for periodic polls.
 #[derive(Debug)]
-struct Urgent(AtomicBool);
+struct ExtraPoll(AtomicBool);
 
-impl Activity for Urgent {
+impl Activity for ExtraPoll {
     fn pending(&self) -> Option<String> {
         self.0.load(Ordering::Relaxed).then(|| "a poll of discovery is due".to_owned())
     }
@@ -68,14 +72,12 @@ impl Activity for Urgent {
 }
 
 impl ServedResources {
-    /// Polls [`Factory::discovery`] at this interval, which is at least 100 ms.
-    pub fn new(factory: &Factory, interval: Duration) -> Self {
-        let urgent = Arc::new(Urgent(AtomicBool::new(true)));
-        factory.track(&urgent);
+    pub(crate) fn start(starter: &Starter, interval: Duration) -> Self {
+        let extra_poll = Arc::new(ExtraPoll(AtomicBool::new(true)));
+        starter.track(&extra_poll);
         Self {
-            urgent,
-            factory: factory.detached(),
-            discovery: factory.discovery(),
+            extra_poll,
+            starter: starter.clone(),
             interval: interval.clamp(SHORTEST_INTERVAL, LONGEST_WAIT),
             crds: None,
             refused_since: None,
@@ -102,13 +104,13 @@ impl ServedResources {
 
     fn follow_crds(&mut self) {
         let crds = definitions::<IgnoredAny>().optional().metadata_only().decode_as();
-        let crds = self.factory.own_informer(crds);
+        let crds = self.starter.start_unfiltered(&crds);
         self.crds = Some(crds.subscribe().name("the discovery source").events());
         self.refused_since = None;
     }
 
-    /// Gives up the watch on CRDs once it is refused for good, as each try logs a warning.
-    fn weigh(&mut self, event: &Event<IgnoredAny>) {
+    /// Ends the watch on CRDs once it has been refused for a while, since each try logs a warning.
+    fn check_refusal(&mut self, event: &Event<IgnoredAny>) {
         let refusal = match event {
             Event::Error(error) if error.kind() == ErrorKind::Refused => error.kind().patience(),
             _ => None,
@@ -120,7 +122,9 @@ impl ServedResources {
     }
 
     async fn until_due(&mut self) {
-        if self.crds.is_none() && self.refused_since.is_some_and(|at| at.elapsed() >= ASK_AGAIN) {
+        if self.crds.is_none()
+            && self.refused_since.is_some_and(|at| at.elapsed() >= RETRY_CRDS_AFTER)
+        {
             self.follow_crds();
         }
         loop {
@@ -135,33 +139,38 @@ impl ServedResources {
                 () = sleep_until(self.due) => return,
                 event = crd => event,
             };
-            event.iter().for_each(|event| self.weigh(event));
+            event.iter().for_each(|event| self.check_refusal(event));
             match event {
                 None => self.crds = None,
-                // A server that is failing gets no more than its retries.
+                // While polls fail, a change to a CRD must not bring the next retry forward.
                 Some(_) if self.error.is_some() => self.follow_ups = FOLLOW_UPS,
                 // The first list of CRDs may be newer than the last poll.
-                Some(Event::Synced) => self.hasten(),
+                Some(Event::Synced) => self.poll_soon(),
                 Some(event) if event.cause().is_some_and(|cause| cause != Cause::Initial) => {
                     self.follow_ups = FOLLOW_UPS;
-                    self.hasten();
+                    self.poll_soon();
                 }
                 Some(_) => {}
             }
         }
     }
 
-    fn hasten(&mut self) {
-        self.urgent.0.store(true, Ordering::Relaxed);
-        self.due = self.due.min((Instant::now() + LAG).max(self.last + GAP));
+    fn poll_soon(&mut self) {
+        self.extra_poll.0.store(true, Ordering::Relaxed);
+        self.due = self.due.min((Instant::now() + DISCOVERY_LAG).max(self.last + SHORTEST_GAP));
     }
 
     /// A fresh catalog, plus whatever it lacks that the server does not confirm to be gone.
     async fn poll(discovery: Discovery, known: Option<Catalog>) -> Result<Catalog, Error> {
         let mut fresh = discovery.refresh().await?;
         let Some(known) = known else { return Ok(fresh) };
-        let missing: Vec<ApiResource> =
-            known.resources().into_iter().filter(|each| !fresh.has(each)).cloned().collect();
+        let listed = names(&fresh);
+        let missing: Vec<ApiResource> = known
+            .resources()
+            .into_iter()
+            .filter(|each| !listed.contains(&(each.api_version(), each.plural())))
+            .cloned()
+            .collect();
         let confirm = |resource: ApiResource| {
             let discovery = discovery.clone();
             async move {
@@ -175,13 +184,23 @@ impl ServedResources {
             // One version can leave discovery a moment before its successor enters.
             fresh = discovery.refresh().await?;
         }
-        // A group in doubt keeps its order too, or its preferred version would flap.
-        let doubted = known.resources().into_iter();
-        let doubted = doubted.filter(|each| !fresh.has(each) && !gone.contains(each));
-        let doubted: HashSet<&str> = doubted.map(ApiResource::group).collect();
-        let kept = known.filtered(|each| doubted.contains(each.group()) && !gone.contains(each));
+        // If a resource is missing but not confirmed gone, its whole group keeps its old entries.
+        // Otherwise the order of its versions, and so the preferred one, would change back and forth.
+        let listed = names(&fresh);
+        let unconfirmed = known.resources().into_iter();
+        let unconfirmed = unconfirmed.filter(|each| {
+            !listed.contains(&(each.api_version(), each.plural())) && !gone.contains(each)
+        });
+        let unconfirmed: HashSet<&str> = unconfirmed.map(ApiResource::group).collect();
+        let kept =
+            known.filtered(|each| unconfirmed.contains(each.group()) && !gone.contains(each));
         Ok(Catalog::merged([&kept, &fresh]))
     }
+}
+
+/// The API version and plural of each resource.
+fn names(catalog: &Catalog) -> HashSet<(&str, &str)> {
+    catalog.resources().into_iter().map(|each| (each.api_version(), each.plural())).collect()
 }
 
 #[async_trait]
@@ -201,8 +220,9 @@ impl ResourceSource for ServedResources {
     async fn changed(&mut self) {
         self.until_due().await;
         self.last = Instant::now();
-        let answer = Self::poll(self.discovery.clone(), self.catalog.clone()).await;
-        self.urgent.0.store(false, Ordering::Relaxed);
+        let answer =
+            Self::poll(self.starter.clusters.discovery.clone(), self.catalog.clone()).await;
+        self.extra_poll.0.store(false, Ordering::Relaxed);
         match answer {
             Ok(catalog) => {
                 (self.catalog, self.error) = (Some(catalog), None);

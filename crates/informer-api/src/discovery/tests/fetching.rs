@@ -51,7 +51,7 @@ async fn a_failing_group_is_reported_and_hides_nothing() {
     script.set("/apis/e/v1", "{}");
     let start = Instant::now();
     let catalog = discovery.catalog().await.unwrap();
-    assert_eq!(start.elapsed(), LATENCY + fetch::DEADLINE);
+    assert_eq!(start.elapsed(), LATENCY + server::DEADLINE);
     assert_eq!(paths(catalog.resources()), ["v1/pods", "f/v1/widgets"]);
     use ErrorKind::*;
     let versions = ["a/v1", "b/v1", "c/v1", "d/v1", "e/v1", "../v1"];
@@ -104,7 +104,7 @@ async fn an_unreadable_list_of_groups_fails_and_leaves_the_catalog() {
 
 #[tokio::test(start_paused = true)]
 async fn legacy_requests_go_a_few_at_a_time() {
-    let names: Vec<_> = (1..5 * fetch::CONCURRENCY).map(|n| format!("g{n}")).collect();
+    let names: Vec<_> = (1..5 * server::CONCURRENCY).map(|n| format!("g{n}")).collect();
     let (_, discovery) = legacy(&names.iter().map(String::as_str).collect::<Vec<_>>());
     let start = Instant::now();
     let catalog = discovery.catalog().await.unwrap();

@@ -8,8 +8,10 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use informer_core::ErrorKind;
+use informer_core::{Error, ErrorKind};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
+use std::sync::Arc;
 use tokio::time::{Instant, sleep};
 
 use super::*;

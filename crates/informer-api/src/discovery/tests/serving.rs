@@ -37,7 +37,7 @@ async fn a_half_started_server_confirms_nothing() {
 
     script.fail(PATH, 404);
     let finish_starting = async {
-        sleep(fetch::SECOND_LOOK / 2).await;
+        sleep(server::RECHECK_DELAY / 2).await;
         script.set(PATH, resource_list(&["Widget"]));
     };
     assert_eq!(tokio::join!(serves(&discovery), finish_starting).0, Ok(true));

@@ -1,0 +1,61 @@
+//! What a subscriber to every type hears.
+
+use std::fmt;
+
+use informer_core::{Error, Event};
+
+use crate::ApiResource;
+
+/// One thing that a subscriber to every type hears.
+#[non_exhaustive]
+pub enum ResourceEvent<T> {
+    /// An event of one type's informer, that informer's own `Synced` included.
+    #[non_exhaustive]
+    Of {
+        /// The resource, at the version that is watched when the event is taken.
+        resource: ApiResource,
+        /// The event.
+        event: Event<T>,
+    },
+    /// Every source is ready, and every initial object of every type has been delivered. It comes
+    /// once.
+    Synced,
+    /// A source of resources, or one API group, cannot be read. What was known of it stays. It is
+    /// reported once for as long as it stays the same.
+    Error(Error),
+    /// This subscriber is so far behind that it will never hear of some types that came and went.
+    Merging,
+}
+
+impl<T> Clone for ResourceEvent<T> {
+    fn clone(&self) -> Self {
+        match self {
+            Self::Of { resource, event } => {
+                Self::Of { resource: resource.clone(), event: event.clone() }
+            }
+            Self::Synced => Self::Synced,
+            Self::Error(error) => Self::Error(error.clone()),
+            Self::Merging => Self::Merging,
+        }
+    }
+}
+
+/// One short line, such as `deployments.apps: Added shop/web (watch)`.
+impl<T> fmt::Display for ResourceEvent<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Of { resource, event } => {
+                write!(f, "{}: {event}", resource.to_string().escape_debug())
+            }
+            Self::Synced => f.write_str("Synced"),
+            Self::Error(error) => write!(f, "Error: {error}"),
+            Self::Merging => f.write_str("Merging"),
+        }
+    }
+}
+
+impl<T> fmt::Debug for ResourceEvent<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

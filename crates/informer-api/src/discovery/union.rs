@@ -1,0 +1,53 @@
+//! Discovery across several servers.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures_util::future::join_all;
+use informer_core::Error;
+
+use super::cache::{Discovery, Origin};
+use super::catalog::Catalog;
+
+/// What any of these named servers serves. There must be at least one.
+pub(crate) fn union(servers: Vec<(Arc<str>, Discovery)>) -> Discovery {
+    Discovery::new(Union(servers))
+}
+
+struct Union(Vec<(Arc<str>, Discovery)>);
+
+#[async_trait]
+impl Origin for Union {
+    /// A server that fails adds what it was last known to serve. It is an error only if all fail.
+    async fn catalog(&self, _: &Catalog) -> Result<Catalog, Error> {
+        let answers = join_all(self.0.iter().map(|(_, server)| server.refresh())).await;
+        let failed = self.0.iter().zip(answers);
+        let mut failed: Vec<Error> = failed
+            .filter_map(|((name, _), answer)| Some(on_cluster(name, answer.err()?)))
+            .collect();
+        if failed.len() == self.0.len() {
+            return Err(failed.swap_remove(0));
+        }
+        failed.iter().for_each(|error| tracing::warn!("{error}"));
+        let known: Vec<_> = self.0.iter().map(|(_, server)| server.last_catalog()).collect();
+        Ok(Catalog::merged(&known))
+    }
+
+    async fn serves(&self, api_version: &str, plural: &str) -> Result<bool, Error> {
+        let answers =
+            join_all(self.0.iter().map(|(_, server)| server.serves(api_version, plural))).await;
+        if answers.iter().any(|answer| matches!(answer, Ok(true))) {
+            return Ok(true);
+        }
+        answers.into_iter().find(Result::is_err).unwrap_or(Ok(false))
+    }
+}
+
+/// The same error, saying which cluster it is about.
+pub(crate) fn on_cluster(cluster: &str, error: Error) -> Error {
+    if cluster.is_empty() {
+        return error;
+    }
+    let placed = Error::new(error.kind(), format!("on {cluster}: {error}"));
+    error.retry_after().into_iter().fold(placed, Error::with_retry_after).with_source(error)
+}

@@ -1,0 +1,116 @@
+//! The informers that the handles of one factory share, and its discovering factories.
+
+mod group;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use informer_core::internal::WeakInformer;
+use informer_core::{AnyInformer, Informer};
+use parking_lot::Mutex;
+
+pub(crate) use self::group::{InformerGroup, all_synced, first_failure, unless_stopped};
+use crate::Resource;
+use crate::decode::DecoderId;
+use crate::resource::Spec;
+use crate::starter::Starter;
+
+/// Equal for requests that would hold the same data: what is asked of the servers, and as which type.
+type Identity = (Vec<Spec>, DecoderId);
+
+/// Keeps its informers running for as long as any handle of the factory exists.
+#[derive(Default)]
+pub(crate) struct Registry {
+    informers: Mutex<HashMap<Identity, Entry>>,
+    groups: Mutex<Vec<Arc<dyn InformerGroup>>>,
+}
+
+struct Entry {
+    informer: WeakInformer,
+    /// Keeps the informer running.
+    _handle: AnyInformer,
+}
+
+impl Entry {
+    fn running(&self) -> Option<AnyInformer> {
+        self.informer.upgrade().filter(|informer| !informer.is_stopped())
+    }
+}
+
+impl Registry {
+    /// The running informer for a resource, or else a new one.
+    pub(crate) fn get_or_start<T: Send + Sync + 'static>(
+        self: &Arc<Self>,
+        starter: &Starter,
+        resource: &Resource<T>,
+    ) -> Informer<T> {
+        let identity = (starter.resolve(&resource.spec), resource.decoder.id);
+        let mut informers = self.informers.lock();
+        let running = informers.get(&identity).and_then(Entry::running);
+        if let Some(informer) = running.and_then(|informer| informer.downcast()) {
+            return informer;
+        }
+        let (informer, sources) = starter.start(resource);
+        let weak = WeakInformer::new(&informer);
+        let (stopped, registry) = (weak.stopped(), Arc::downgrade(self));
+        let entry = Entry { informer: weak, _handle: informer.clone().into() };
+        // Dropping an entry can drop the user's values, so that happens after the lock is released.
+        let _replaced = informers.insert(identity.clone(), entry);
+        drop(informers);
+        // This task owns the source set, which must last as long as the informer and no longer.
+        tokio::spawn(async move {
+            stopped.await;
+            registry.upgrade().inspect(|registry| registry.forget_if_stopped(&identity));
+            drop(sources);
+        });
+        informer
+    }
+
+    fn forget_if_stopped(&self, identity: &Identity) {
+        let mut informers = self.informers.lock();
+        // A new informer may have taken the place of the one that has stopped.
+        let running = informers.get(identity).and_then(Entry::running);
+        let _removed = running.is_none().then(|| informers.remove(identity));
+        drop(informers);
+    }
+
+    /// Stops the informer for a resource, and returns whether one was running.
+    pub(crate) fn remove<T>(&self, starter: &Starter, resource: &Resource<T>) -> bool {
+        let identity = (starter.resolve(&resource.spec), resource.decoder.id);
+        let removed = self.informers.lock().remove(&identity);
+        removed.and_then(|entry| entry.running()).inspect(AnyInformer::stop).is_some()
+    }
+
+    pub(crate) fn add_group(&self, group: Arc<dyn InformerGroup>) {
+        let mut groups = self.groups.lock();
+        groups.retain(|other| !other.is_stopped());
+        groups.push(group);
+    }
+
+    /// The shared informers as `view` shows them, ordered by name, and the groups.
+    pub(crate) fn contents(
+        &self,
+        view: Option<&str>,
+    ) -> (Vec<AnyInformer>, Vec<Arc<dyn InformerGroup>>) {
+        let in_view =
+            |whole: AnyInformer| view.iter().fold(whole, |whole, name| whole.cluster(name));
+        let mut informers: Vec<_> =
+            self.informers.lock().values().filter_map(Entry::running).map(in_view).collect();
+        informers.sort_by(|a, b| a.name().cmp(b.name()));
+        (informers, self.groups.lock().clone())
+    }
+
+    /// Stops everything, and waits until its requests are closed.
+    pub(crate) async fn shutdown(&self) {
+        let groups = std::mem::take(&mut *self.groups.lock());
+        groups.iter().for_each(|group| group.stop());
+        let entries: Vec<Entry> = self.informers.lock().drain().map(|(_, entry)| entry).collect();
+        entries.iter().filter_map(Entry::running).for_each(|informer| informer.stop());
+        for entry in entries {
+            entry.informer.stopped().await;
+        }
+        for group in groups {
+            group.stopped().await;
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! The changing set of sources: keeps an informer's sources equal to those that should run.
+//!
+//! An informer has one source for each cluster and namespace. Whoever owns the informer says what
+//! to read from each cluster, as a [`Target`], and a [`SourceSet`] starts, replaces and stops the
+//! difference. It does the same whenever a `NamespaceSet` that a target follows changes.
+
+mod target;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use informer_core::{Informer, Sources};
+use parking_lot::Mutex;
+
+pub use self::target::EMPTY_NAMESPACE;
+pub(crate) use self::target::Target;
+use self::target::{SourceId, scope_of};
+use crate::decode::Decoder;
+use crate::resource::{Follower, Namespaces};
+
+/// The sources of one informer. It does not keep the informer running. Once it is dropped the
+/// sources stay as they are, and no longer follow a `NamespaceSet`.
+pub(crate) struct SourceSet<T> {
+    sources: Sources<T>,
+    decoder: Decoder<T>,
+    /// Held while sources are added and removed, which calls no closure of the user's.
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// What should be read from each cluster.
+    targets: HashMap<Arc<str>, Arc<Target>>,
+    /// Each running source, with the target that it was made from.
+    running: BTreeMap<SourceId, Arc<Target>>,
+}
+
+impl<T: Send + Sync + 'static> SourceSet<T> {
+    pub(crate) fn new(sources: Sources<T>, decoder: Decoder<T>) -> Arc<Self> {
+        Arc::new(Self { sources, decoder, state: Mutex::default() })
+    }
+
+    /// Sets what to read from these clusters, or with `None` stops reading one. The other clusters
+    /// are not touched.
+    pub(crate) fn update(
+        self: &Arc<Self>,
+        informer: &Informer<T>,
+        targets: impl IntoIterator<Item = (Arc<str>, Option<Target>)>,
+    ) {
+        let (mut state, mut affected) = (self.state.lock(), BTreeSet::new());
+        for (cluster, target) in targets {
+            let running = state.running.range((cluster.clone(), None)..).map(|(id, _)| id);
+            affected.extend(running.take_while(|id| id.0 == cluster).cloned());
+            let Some(target) = target else {
+                state.targets.remove(&cluster);
+                continue;
+            };
+            // Follow first and read the names second, so that no change falls in between.
+            if let Namespaces::Changing(set) = &target.namespaces {
+                set.follow(Arc::<Self>::downgrade(self));
+            }
+            affected
+                .extend(target.namespaces.list().into_iter().map(|each| (cluster.clone(), each)));
+            target.tell_observer(informer, &cluster);
+            state.targets.insert(cluster, Arc::new(target));
+        }
+        self.apply(&mut state, affected);
+    }
+
+    /// Starts, replaces or stops each of these sources, as the targets say.
+    fn apply(&self, state: &mut State, affected: BTreeSet<SourceId>) {
+        let (mut added, mut removed_last) = (Vec::new(), Vec::new());
+        for id in affected {
+            let target = state.targets.get(&id.0);
+            let wanted = target.filter(|target| target.namespaces.includes(id.1.as_deref()));
+            let before = match wanted {
+                Some(target) => state.running.insert(id.clone(), target.clone()),
+                None => state.running.remove(&id),
+            };
+            match (before, wanted) {
+                (None, Some(target)) => added.push(target.source(&id, &self.decoder)),
+                (Some(before), Some(target)) if !before.reads_like(target) => {
+                    self.sources.replace(target.source(&id, &self.decoder));
+                }
+                // It may overlap a source that is about to be added for the same cluster.
+                (Some(_), None) if target.is_some() => _ = self.sources.remove(&scope_of(&id)),
+                (Some(_), None) => removed_last.push(scope_of(&id)),
+                _ => {}
+            }
+        }
+        // The scopes are distinct, so this fails only once the informer has stopped.
+        let _stopped = self.sources.add(added);
+        // These go last, because an informer that is left with no source counts as synced.
+        removed_last.iter().for_each(|scope| _ = self.sources.remove(scope));
+    }
+}
+
+impl<T: Send + Sync + 'static> Follower for SourceSet<T> {
+    fn namespace_changed(&self, namespace: &str) {
+        let mut state = self.state.lock();
+        let ids = state.targets.keys().map(|cluster| (cluster.clone(), Some(namespace.to_owned())));
+        let affected = ids.collect();
+        self.apply(&mut state, affected);
+    }
+}
