@@ -3,36 +3,38 @@
 use std::fmt::Display;
 
 use informer_core::{Error, ErrorKind};
-use serde_json::{Map, Value};
-use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
-use serde_saphyr::{DuplicateKeyPolicy, Error as YamlError};
+use serde_json::Value;
 
 use crate::config::origin::invalid;
+use crate::config::yaml;
 
-/// A mapping and where it is. As in Go, a field that is null or empty counts as absent.
-#[derive(Default)]
-pub(crate) struct Fields {
-    place: String,
-    map: Map<String, Value>,
+/// Parses up to `count` YAML or JSON documents, leaving out the empty ones.
+pub(crate) fn parse(place: &str, bytes: &[u8], count: usize) -> Result<Vec<Value>, Error> {
+    yaml::documents(bytes, count)
+        .map_err(|why| Error::new(ErrorKind::Invalid, format!("{place}{why}")))
 }
 
-impl Fields {
-    /// The first document in `bytes`, which are UTF-8 or start with a byte order mark.
-    pub(crate) fn parse(place: &str, bytes: &[u8]) -> Result<Self, Error> {
-        let (text, ..) = encoding_rs::UTF_8.decode(bytes);
-        let first = match first_document(&text) {
-            Some(Err(YamlError::NonFiniteFloat { .. })) => first_document(&quote_overflows(&text)),
-            first => first,
-        };
-        let why = match first {
-            None | Some(Ok(Value::Null)) => return Ok(Self::default().at(place.to_owned())),
-            Some(Ok(Value::Object(map))) => return Ok(Self { place: place.to_owned(), map }),
-            Some(Ok(Value::String(_))) => {
+/// A mapping in a document. As in Go, a field that is null or empty counts as absent.
+#[derive(Default)]
+pub(crate) struct Fields<'a> {
+    /// Where the mapping is, as a prefix for errors.
+    place: String,
+    /// A mapping, or null for one with no fields.
+    map: &'a Value,
+}
+
+impl<'a> Fields<'a> {
+    /// The top level of a document. No document at all counts as a mapping with no fields.
+    pub(crate) fn of(place: &str, document: Option<&'a Value>) -> Result<Self, Error> {
+        let why = match document.unwrap_or_default() {
+            map @ (Value::Null | Value::Object(_)) => {
+                return Ok(Self { place: place.to_owned(), map });
+            }
+            Value::String(_) => {
                 "holds text, not a mapping of fields (is there a stray line or character at the top?)"
                     .to_owned()
             }
-            Some(Ok(other)) => format!("holds {}, not a mapping of fields", kind_of(&other)),
-            Some(Err(error)) => explain(&error),
+            other => format!("holds {}, not a mapping of fields", kind_of(other)),
         };
         Err(Error::new(ErrorKind::Invalid, format!("{place}{why}")))
     }
@@ -54,14 +56,14 @@ impl Fields {
     }
 
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
-        self.map.keys().map(String::as_str)
+        self.map.as_object().into_iter().flat_map(|map| map.keys()).map(String::as_str)
     }
 
-    pub(crate) fn value(&self, field: &str) -> &Value {
-        self.map.get(field).unwrap_or(&Value::Null)
+    pub(crate) fn value(&self, field: &str) -> &'a Value {
+        &self.map[field]
     }
 
-    fn as_text<'a>(&self, field: &str, value: &'a Value) -> Result<&'a str, Error> {
+    fn as_text(&self, field: &str, value: &'a Value) -> Result<&'a str, Error> {
         match value {
             Value::Null => Ok(""),
             Value::String(text) => Ok(text),
@@ -69,11 +71,11 @@ impl Fields {
         }
     }
 
-    pub(crate) fn text(&self, field: &str) -> Result<Option<&str>, Error> {
+    pub(crate) fn text(&self, field: &str) -> Result<Option<&'a str>, Error> {
         Ok(Some(self.as_text(field, self.value(field))?).filter(|text| !text.is_empty()))
     }
 
-    pub(crate) fn required(&self, field: &str) -> Result<&str, Error> {
+    pub(crate) fn required(&self, field: &str) -> Result<&'a str, Error> {
         self.text(field)?.ok_or_else(|| self.invalid(field, "is missing"))
     }
 
@@ -85,13 +87,11 @@ impl Fields {
         }
     }
 
-    fn as_section(&self, field: &str, value: &Value) -> Result<Self, Error> {
-        let map = match value {
-            Value::Null => Map::new(),
-            Value::Object(map) => map.clone(),
-            other => return Err(self.mistyped(field, "a mapping", other)),
-        };
-        Ok(Self { place: format!("{}{field}.", self.place), map })
+    fn as_section(&self, field: &str, value: &'a Value) -> Result<Self, Error> {
+        if !value.is_null() && !value.is_object() {
+            return Err(self.mistyped(field, "a mapping", value));
+        }
+        Ok(Self { place: format!("{}{field}.", self.place), map: value })
     }
 
     pub(crate) fn section(&self, field: &str) -> Result<Option<Self>, Error> {
@@ -102,7 +102,7 @@ impl Fields {
     fn each<T>(
         &self,
         field: &str,
-        read: impl Fn(&str, &Value) -> Result<T, Error>,
+        read: impl Fn(&str, &'a Value) -> Result<T, Error>,
     ) -> Result<Vec<T>, Error> {
         match self.value(field) {
             Value::Null => Ok(Vec::new()),
@@ -122,33 +122,6 @@ impl Fields {
     }
 }
 
-fn first_document(text: &str) -> Option<Result<Value, YamlError>> {
-    let options = serde_saphyr::options! {
-        duplicate_keys: DuplicateKeyPolicy::LastWins,
-        with_snippet: false,
-        // The other limits bound the expansion; this one refuses many uses of one anchor.
-        budget: serde_saphyr::budget! { enforce_alias_anchor_ratio: false },
-    };
-    serde_saphyr::read_with_options(&mut text.as_bytes(), options).next()
-}
-
-/// To Go, what would overflow a float is text, and kubectl writes it without quotes. A namespace
-/// named after the commit `12e4567` is a case.
-fn quote_overflows(text: &str) -> String {
-    let (mut quoted, mut copied) = (String::new(), 0);
-    for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
-        if let Event::Scalar(value, ScalarStyle::Plain, ..) = event
-            && value.parse().is_ok_and(f64::is_infinite)
-            && let Some(range) = span.byte_range()
-            && let Some(before) = text.get(copied..range.start)
-        {
-            quoted.extend([before, "'", &value, "'"]);
-            copied = range.end;
-        }
-    }
-    quoted + text.get(copied..).unwrap_or_default()
-}
-
 fn kind_of(value: &Value) -> &'static str {
     match value {
         Value::Null => "nothing",
@@ -157,23 +130,5 @@ fn kind_of(value: &Value) -> &'static str {
         Value::String(_) => "text",
         Value::Array(_) => "a list",
         Value::Object(_) => "a mapping",
-    }
-}
-
-/// Only the scanner's messages are repeated, because the others may quote a token.
-fn explain(error: &YamlError) -> String {
-    let why = match error.without_snippet() {
-        YamlError::ExternalMessage { msg, .. } => format!("is not valid YAML or JSON: {msg}"),
-        YamlError::Budget { .. }
-        | YamlError::AliasError { .. }
-        | YamlError::AliasReplayLimitExceeded { .. }
-        | YamlError::AliasReplayStackDepthExceeded { .. } => {
-            "is too large or too deep once its aliases are expanded".to_owned()
-        }
-        _ => "is not valid YAML or JSON".to_owned(),
-    };
-    match error.location() {
-        Some(at) => format!("{why} (line {}, column {})", at.line(), at.column()),
-        None => why,
     }
 }

@@ -5,6 +5,7 @@ pub(crate) mod environment;
 pub(crate) mod in_cluster;
 pub(crate) mod kubeconfig;
 pub(crate) mod origin;
+mod yaml;
 
 use std::fmt;
 use std::path::PathBuf;

@@ -11,7 +11,7 @@ use informer_core::{Error, ErrorKind};
 use serde_json::{Value, json};
 use tokio::io::AsyncReadExt as _;
 
-use crate::config::document::Fields;
+use crate::config::document::{self, Fields};
 use crate::credentials::material::{Identity, SIZE_LIMIT, checked_token};
 use crate::credentials::tls;
 
@@ -59,8 +59,10 @@ impl Command {
         let output = output.unwrap_or_else(|_| Err(format!("gave no answer in {limit:?}")));
         let output =
             output.map_err(|why| Error::new(ErrorKind::Refused, format!("{place}{why}")))?;
-        let answer = Fields::parse(&format!("{place}its output: "), &output);
-        answer.and_then(|answer| self.read(&answer)).map_err(|e| e.with_kind(ErrorKind::Refused))
+        let place = format!("{place}its output: ");
+        let issued = document::parse(&place, &output, 1)
+            .and_then(|documents| self.read(&Fields::of(&place, documents.first())?));
+        issued.map_err(|error| error.with_kind(ErrorKind::Refused))
     }
 
     async fn output(&self, interactive: bool, ca: Option<&[u8]>) -> Result<Vec<u8>, String> {

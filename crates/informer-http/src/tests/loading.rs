@@ -189,6 +189,38 @@ fn a_huge_deep_or_self_expanding_file_is_refused() {
 }
 
 #[test]
+fn nested_anchors_and_merge_keys_are_refused_at_the_stated_limit() {
+    // The parser keeps a copy of the innermost list for each level around it.
+    let list = format!("{{k: [{}]}}", "x,".repeat(20_000));
+    let anchors: String = (0..60).map(|n| format!("&a{n} {{k: ")).collect();
+    for levels in [anchors, "{<<: ".repeat(60)] {
+        let why = Machine::new().refusal(format!("a: {levels}{list}{}", "}".repeat(60)));
+        assert!(why.contains("merge keys would add more than 16 MiB of memory"), "{why}");
+    }
+}
+
+#[test]
+fn a_file_with_very_many_values_comments_or_uses_of_an_anchor_loads() {
+    let machine = Machine::new();
+    let aliases: String = (0..2000).map(|n| format!("- {{name: u{n}, user: *b}}\n")).collect();
+    for more in [
+        // This is beyond the parser's default limit of 250,000 values.
+        format!("- {{name: b, user: {{as-groups: [{}]}}}}", "g,".repeat(250_000)),
+        format!("- {{name: b, user: &b {{token: t}}}}\n{aliases}"),
+        format!("-\n{}  name: commented\n", "  # a comment\n".repeat(100)),
+    ] {
+        machine.write(".kube/config", at("k.test") + &more);
+        assert_eq!(machine.infer().unwrap().server(), "https://k.test");
+    }
+}
+
+#[test]
+fn a_file_with_too_many_values_is_refused_for_that_and_not_for_aliases() {
+    let why = Machine::new().refusal(format!("a:\n{}", "- {}\n".repeat(420_000)));
+    assert!(why.contains("values would take more than 256 MiB") && !why.contains("alias"), "{why}");
+}
+
+#[test]
 fn a_refusal_names_the_entry_and_the_field_but_no_secret() {
     let machine = Machine::new();
     let (one, two) = (Authority::new("a").issue("one"), Authority::new("a").issue("two"));

@@ -14,7 +14,7 @@ use crate::config::{Config, Impersonation};
 use crate::credentials::exec::{Command, Interaction, V1, V1BETA1};
 use crate::credentials::material::Source;
 
-impl Entry {
+impl Entry<'_> {
     fn owned(&self, field: &str) -> Result<Option<String>, Error> {
         Ok(self.fields.text(field)?.map(str::to_owned))
     }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use informer_core::{Error, ErrorKind};
 
 use crate::config::Config;
-use crate::config::document::Fields;
+use crate::config::document::{self, Fields};
 use crate::config::environment::Environment;
 use crate::config::in_cluster;
 use crate::config::origin::invalid;
@@ -61,13 +61,17 @@ impl Kubeconfig {
 
     pub(crate) fn load_in(&self, environment: &Environment) -> Result<Config, Error> {
         let paths = self.paths(environment);
-        let mut merged = Merged::default();
+        let mut files = Vec::new();
         for path in &paths {
             match read_file(path) {
-                Ok(bytes) => merged.add(path, &bytes)?,
+                Ok(bytes) => files.push((path, document::parse(&place_of(path), &bytes, 1)?)),
                 Err(error) if error.kind() == io::ErrorKind::NotFound && self.path.is_none() => {}
                 Err(error) => return Err(invalid(&place_of(path), "cannot be read", error)),
             }
+        }
+        let mut merged = Merged::default();
+        for (path, documents) in &files {
+            merged.add(path, &Fields::of(&place_of(path), documents.first())?)?;
         }
         let mut config = match self.context.as_ref().or(merged.current_context.as_ref()) {
             Some(name) => self.in_context(name, &merged, &paths, environment)?,
@@ -134,26 +138,25 @@ impl Kubeconfig {
 }
 
 /// A cluster, user or context. Its fields are checked only if it is chosen.
-struct Entry {
-    fields: Fields,
+struct Entry<'a> {
+    fields: Fields<'a>,
     /// What its relative paths start from.
     directory: PathBuf,
 }
 
 /// The files so far. The first to define a name supplies the whole entry.
 #[derive(Default)]
-struct Merged {
+struct Merged<'a> {
     files: usize,
     current_context: Option<String>,
-    clusters: HashMap<String, Entry>,
-    users: HashMap<String, Entry>,
-    contexts: HashMap<String, Entry>,
+    clusters: HashMap<String, Entry<'a>>,
+    users: HashMap<String, Entry<'a>>,
+    contexts: HashMap<String, Entry<'a>>,
 }
 
-impl Merged {
-    fn add(&mut self, path: &Path, bytes: &[u8]) -> Result<(), Error> {
-        let place = place_of(path);
-        let file = Fields::parse(&place, bytes)?;
+impl<'a> Merged<'a> {
+    fn add(&mut self, path: &Path, file: &Fields<'a>) -> Result<(), Error> {
+        let place = file.place();
         for (field, expected) in [("kind", "Config"), ("apiVersion", "v1")] {
             if file.text(field)?.is_some_and(|found| found != expected) {
                 return Err(file.invalid(field, format!("must be {expected} in a kubeconfig")));
