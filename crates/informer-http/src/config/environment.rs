@@ -4,8 +4,11 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-const VARIABLES: [&str; 10] = [
+const VARIABLES: [&str; 13] = [
     "KUBECONFIG",
+    "KUBERC",
+    "KUBECTL_KUBERC",
+    "PATH",
     "KUBERNETES_SERVICE_HOST",
     "KUBERNETES_SERVICE_PORT",
     "POD_NAMESPACE",
@@ -17,7 +20,7 @@ const VARIABLES: [&str; 10] = [
     "no_proxy",
 ];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Environment {
     pub(crate) variables: HashMap<&'static str, OsString>,
     pub(crate) home: Option<PathBuf>,

@@ -8,18 +8,24 @@ use std::time::{Duration, SystemTime};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use informer_core::{Error, ErrorKind};
+use jiff::civil::DateTime;
+use jiff::fmt::temporal::Pieces;
 use serde_json::{Value, json};
 use tokio::io::AsyncReadExt as _;
 
 use crate::config::document::{self, Fields};
+use crate::config::environment::Environment;
 use crate::credentials::material::{Identity, SIZE_LIMIT, checked_token};
-use crate::credentials::tls;
+use crate::credentials::{kuberc, program, tls};
 
 pub(crate) const V1: &str = "client.authentication.k8s.io/v1";
 pub(crate) const V1BETA1: &str = "client.authentication.k8s.io/v1beta1";
 
 /// Time for a person to log in through a browser. At a terminal there is no limit.
 const PATIENCE: Duration = Duration::from_secs(900);
+
+/// `0001-01-01T00:00:00Z`, which Go writes for a time that is not set. It means no expiry.
+const GO_ZERO_TIME: i64 = -62_135_596_800;
 
 /// Whether the plugin gets our standard input.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,7 +39,10 @@ pub(crate) enum Interaction {
 pub(crate) struct Command {
     pub(crate) program: PathBuf,
     pub(crate) arguments: Vec<String>,
+    /// The variables to set for the plugin.
     pub(crate) variables: Vec<(String, String)>,
+    /// Our own environment, which says where the plugin and the `kuberc` are.
+    pub(crate) environment: Environment,
     pub(crate) api_version: &'static str,
     pub(crate) interaction: Interaction,
     pub(crate) install_hint: Option<String>,
@@ -69,7 +78,10 @@ impl Command {
         if self.interaction == Interaction::Always && !interactive {
             return Err("interactiveMode is Always, but standard input is no terminal".to_owned());
         }
-        let mut child = tokio::process::Command::new(&self.program)
+        let command = self.clone();
+        let file = tokio::task::spawn_blocking(move || command.allowed_file()).await;
+        let file = file.map_err(|error| self.cannot_start(&error.into()))??;
+        let mut child = tokio::process::Command::new(file)
             .args(&self.arguments)
             .envs(self.variables.iter().cloned())
             .env("KUBERNETES_EXEC_INFO", self.info(interactive, ca).to_string())
@@ -92,6 +104,16 @@ impl Command {
             Ok(status) => Err(format!("failed ({status}); its messages are on standard error")),
             Err(error) => Err(format!("cannot be waited for: {error}")),
         }
+    }
+
+    /// The file to run, if the `kuberc` allows it. This blocks to look at files.
+    fn allowed_file(&self) -> Result<PathBuf, String> {
+        let search_path = self.environment.get("PATH").map(AsRef::as_ref);
+        let file = program::find(&self.program, search_path);
+        // The policy comes first, so that nobody is told to install a plugin that may not run.
+        kuberc::check(&self.environment, &self.program, file.as_ref().unwrap_or(&self.program))
+            .map_err(|error| format!("may not run: {}", error.message()))?;
+        file.map_err(|error| self.cannot_start(&error))
     }
 
     fn cannot_start(&self, error: &io::Error) -> String {
@@ -140,12 +162,26 @@ impl Command {
         } else if token.is_none() {
             return Err(answer.invalid("status", "has neither a token nor a client certificate"));
         }
-        let expires = status.text("expirationTimestamp")?.map(str::parse::<jiff::Timestamp>);
-        let expires = (expires.transpose())
-            .map_err(|_| status.invalid("expirationTimestamp", "is not an RFC 3339 time"))?;
-        // Go's zero time is in year 1, which not every system's clock can hold.
+        let expires = status.text("expirationTimestamp")?.map(seconds_since_1970).map(|seconds| {
+            seconds.ok_or_else(|| status.invalid("expirationTimestamp", "is not an RFC 3339 time"))
+        });
+        // A time beyond what this system's clock can hold never comes.
         let expires =
-            expires.and_then(|time| time.max(jiff::Timestamp::UNIX_EPOCH).try_into().ok());
+            expires.transpose()?.filter(|seconds| *seconds != GO_ZERO_TIME).and_then(|seconds| {
+                SystemTime::UNIX_EPOCH
+                    .checked_add(Duration::from_secs(seconds.try_into().unwrap_or(0)))
+            });
         Ok(Issued { token, identity, expires })
     }
+}
+
+/// Parses an RFC 3339 time to the second. `jiff::Timestamp` would refuse the last day of the year
+/// 9999, which plugins use for "never", and more than nine digits of a second.
+fn seconds_since_1970(text: &str) -> Option<i64> {
+    let (seconds, rest) = text.split_once('.').unwrap_or((text, ""));
+    let text = [seconds, rest.trim_start_matches(|c: char| c.is_ascii_digit())].concat();
+    let pieces = Pieces::parse(&text).ok()?;
+    let local = pieces.date().to_datetime(pieces.time()?);
+    let since = local.duration_since(DateTime::constant(1970, 1, 1, 0, 0, 0, 0));
+    Some(since.as_secs() - i64::from(pieces.to_numeric_offset()?.seconds()))
 }

@@ -35,6 +35,11 @@ impl Setup {
     }
 
     async fn with(before: &str, more: Value) -> Self {
+        Self::in_environment(before, more, &[]).await
+    }
+
+    /// The home folder is `dir`, for which `@DIR` stands in `more` and in our own `variables`.
+    async fn in_environment(before: &str, more: Value, variables: &[(&'static str, &str)]) -> Self {
         let (server, dir) = (Server::https().await, tempfile::tempdir().unwrap());
         let script =
             format!("cd \"$DIR\"; echo >>runs; {before}\nsed s/@RUN/$(grep -c '' runs)/ answer");
@@ -55,15 +60,30 @@ impl Setup {
             "users": [{"name": "u", "user": {"exec": exec}}],
         });
         let path = dir.path().join("config");
-        fs::write(&path, file.to_string()).unwrap();
-        let config = Kubeconfig::new().path(path).load_in(&Environment::default()).unwrap();
+        let fill = |text: &str| text.replace("@DIR", dir.path().to_str().unwrap());
+        fs::write(&path, fill(&file.to_string())).unwrap();
+        let mut environment = Environment { home: Some(dir.path().into()), ..Default::default() };
+        environment.variables.extend(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        environment
+            .variables
+            .extend(variables.iter().map(|(name, text)| (*name, fill(text).into())));
+        let config = Kubeconfig::new().path(path).load_in(&environment).unwrap();
         let setup = Self { server, dir, client: Client::new(config).unwrap() };
         setup.issue(json!({"token": "t@RUN"}));
         setup
     }
 
     fn write(&self, name: &str, text: &str) {
-        fs::write(self.dir.path().join(name), text).unwrap();
+        let path = self.dir.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+
+    /// Makes `name` a link to the system's shell.
+    fn link_shell(&self, name: &str) {
+        let path = self.dir.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::os::unix::fs::symlink("/bin/sh", path).unwrap();
     }
 
     fn read(&self, name: &str) -> String {
@@ -119,7 +139,7 @@ async fn a_renewed_certificate_gets_a_new_connection() {
         let [chain, key] = [&identity.chain, &identity.key].map(|pem| String::from_utf8_lossy(pem));
         setup.issue(json!({
             "clientCertificateData": chain, "clientKeyData": key,
-            "expirationTimestamp": "0001-01-01T00:00:00Z",
+            "expirationTimestamp": "1970-01-01T00:00:00Z",
         }));
         get(&setup.client).await.unwrap();
         let expected = tls::certificates(&identity.chain).unwrap().pop();
@@ -262,4 +282,165 @@ async fn bad_output_is_named_and_never_repeated() {
         assert!(text.contains(r#"user "u": exec plugin sh: its output: "#), "{text}");
         assert!(text.contains(why) && !text.contains("secret"), "{text}");
     }
+}
+
+#[tokio::test]
+async fn every_time_that_go_can_write_is_an_expiry() {
+    for (time, runs) in [
+        ("9999-12-31T23:59:59Z", 1),
+        ("9999-12-31T23:59:59.999999999999Z", 1),
+        ("9999-12-31T23:59:59-23:59", 1),
+        ("2262-04-12T00:00:00+01:00", 1),
+        // This is Go's zero time, which means that there is no expiry.
+        ("0001-01-01T00:00:00Z", 1),
+        ("0000-01-01T00:00:00+23:59", 2),
+        ("1969-12-31T23:59:59.5Z", 2),
+        // These are an hour ago and in an hour, but only if their offsets are applied.
+        (&from_now(3600).replace('Z', "+02:00"), 2),
+        (&from_now(-3600).replace('Z', "-02:00"), 1),
+    ] {
+        let setup = Setup::new("").await;
+        setup.issue(json!({"token": "t@RUN", "expirationTimestamp": time}));
+        get(&setup.client).await.unwrap_or_else(|error| panic!("{time}: {error}"));
+        get(&setup.client).await.unwrap();
+        assert_eq!(setup.runs(), runs, "{time}");
+    }
+    for time in ["9999-12-31", "9999-12-31T23:59:59", "9999-02-30T00:00:00Z"] {
+        let setup = Setup::new("").await;
+        setup.issue(json!({"token": "t", "expirationTimestamp": time}));
+        assert!(get(&setup.client).await.unwrap_err().message().contains("RFC 3339"), "{time}");
+    }
+}
+
+#[tokio::test]
+async fn the_plugin_is_found_on_our_path_and_gets_its_own() {
+    let theirs = format!("@DIR/theirs:{}", std::env::var("PATH").unwrap());
+    let exec =
+        json!({"env": [{"name": "DIR", "value": "@DIR"}, {"name": "PATH", "value": theirs}]});
+    let ours = [("PATH", "@DIR/folder:@DIR/plain:@DIR/ours")];
+    let setup = Setup::in_environment(r#"echo "$0 $PATH" >seen"#, exec, &ours).await;
+    // Neither a folder nor a file that is not executable ends the search.
+    setup.write("folder/sh/file", "");
+    setup.write("plain/sh", "");
+    setup.link_shell("theirs/sh");
+    let error = get(&setup.client).await.unwrap_err();
+    assert!(error.message().ends_with("sh: is not installed, or not in PATH"), "{error}");
+
+    setup.link_shell("ours/sh");
+    skip(Duration::from_secs(30)).await;
+    get(&setup.client).await.unwrap();
+    let seen = setup.read("seen").replace(setup.dir.path().to_str().unwrap(), "@DIR");
+    assert_eq!(seen, format!("@DIR/ours/sh {theirs}\n"));
+}
+
+#[tokio::test]
+async fn a_plugin_that_path_finds_only_from_the_current_directory_is_not_run() {
+    let to_root = "../".repeat(std::env::current_dir().unwrap().components().count());
+    let setup = Setup::in_environment("", json!({}), &[("PATH", &format!("{to_root}bin"))]).await;
+    let error = get(&setup.client).await.unwrap_err();
+    assert!(error.message().ends_with("relative to the current directory"), "{error}");
+}
+
+const PREFERENCE: &str = "apiVersion: kubectl.config.k8s.io/v1beta1\nkind: Preference\n";
+
+/// Why the plugin `command` did not run under this `~/.kube/kuberc`, or "" if it ran.
+async fn denial(command: &str, kuberc: &str, variables: &[(&'static str, &str)]) -> String {
+    let variables = [&[("PATH", "@DIR/bin")], variables].concat();
+    let setup = Setup::in_environment("", json!({"command": command}), &variables).await;
+    let dir = setup.dir.path().to_str().unwrap();
+    setup.link_shell("bin/sh");
+    setup.link_shell("other/sh");
+    setup.write(".kube/kuberc", &kuberc.replace("@DIR", dir));
+    setup.write("permissive", PREFERENCE);
+    let Err(error) = get(&setup.client).await else { return String::new() };
+    assert_eq!((error.kind(), setup.runs(), setup.server.seen().len()), (ErrorKind::Refused, 0, 0));
+    error.message().split_once("may not run: kuberc ").unwrap().1.replace(dir, "@DIR")
+}
+
+#[tokio::test]
+async fn the_allowlist_matches_a_plugin_by_its_name_or_by_the_file_that_would_run() {
+    for (command, entry, runs) in [
+        ("sh", "command: sh", true),
+        ("sh", "name: sh", true),
+        ("sh", "name: sh, command: sh", true),
+        ("sh", "command: '@DIR/bin/sh'", true),
+        ("@DIR/bin/sh", "command: sh", true),
+        ("./other/../bin//sh", "command: '@DIR/bin/sh'", true),
+        ("sh", "command: '@DIR/other/sh'", false),
+        ("other/sh", "command: sh", false),
+        ("bin/sh", "command: bin/sh", false),
+        ("bin/../other/sh", "command: '@DIR/bin/sh'", false),
+        // Links are not followed, and there are no wildcards.
+        ("sh", "command: /bin/sh", false),
+        ("sh", "command: 's*'", false),
+    ] {
+        let kuberc = format!(
+            "{PREFERENCE}credentialPluginPolicy: Allowlist\n\
+             credentialPluginAllowlist: [{{command: absent}}, {{{entry}}}]"
+        );
+        let why = denial(command, &kuberc, &[]).await;
+        let right = if runs { why.is_empty() } else { why.contains("does not list @DIR/") };
+        assert!(right, "{command} with {entry}: {why}");
+    }
+}
+
+#[tokio::test]
+async fn a_policy_that_denies_or_is_broken_runs_no_plugin_and_names_its_field() {
+    let policy = |rest: &str| format!("{PREFERENCE}credentialPluginPolicy: {rest}\n");
+    let list =
+        |entry| policy(&format!("Allowlist\ncredentialPluginAllowlist: [{{name: sh}}, {entry}]"));
+    let (deny, denied) = (policy("DenyAll"), "credentialPluginPolicy: is DenyAll");
+    for (kuberc, start) in [
+        (deny.clone(), denied),
+        (format!("---\n---\nkind: Other\n---\n{deny}---\n{PREFERENCE}"), denied),
+        (format!("{}---\n{deny}", PREFERENCE.replace("v1beta1", "v9")), denied),
+        (deny.replace("v1beta1", "v1alpha1"), denied),
+        (deny.replace("v1beta1", "v9"), denied),
+        (deny.replace("kind: Preference\n", ""), "kind: must be Preference"),
+        (deny.replace("PluginPolicy", "pluginPolicy"), "credentialpluginPolicy: is neither"),
+        (policy("allowall"), "credentialPluginPolicy: must be AllowAll, DenyAll or Allowlist"),
+        (policy("[AllowAll]"), "credentialPluginPolicy: must be text"),
+        (policy("'AllowAll"), "is not valid YAML or JSON"),
+        (
+            policy("AllowAll\ncredentialPluginAllowlist: []"),
+            "credentialPluginPolicy: must be Allowlist",
+        ),
+        (
+            policy("\ncredentialPluginAllowlist: [{name: sh}]"),
+            "credentialPluginPolicy: must be Allowlist",
+        ),
+        (policy("Allowlist"), "credentialPluginAllowlist: is missing or empty"),
+        (list("{}"), "credentialPluginAllowlist[1].command: is missing"),
+        (list("sh"), "credentialPluginAllowlist[1]: must be a mapping"),
+        (list("{name: a, command: b}"), "credentialPluginAllowlist[1].name: differs"),
+        (list("{command: ./a}"), "credentialPluginAllowlist[1].command: must have no"),
+        (list("{command: /a//b}"), "credentialPluginAllowlist[1].command: must have no"),
+    ] {
+        let why = denial("sh", &kuberc, &[]).await;
+        assert!(why.starts_with(&format!("@DIR/.kube/kuberc: {start}")), "{why}\nfor {kuberc}");
+    }
+    let unrelated = format!("{PREFERENCE}aliases: [{{name: g, command: get}}]\nlater: 1");
+    for kuberc in ["", "# nothing yet\n", &policy("AllowAll"), &policy("''"), &unrelated] {
+        assert_eq!(denial("sh", kuberc, &[]).await, "", "{kuberc}");
+    }
+}
+
+#[tokio::test]
+async fn kubectls_variables_choose_the_kuberc_or_turn_it_off() {
+    let deny = format!("{PREFERENCE}credentialPluginPolicy: DenyAll");
+    for (name, value, file) in [
+        ("KUBERC", "off", ""),
+        ("KUBECTL_KUBERC", "False", ""),
+        ("KUBERC", "@DIR/permissive", ""),
+        ("KUBERC", "@DIR/absent", "@DIR/absent"),
+        ("KUBERC", "", "@DIR/.kube/kuberc"),
+        ("KUBECTL_KUBERC", "0", "@DIR/.kube/kuberc"),
+    ] {
+        let why = denial("sh", &deny, &[(name, value)]).await;
+        assert_eq!(why.split(": ").next(), Some(file), "{name}={value}");
+    }
+    // The kubeconfig cannot turn the policy off.
+    let setup = Setup::with("", json!({"env": [{"name": "KUBERC", "value": "off"}]})).await;
+    setup.write(".kube/kuberc", &deny);
+    assert!(get(&setup.client).await.unwrap_err().message().ends_with("is DenyAll"));
 }

@@ -13,6 +13,7 @@ use crate::config::environment::Environment;
 use crate::config::{Config, Impersonation};
 use crate::credentials::exec::{Command, Interaction, V1, V1BETA1};
 use crate::credentials::material::Source;
+use crate::credentials::program::normalized;
 
 impl Entry<'_> {
     fn owned(&self, field: &str) -> Result<Option<String>, Error> {
@@ -53,7 +54,12 @@ pub(super) fn cluster(entry: &Entry, environment: &Environment) -> Result<Config
     Ok(config)
 }
 
-pub(super) fn user(entry: &Entry, cluster: &Entry, config: &mut Config) -> Result<(), Error> {
+pub(super) fn user(
+    entry: &Entry,
+    cluster: &Entry,
+    environment: &Environment,
+    config: &mut Config,
+) -> Result<(), Error> {
     let fields = &entry.fields;
     config.origin.user = fields.place().to_owned();
     config.token = entry.owned("token")?;
@@ -73,7 +79,7 @@ pub(super) fn user(entry: &Entry, cluster: &Entry, config: &mut Config) -> Resul
     match (fields.section("exec")?, fields.section("auth-provider")?) {
         (Some(_), Some(_)) => return Err(entry.conflict("exec", "auth-provider")),
         (Some(exec), None) => {
-            let command = command(&exec, &entry.directory, &cluster.fields)?;
+            let command = command(&exec, &entry.directory, &cluster.fields, environment)?;
             // Any stored credential turns the plugin off.
             config.exec = Some(command).filter(|_| !has_header && config.identity.is_none());
         }
@@ -116,7 +122,12 @@ fn id_token(provider: &Fields) -> Result<String, Error> {
     Err(provider.invalid("name", format!("Kubernetes has no {name:?} provider: move to {plugin}")))
 }
 
-fn command(exec: &Fields, directory: &Path, cluster: &Fields) -> Result<Command, Error> {
+fn command(
+    exec: &Fields,
+    directory: &Path,
+    cluster: &Fields,
+    environment: &Environment,
+) -> Result<Command, Error> {
     let program = exec.required("command")?;
     let api_version = match exec.required("apiVersion")? {
         V1 => V1,
@@ -141,12 +152,13 @@ fn command(exec: &Fields, directory: &Path, cluster: &Fields) -> Result<Command,
     Ok(Command {
         // A bare name is looked for in PATH.
         program: if program.contains(is_separator) {
-            directory.join(program)
+            normalized(&directory.join(program))
         } else {
             program.into()
         },
         arguments: exec.texts("args")?,
         variables,
+        environment: environment.clone(),
         api_version,
         interaction,
         install_hint: exec.text("installHint")?.map(str::to_owned),

@@ -117,7 +117,7 @@ impl Kubeconfig {
         let mut config = entries::cluster(cluster, environment)?;
         if let Some(user) = context.text("user")? {
             match merged.users.get(user) {
-                Some(user) => entries::user(user, cluster, &mut config)?,
+                Some(user) => entries::user(user, cluster, environment, &mut config)?,
                 // kubectl does not refuse this either.
                 None => tracing::warn!(
                     "{}; going on without credentials",
