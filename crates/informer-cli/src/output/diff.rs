@@ -1,69 +1,117 @@
 //! `-o diff`: every field that changed, in full.
 
+use std::io::{self, Write};
 use std::time::Duration;
 
-use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
-use super::fields::changed;
+use super::fields::{Field, for_each_changed};
 use super::text::printable;
 use super::{BOLD, Change, DIM, GREEN, Look, RED};
 
-/// Comparing long texts can be quadratic. After this the diff is coarser, but still right.
-const EFFORT: Duration = Duration::from_millis(200);
+/// Comparing long texts can take quadratic time. After this long the diff is finished quickly, so
+/// it may show more lines as changed than it needs to.
+const TIME_LIMIT: Duration = Duration::from_millis(200);
+/// The most lines, from the first change to the last, that are compared one by one. Comparing takes
+/// about 100 bytes for each line, so a longer stretch is shown as removed and added whole.
+const LINE_LIMIT: usize = 100_000;
+/// How many unchanged lines are shown before and after a change.
+const CONTEXT: usize = 2;
 
-pub(super) fn block(change: &Change<'_>, time: &str, look: &Look) -> String {
+/// Writes line by line, because a diff can be far larger than its object.
+pub(super) fn write(
+    out: &mut dyn Write,
+    change: &Change<'_>,
+    time: &str,
+    look: &Look,
+) -> io::Result<()> {
     let subject = printable(&format!("{} {}", change.resource, change.key)).into_owned();
     let (verb, subject) = (look.paint(change.style, change.verb), look.paint(BOLD, &subject));
-    let mut text = format!("{} {verb} {subject} ({})\n", look.paint(DIM, time), change.cause);
-    let mut line = |tag: ChangeTag, content: &str| {
-        let style = match tag {
+    writeln!(out, "{} {verb} {subject} ({})", look.paint(DIM, time), change.cause)?;
+    let mut lines = Lines { out, look };
+    let mut states = match change.states() {
+        Ok(states) => states,
+        Err(error) => return lines.write(ChangeTag::Equal, &[&error.to_string()]),
+    };
+    if change.verb == "DELETED" {
+        states.reverse();
+    }
+    let sides = states.each_ref().map(|state| state.as_deref().map(Into::into));
+    for_each_changed(sides, |field| lines.field(field, look.hides(change, field)))
+}
+
+struct Lines<'a> {
+    out: &'a mut dyn Write,
+    look: &'a Look,
+}
+
+impl Lines<'_> {
+    fn write(&mut self, tag: ChangeTag, parts: &[&str]) -> io::Result<()> {
+        let style = self.look.style(match tag {
             ChangeTag::Delete => RED,
             ChangeTag::Insert => GREEN,
             ChangeTag::Equal => DIM,
-        };
-        text += &look.paint(style, &printable(&format!("{tag} {content}")));
-        text.push('\n');
-    };
-    let states = change
-        .old
-        .map(|old| old.decode())
-        .transpose()
-        .and_then(|old| Ok((old, change.object.decode()?)));
-    let (old, new) = match states {
-        Ok((_, last)) if change.verb == "DELETED" => (Some(last), None),
-        Ok((old, new)) => (old, Some(new)),
-        Err(error) => {
-            line(ChangeTag::Equal, &error.to_string());
-            (None, None)
-        }
-    };
-    for field in changed(old.as_ref(), new.as_ref()) {
-        let hidden = look.hides(change, &field);
-        let [old, new] = [field.old, field.new].map(|value| value.map_or(Some(""), Value::as_str));
-        if let (Some(old), Some(new), false) = (old, new, hidden)
+        });
+        write!(self.out, "{style}{tag} ")?;
+        parts.iter().try_for_each(|part| self.out.write_all(printable(part).as_bytes()))?;
+        writeln!(self.out, "{style:#}")
+    }
+
+    fn field(&mut self, field: &Field<'_>, hidden: bool) -> io::Result<()> {
+        if let [Some(old), Some(new)] =
+            [field.old, field.new].map(|side| side.map_or(Some("".into()), |value| value.as_str()))
             && (old.contains('\n') || new.contains('\n'))
+            && !hidden
         {
-            line(ChangeTag::Equal, &format!("{}:", field.path));
-            let lines = TextDiff::configure().timeout(EFFORT).diff_lines(old, new);
-            for (number, hunk) in lines.grouped_ops(2).iter().enumerate() {
-                if number > 0 {
-                    line(ChangeTag::Equal, "  …");
-                }
-                for edit in hunk.iter().flat_map(|operation| lines.iter_changes(operation)) {
-                    let content = edit.value().trim_end_matches('\n').replace('\t', "    ");
-                    line(edit.tag(), &format!("  {content}"));
-                }
-            }
-            continue;
+            self.write(ChangeTag::Equal, &[field.path, ":"])?;
+            return self.changed_lines(&old, &new);
         }
         for (tag, value) in [(ChangeTag::Delete, field.old), (ChangeTag::Insert, field.new)] {
             match value {
-                Some(_) if hidden => line(tag, &format!("{}: (hidden)", field.path)),
-                Some(value) => line(tag, &format!("{}: {value}", field.path)),
+                Some(_) if hidden => self.write(tag, &[field.path, ": (hidden)"])?,
+                Some(value) => self.write(tag, &[field.path, ": ", &value.one_line()])?,
                 None => {}
             }
         }
+        Ok(())
     }
-    text
+
+    fn changed_lines(&mut self, old: &str, new: &str) -> io::Result<()> {
+        let mut line = |tag, line: &str| {
+            self.write(tag, &["  ", &line.trim_end_matches('\n').replace('\t', "    ")])
+        };
+        let [mut old, mut new] = without_equal_ends(old, new).map(lines);
+        if old.clone().count().max(new.clone().count()) > LINE_LIMIT {
+            old.try_for_each(|text| line(ChangeTag::Delete, text))?;
+            return new.try_for_each(|text| line(ChangeTag::Insert, text));
+        }
+        let (old, new): (Vec<_>, Vec<_>) = (old.collect(), new.collect());
+        let diff = TextDiff::configure().timeout(TIME_LIMIT).diff_slices(&old, &new);
+        for (number, hunk) in diff.grouped_ops(CONTEXT).iter().enumerate() {
+            if number > 0 {
+                line(ChangeTag::Equal, "…")?;
+            }
+            for edit in hunk.iter().flat_map(|operation| diff.iter_changes(operation)) {
+                line(edit.tag(), edit.value())?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn lines(text: &str) -> impl DoubleEndedIterator<Item = &str> + Clone {
+    text.split_inclusive('\n')
+}
+
+/// Cuts off the lines that both texts start and end with, apart from those shown as context.
+fn without_equal_ends<'a>(old: &'a str, new: &'a str) -> [&'a str; 2] {
+    fn bytes_to_cut<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)> + Clone) -> usize {
+        let equal = pairs.take_while(|(old, new)| old == new);
+        let count = equal.clone().count().saturating_sub(CONTEXT);
+        equal.take(count).map(|(line, _)| line.len()).sum()
+    }
+    let start = bytes_to_cut(lines(old).zip(lines(new)));
+    let (old, new) = (&old[start..], &new[start..]);
+    let end = bytes_to_cut(lines(old).rev().zip(lines(new).rev()));
+    [old, new].map(|text| &text[..text.len() - end])
 }

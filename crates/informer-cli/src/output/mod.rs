@@ -2,6 +2,7 @@
 
 mod diff;
 mod fields;
+mod json;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -10,11 +11,12 @@ pub(crate) mod text;
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
-use informer_http::{Cause, Event, Packed};
+use informer_http::{Cause, Error, Event, Packed};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use self::fields::Field;
+use self::json::without_line_breaks;
 use self::table::Table;
 use self::text::printable;
 use crate::args::{Args, Format};
@@ -39,6 +41,13 @@ struct Change<'a> {
     object: &'a Held,
 }
 
+impl Change<'_> {
+    /// The JSON of the object before the change, if it was modified, and of the object itself.
+    fn states(&self) -> Result<[Option<Box<RawValue>>; 2], Error> {
+        Ok([self.old.map(Held::decode_as).transpose()?, Some(self.object.decode_as()?)])
+    }
+}
+
 struct Look {
     colour: bool,
     /// The width of the screen, asked for each row since it can be resized. `None` in a pipe.
@@ -48,8 +57,14 @@ struct Look {
 }
 
 impl Look {
+    /// `style`, or no style if colour is off.
+    fn style(&self, style: Style) -> Style {
+        if self.colour { style } else { Style::new() }
+    }
+
     fn paint(&self, style: Style, text: &str) -> String {
-        if self.colour { format!("{style}{text}{style:#}") } else { text.to_owned() }
+        let style = self.style(style);
+        format!("{style}{text}{style:#}")
     }
 
     fn columns(&self) -> usize {
@@ -87,54 +102,54 @@ impl Printer {
         event: &Event<Held>,
     ) -> io::Result<()> {
         let time = || jiff::ZonedDateTime::now().strftime("%H:%M:%S").to_string();
-        let Some(record) = self.record(context, resource, event, time) else { return Ok(()) };
-        console::clear_progress();
-        let mut stdout = io::stdout().lock();
-        stdout.write_all(record.as_bytes()).and_then(|()| stdout.flush())
+        if event.object().is_some() {
+            console::clear_progress();
+        }
+        let mut stdout = io::BufWriter::new(io::stdout().lock());
+        self.write(&mut stdout, context, resource, event, time).and_then(|()| stdout.flush())
     }
 
-    fn record(
+    fn write(
         &mut self,
+        out: &mut dyn Write,
         context: Option<&str>,
         resource: &str,
         event: &Event<Held>,
         time: impl FnOnce() -> String,
-    ) -> Option<String> {
+    ) -> io::Result<()> {
         let (verb, style, old) = match event {
             Event::Added { .. } => ("ADDED", GREEN, None),
             Event::Modified { old, .. } => ("MODIFIED", YELLOW, Some(&**old)),
             Event::Deleted { .. } => ("DELETED", RED, None),
-            _ => return None,
+            _ => return Ok(()),
         };
-        let (object, cause) = (event.object()?, event.cause()?);
+        let Some((object, cause)) = event.object().zip(event.cause()) else { return Ok(()) };
         let key = context.map_or_else(
             || object.key().to_string(),
             |context| format!("{context}|{}", object.key()),
         );
         let change = Change { verb, style, cause, resource, key, old, object };
-        Some(match self.format {
-            Format::Table => self.table.row(&change, &time(), &self.look),
-            Format::Diff => diff::block(&change, &time(), &self.look),
-            Format::Json => json_line(&change),
+        match self.format {
+            Format::Table => out.write_all(self.table.row(&change, &time(), &self.look).as_bytes()),
+            Format::Diff => diff::write(out, &change, &time(), &self.look),
+            Format::Json => writeln!(out, "{}", printable(&json_line(&change))),
             Format::Name if self.look.many_resources => {
-                format!("{verb} {} {}\n", printable(&change.key), printable(resource))
+                writeln!(out, "{verb} {} {}", printable(&change.key), printable(resource))
             }
-            Format::Name => format!("{verb} {}\n", printable(&change.key)),
-        })
+            Format::Name => writeln!(out, "{verb} {}", printable(&change.key)),
+        }
     }
 }
 
 fn json_line(change: &Change<'_>) -> String {
     let object = change.object.decode_as::<Box<RawValue>>();
     let object = object.inspect_err(|error| console::note(format!("{}: {error}", change.key))).ok();
-    let line = format!(
+    format!(
         r#"{{"type":"{}","cause":"{}","resource":{},"key":{},"object":{}}}"#,
         change.verb,
         change.cause,
         Value::from(change.resource),
         Value::from(&*change.key),
-        // Valid JSON has these only between its tokens, where an escape would not do.
-        object.as_ref().map_or("null", |object| object.get()).replace(['\t', '\r', '\n'], ""),
-    );
-    format!("{}\n", printable(&line))
+        without_line_breaks(object.as_ref().map_or("null", |object| object.get())),
+    )
 }

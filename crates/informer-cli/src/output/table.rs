@@ -1,14 +1,19 @@
 //! `-o table`: a row for each change, with the fields that changed.
 
-use serde_json::Value;
+use serde_json::value::RawValue;
 use unicode_width::UnicodeWidthStr;
 
-use super::fields::{Field, changed};
+use super::fields::for_each_changed;
+use super::json::Json;
 use super::text::{fit, printable};
 use super::{Change, DIM, Look};
 
 /// A longer value is cut; `-o diff` shows it whole.
 const VALUE_COLUMNS: usize = 48;
+/// A longer path is cut.
+const PATH_COLUMNS: usize = 512;
+/// The most fields in one row. Any more are only counted.
+const FIELD_LIMIT: usize = 1000;
 /// On a screen, the fields that get a line of their own before the rest are counted.
 const FIELD_LINES: usize = 8;
 /// One long key does not push every later row's fields further than this.
@@ -44,8 +49,11 @@ impl Table {
         let verb = look.paint(change.style, &format!("{:8}", change.verb));
         text += &format!("{}  {verb}  {cells}", look.paint(DIM, time));
 
-        let fields = describe(change, look);
-        let in_one_line = fields.join(", ");
+        let (fields, count) = describe(change, look);
+        let mut in_one_line = fields.join(", ");
+        if count > FIELD_LIMIT {
+            in_one_line += &format!(", and {} more", count - FIELD_LIMIT);
+        }
         if "00:00:00  MODIFIED  ".len() + cells.width() + in_one_line.width() <= look.columns() {
             text += &in_one_line;
         } else {
@@ -53,8 +61,8 @@ impl Table {
             for field in fields.iter().take(FIELD_LINES) {
                 text += &fit(&format!("\n    {field}"), look.columns());
             }
-            if fields.len() > FIELD_LINES {
-                text += &format!("\n    and {} more", fields.len() - FIELD_LINES);
+            if count > FIELD_LINES {
+                text += &format!("\n    and {} more", count - FIELD_LINES);
             }
         }
         format!("{}\n", text.trim_end())
@@ -74,27 +82,41 @@ impl Table {
     }
 }
 
-fn describe(change: &Change<'_>, look: &Look) -> Vec<String> {
-    let Some(old) = change.old else { return Vec::new() };
-    let (old, new) = match (old.decode(), change.object.decode()) {
-        (Ok(old), Ok(new)) => (old, new),
-        (Err(error), _) | (_, Err(error)) => return vec![format!("({error})")],
+/// A text for each of the first fields that changed, and how many changed in all.
+fn describe(change: &Change<'_>, look: &Look) -> (Vec<String>, usize) {
+    let states = match change.old.map(|_| change.states()) {
+        None => return (Vec::new(), 0),
+        Some(Err(error)) => return (vec![format!("({error})")], 1),
+        Some(Ok(states)) => states,
     };
-    let line = |field: &Field<'_>| {
-        let hidden = look.hides(change, field);
-        let show = |value: Option<&Value>| match value {
-            None => "(none)".to_owned(),
-            Some(_) if hidden => "(hidden)".to_owned(),
-            Some(Value::String(text)) if is_plain(text) => fit(&printable(text), VALUE_COLUMNS),
-            Some(value) => fit(&printable(&value.to_string()), VALUE_COLUMNS),
+    let (mut texts, mut count) = (Vec::new(), 0);
+    let sides = states.each_ref().map(|state| state.as_deref().map(Into::into));
+    let _never_fails = for_each_changed(sides, |field| {
+        let show = |value: Option<Json<'_>>| match (value, value.and_then(Json::as_str)) {
+            (None, _) => "(none)".to_owned(),
+            _ if look.hides(change, field) => "(hidden)".to_owned(),
+            (_, Some(text)) if is_plain(&text) => shorten(&text, VALUE_COLUMNS),
+            (Some(value), _) => shorten(&value.one_line(), VALUE_COLUMNS),
         };
-        format!("{}: {} → {}", printable(&field.path), show(field.old), show(field.new))
-    };
-    changed(Some(&old), Some(&new)).iter().map(line).collect()
+        count += 1;
+        if count <= FIELD_LIMIT {
+            let path = shorten(field.path, PATH_COLUMNS);
+            texts.push(format!("{path}: {} → {}", show(field.old), show(field.new)));
+        }
+        Ok(())
+    });
+    (texts, count)
+}
+
+/// Makes `text` printable and cuts it to `columns`, without copying all of a long text.
+fn shorten(text: &str, columns: usize) -> String {
+    // Some characters take no column, so the first cut leaves room to spare.
+    let start: String = text.chars().take(4 * columns).collect();
+    fit(&printable(&start), columns)
 }
 
 /// Whether a string reads the same without its quotes.
 fn is_plain(text: &str) -> bool {
     let is_odd = |c: char| c.is_whitespace() || c.is_control() || "\",()".contains(c);
-    !text.is_empty() && !text.contains(is_odd) && serde_json::from_str::<Value>(text).is_err()
+    !text.is_empty() && !text.contains(is_odd) && serde_json::from_str::<&RawValue>(text).is_err()
 }

@@ -22,11 +22,27 @@ async fn life(mut printer: Printer, kind: &str, old: Value, new: Value) -> Vec<S
     }
     cluster.delete(&plural, "default/a");
     cluster.settle().await;
-    events
-        .drain()
-        .iter()
-        .filter_map(|event| printer.record(None, &plural, event, || "12:00:00".into()))
-        .collect()
+    let record = |event| {
+        let mut out = Vec::new();
+        printer.write(&mut out, None, &plural, event, || "12:00:00".into()).unwrap();
+        String::from_utf8(out).unwrap()
+    };
+    events.drain().iter().map(record).filter(|record| !record.is_empty()).collect()
+}
+
+/// The fields that differ between two JSON texts, each as `path: old → new`.
+fn differences(old: &str, new: &str) -> Vec<String> {
+    let sides =
+        [old, new].map(|text| Some(serde_json::from_str::<&RawValue>(text).unwrap().into()));
+    let mut found = Vec::new();
+    let describe = |field: &Field<'_>| {
+        let [old, new] =
+            [field.old, field.new].map(|side| side.map_or("-".into(), |j| j.one_line()));
+        found.push(format!("{}: {old} → {new}", field.path));
+        Ok(())
+    };
+    fields::for_each_changed(sides, describe).unwrap();
+    found
 }
 
 fn data(data: Value) -> Value {
@@ -147,4 +163,81 @@ async fn colour_marks_what_was_removed_and_added() {
         block.ends_with("\u{1b}[31m- data.n: 1\u{1b}[0m\n\u{1b}[32m+ data.n: 2\u{1b}[0m\n"),
         "{block:?}"
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_format_shows_a_float_with_all_its_digits() {
+    for (format, expected) in [
+        (Format::Table, "data.n: 0.9999999999999999 → 95.73333333333333\n"),
+        (Format::Diff, "- data.n: 0.9999999999999999\n+ data.n: 95.73333333333333\n"),
+        (Format::Json, r#""n":95.73333333333333}"#),
+    ] {
+        let [old, new] = [0.9999999999999999, 95.73333333333333].map(|n| data(json!({"n": n})));
+        let record = &life(printer(format), "ConfigMap", old, new).await[1];
+        assert!(record.contains(expected), "{record}");
+    }
+}
+
+#[test]
+fn numbers_are_compared_and_shown_as_the_server_wrote_them() {
+    for (old, new) in [
+        ("0.9999999999999999", "1"),
+        ("9007199254740992", "9007199254740993"),
+        ("-9223372036854775808", "-9223372036854775809"),
+        ("18446744073709551616", "18446744073709551617"),
+        ("100000000000000000000", "1e+400"),
+    ] {
+        let found = differences(&format!(r#"{{"n":[{old}]}}"#), &format!(r#"{{"n":[{new}]}}"#));
+        assert_eq!(found, [format!("n[0]: {old} → {new}")]);
+    }
+}
+
+#[test]
+fn spacing_escapes_and_the_order_of_members_are_no_change() {
+    let old = r#"{"a":{"x":"<","y":[1,{"name":"]"}]},"b":[{"name":"p","v":{}}],"c":"\u0026"}"#;
+    let new = r#"{ "b" : [ { "v" : { } , "name" : "\u0070" } ] , "c" : "\u003e",
+        "\u0061" : { "y" : [ 1 , { "name" : "]" } ] , "x" : "\u003c" } }"#;
+    assert_eq!(differences(old, new), [r#"c: "&" → ">""#]);
+}
+
+#[test]
+fn the_status_and_the_metadata_come_last_and_a_value_of_another_type_is_one_field() {
+    let old = r#"{"metadata":{"a":1,"resourceVersion":"1"},"status":[1],"z":[{"name":"x"},{"name":"x"}]}"#;
+    let new =
+        r#"{"metadata":{"a":2,"resourceVersion":"2"},"status":{"a":1},"z":[{"name":"x"}],"e":[]}"#;
+    assert_eq!(
+        differences(old, new),
+        ["e: - → []", r#"z[1].name: "x" → -"#, r#"status: [1] → {"a":1}"#, "metadata.a: 1 → 2"]
+    );
+}
+
+#[test]
+fn what_is_deeper_than_a_hundred_levels_is_one_field() {
+    let nested = |levels, n| format!("{}{n}{}", "[".repeat(levels), "]".repeat(levels));
+    let expected = format!("{}: {} → {}", "[0]".repeat(100), nested(900, 1), nested(900, 2));
+    assert_eq!(differences(&nested(1000, 1), &nested(1000, 2)), [expected]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_row_shows_a_thousand_fields_and_counts_the_rest() {
+    let [old, new] = [0, 1].map(|n| data(json!({"k".repeat(600): vec![n; 1005]})));
+    let row = &life(printer(Format::Table), "ConfigMap", old, new).await[1];
+    assert_eq!(row.matches(&format!("data.{}…: 0 → 1, ", "k".repeat(506))).count(), 1000);
+    assert!(row.ends_with("0 → 1, and 5 more\n"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_very_long_text_is_compared_only_from_its_first_change_to_its_last() {
+    let same = "\n".repeat(100_000);
+    let lines = async |text: &dyn Fn(&'static str) -> String| {
+        let [old, new] = ["old", "new"].map(|word| data(json!({"file": text(word)})));
+        let block = life(printer(Format::Diff), "ConfigMap", old, new).await.remove(1);
+        block.lines().skip(2).map(|line| line.trim_end().to_owned()).collect::<Vec<_>>()
+    };
+    let near = lines(&|word| format!("{same}{word}\n{same}")).await;
+    assert_eq!(near, ["", "", "-   old", "+   new", "", ""]);
+    // Changes that are too far apart are shown with all the lines between them.
+    let far = lines(&|word| format!("{word}{same}{word}")).await;
+    assert_eq!(far.len(), 200_002);
+    assert_eq!(far[99_999..100_003], ["-", "-   old", "+   new", "+"]);
 }
