@@ -22,6 +22,11 @@ struct Report {
     troubles: BTreeSet<(String, Option<u16>)>,
 }
 
+/// Whether the informer left one object out and went on. It has no key if it had no name.
+pub(crate) fn is_skipped_object(error: &Error) -> bool {
+    error.verb() == Some("read")
+}
+
 fn is_disconnect(error: &Error) -> bool {
     error.code().is_none() && matches!(error.kind(), ErrorKind::Transport | ErrorKind::TimedOut)
 }
@@ -40,7 +45,7 @@ impl Health {
     pub(crate) fn note(&mut self, cluster: &Arc<Cluster>, error: &Error) {
         let report = self.reports.iter_mut().find(|report| Arc::ptr_eq(&report.cluster, cluster));
         let Some(report) = report else { return };
-        let note = if error.key().is_some() {
+        let note = if is_skipped_object(error) {
             Some(format!("warning: {error}"))
         } else if error.kind() == ErrorKind::Expired {
             None

@@ -9,7 +9,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use crate::args::Args;
 use crate::follow::{Cluster, Message, follow};
-use crate::health::Health;
+use crate::health::{Health, is_skipped_object};
 use crate::output::Printer;
 use crate::{Failure, console};
 
@@ -50,15 +50,16 @@ pub(crate) async fn run(args: Args, mut nudges: mpsc::Receiver<()>) -> Result<()
             }
         };
         match message {
-            None if unread == 0 => return Ok(()),
+            None if unread + printer.unreadable == 0 => return Ok(()),
             None => {
+                let unread = unread + printer.unreadable;
                 let message = format!("the output lacks {unread} objects that could not be read");
                 return Err(Error::new(ErrorKind::Undecodable, message).into());
             }
             Some(Message::Fatal(error)) => return Err(error.into()),
             Some(Message::Trouble(cluster, error)) => health.note(&cluster, &error),
             Some(Message::Event(cluster, _, Event::Error(error))) => {
-                unread += usize::from(error.key().is_some());
+                unread += usize::from(is_skipped_object(&error));
                 health.note(&cluster, &error);
             }
             Some(Message::Event(_, resource, Event::Merging)) => {

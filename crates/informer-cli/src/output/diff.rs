@@ -3,6 +3,8 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
+use informer_http::Error;
+use serde_json::value::RawValue;
 use similar::{ChangeTag, TextDiff};
 
 use super::fields::{Field, for_each_changed};
@@ -22,6 +24,7 @@ const CONTEXT: usize = 2;
 pub(super) fn write(
     out: &mut dyn Write,
     change: &Change<'_>,
+    states: Result<[Option<Box<RawValue>>; 2], Error>,
     time: &str,
     look: &Look,
 ) -> io::Result<()> {
@@ -29,7 +32,7 @@ pub(super) fn write(
     let (verb, subject) = (look.paint(change.style, change.verb), look.paint(BOLD, &subject));
     writeln!(out, "{} {verb} {subject} ({})", look.paint(DIM, time), change.cause)?;
     let mut lines = Lines { out, look };
-    let mut states = match change.states() {
+    let mut states = match states {
         Ok(states) => states,
         Err(error) => return lines.write(ChangeTag::Equal, &[&error.to_string()]),
     };

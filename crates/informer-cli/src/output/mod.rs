@@ -80,6 +80,8 @@ pub(crate) struct Printer {
     format: Format,
     look: Look,
     table: Table,
+    /// How many objects were printed without their content, because it is not valid JSON.
+    pub(crate) unreadable: usize,
 }
 
 impl Printer {
@@ -91,7 +93,7 @@ impl Printer {
             many_resources: args.has_many_resources(),
             show_secrets: args.show_secrets,
         };
-        Self { format: args.output, look, table: Table::default() }
+        Self { format: args.output, look, table: Table::default(), unreadable: 0 }
     }
 
     /// Prints and flushes an event, if it is a change. `context` goes before the key.
@@ -131,8 +133,14 @@ impl Printer {
         let change = Change { verb, style, cause, resource, key, old, object };
         match self.format {
             Format::Table => out.write_all(self.table.row(&change, &time(), &self.look).as_bytes()),
-            Format::Diff => diff::write(out, &change, &time(), &self.look),
-            Format::Json => writeln!(out, "{}", printable(&json_line(&change))),
+            Format::Diff => {
+                let states = change.states().inspect_err(|_| self.unreadable += 1);
+                diff::write(out, &change, states, &time(), &self.look)
+            }
+            Format::Json => {
+                let json = object.decode_as().inspect_err(|_| self.unreadable += 1);
+                writeln!(out, "{}", printable(&json_line(&change, json)))
+            }
             Format::Name if self.look.many_resources => {
                 writeln!(out, "{verb} {} {}", printable(&change.key), printable(resource))
             }
@@ -141,8 +149,7 @@ impl Printer {
     }
 }
 
-fn json_line(change: &Change<'_>) -> String {
-    let object = change.object.decode_as::<Box<RawValue>>();
+fn json_line(change: &Change<'_>, object: Result<Box<RawValue>, Error>) -> String {
     let object = object.inspect_err(|error| console::note(format!("{}: {error}", change.key))).ok();
     format!(
         r#"{{"type":"{}","cause":"{}","resource":{},"key":{},"object":{}}}"#,

@@ -6,7 +6,7 @@ use super::*;
 
 fn printer(format: Format) -> Printer {
     let look = Look { colour: false, columns: || None, many_resources: false, show_secrets: false };
-    Printer { format, look, table: Table::default() }
+    Printer { format, look, table: Table::default(), unreadable: 0 }
 }
 
 /// What is printed when an object `a` is made with `old`, changed to `new`, and deleted.
