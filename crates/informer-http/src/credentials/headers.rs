@@ -6,7 +6,7 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use informer_core::Error;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue, USER_AGENT};
+use reqwest::header::{ACCEPT_ENCODING, HeaderMap, HeaderName, HeaderValue, USER_AGENT};
 
 use crate::config::Config;
 use crate::config::origin::invalid;
@@ -40,6 +40,9 @@ pub(crate) fn fixed(config: &Config) -> Result<HeaderMap, Error> {
     };
     let user_agent = config.user_agent.clone().unwrap_or_else(default_user_agent);
     add("", "user agent", USER_AGENT.as_str(), &user_agent)?;
+    if config.compression {
+        add("", "compression", ACCEPT_ENCODING.as_str(), "gzip")?;
+    }
     if let Some(other) = &config.impersonation {
         let place = &config.origin.user;
         // The server ignores an empty name, which would leave us with our own rights.

@@ -19,6 +19,14 @@ use crate::config::{Config, HttpVersion};
 use crate::credentials::material::{Identity, Material};
 use crate::transport::endpoint::{Endpoint, host_of};
 
+/// Which keys and signatures this build supports, for the errors about those that it does not.
+pub(crate) const SUPPORTED: &str = match cfg!(feature = "aws-lc-rs") {
+    true => "use RSA of 2048 bits or more, ECDSA or Ed25519, and no SHA-1",
+    false => {
+        "P-521 and ECDSA with SHA-512 need the aws-lc-rs feature; SHA-1 and RSA under 2048 bits never work"
+    }
+};
+
 /// Always passed explicitly: the process's default belongs to the program, and with two
 /// providers in one binary rustls panics rather than choose.
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds anywhere")]
@@ -54,10 +62,10 @@ pub(crate) fn certified_key(identity: &Identity) -> Result<CertifiedKey, String>
     let key = key.map_err(|_| "holds no PEM private key (PKCS#1, SEC1 or PKCS#8)")?;
     // Go goes by the content, whatever the label says.
     let key = PrivateKeyDer::try_from(key.secret_der().to_vec()).unwrap_or(key);
-    let key = provider()?.key_provider.load_private_key(key).map_err(|_| {
-        "is not RSA of 2048 bits or more, ECDSA P-256 or P-384, or Ed25519 \
-         (P-521 needs the aws-lc-rs feature)"
-    })?;
+    let key = provider()?
+        .key_provider
+        .load_private_key(key)
+        .map_err(|_| format!("is not a kind of key that this build supports ({SUPPORTED})"))?;
     let certified = CertifiedKey::new(certificates(&identity.chain)?, key);
     // Other failures are webpki declining to parse the leaf, as with X.509 v1: the server judges.
     if certified.keys_match() == Err(InconsistentKeys::KeyMismatch.into()) {
@@ -149,9 +157,12 @@ impl ServerCertVerifier for Verifier {
         let name = renamed.map_or(name, |(_, wanted)| wanted);
         match chains.verify_server_cert(leaf, intermediates, name, ocsp, now) {
             // A leaf that is in the bundle needs no issuer, and may be marked as a CA (`Other`).
-            // webpki has checked its dates by the time it objects to either.
+            // webpki has checked its dates by the time it objects to these.
             Err(rustls::Error::InvalidCertificate(
-                CertificateError::UnknownIssuer | CertificateError::Other(_),
+                CertificateError::UnknownIssuer
+                | CertificateError::UnsupportedSignatureAlgorithmContext { .. }
+                | CertificateError::UnsupportedSignatureAlgorithmForPublicKeyContext { .. }
+                | CertificateError::Other(_),
             )) if self.trusted.iter().any(|trusted| trusted == leaf) => {
                 verify_server_name(&ParsedCertificate::try_from(leaf)?, name)?;
                 Ok(ServerCertVerified::assertion())

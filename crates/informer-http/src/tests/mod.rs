@@ -1,5 +1,6 @@
 //! Tests of configuration and of the client, against servers on loopback.
 
+mod compression;
 mod loading;
 #[cfg(unix)]
 mod plugins;

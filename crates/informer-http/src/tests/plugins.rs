@@ -444,3 +444,14 @@ async fn kubectls_variables_choose_the_kuberc_or_turn_it_off() {
     setup.write(".kube/kuberc", &deny);
     assert!(get(&setup.client).await.unwrap_err().message().ends_with("is DenyAll"));
 }
+
+#[tokio::test]
+async fn a_failed_login_marks_the_request_unsent_unless_it_was_sent_before() {
+    let error = get(&Setup::new("exit 1").await.client).await.unwrap_err();
+    assert!(error.is_unsent(), "{error}");
+
+    let setup = Setup::new("[ -e used ] && exit 1; : >used").await;
+    setup.server.demand("another");
+    let error = get(&setup.client).await.unwrap_err();
+    assert!(error.message().contains("failed (exit status: 1)") && !error.is_unsent(), "{error}");
+}

@@ -102,5 +102,5 @@ async fn a_refusing_proxy_is_named_without_its_password() {
     let error = get(&Client::new(server.config().with_proxy(&proxy)).unwrap()).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Refused, "{error}");
     let named = format!("through the proxy {}: ", proxy.replace("me:hunter2@", ""));
-    assert!(error.message().contains(&named), "{error}");
+    assert!(error.message().contains(&named) && error.is_unsent(), "{error}");
 }

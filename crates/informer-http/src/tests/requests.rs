@@ -12,7 +12,7 @@ use informer_core::ErrorKind;
 use reqwest::{Method, Version};
 
 use super::server::{Server, answer};
-use super::{Log, PATIENCE, fetch, get, until, watch};
+use super::{Log, PATIENCE, fetch, get, skip, until, watch};
 use crate::transport::client::Client;
 use crate::{HttpVersion, Impersonation};
 
@@ -187,7 +187,7 @@ async fn a_closed_port_names_the_server_and_the_cause() {
     let error = get(&client).await.unwrap_err();
     assert_eq!((error.kind(), error.is_unsent()), (ErrorKind::Transport, true));
     assert!(error.message().starts_with(&format!("cannot connect to {url}: ")), "{error}");
-    assert!(error.message().contains("refused"), "{error}");
+    assert!(error.message().contains("refused") && error.is_unsent(), "{error}");
 }
 
 #[tokio::test]
@@ -283,4 +283,84 @@ async fn pings_notice_a_dead_connection_within_25_seconds() {
     let why = "the connection closed or left a ping unanswered";
     assert_eq!(error.message(), format!("the answer from {url} broke off: {why}"));
     assert!(body.next().await.is_none());
+}
+
+/// A watch that the default server ends at once.
+fn short_watch() -> RawRequest {
+    RawRequest::new("GET", ["ends"]).with_query("watch", "true")
+}
+
+#[tokio::test]
+async fn the_connection_of_a_watch_that_ended_serves_the_next_requests_for_five_seconds() {
+    for version in [HttpVersion::Negotiated, HttpVersion::Http1Only] {
+        let server = Server::https().await;
+        let client = Client::new(server.config().with_http_version(version)).unwrap();
+        for _ in 0..3 {
+            fetch(&client, short_watch()).await.unwrap();
+            get(&client).await.unwrap();
+        }
+        let open = client.send(watch()).await.unwrap();
+        // The watch has the connection now, and no timer takes it away.
+        skip(Duration::from_secs(6)).await;
+        get(&client).await.unwrap();
+        // A watch that is dropped may have been stuck, so its connection is not used again.
+        drop(open);
+        fetch(&client, short_watch()).await.unwrap();
+        let connections: Vec<_> = server.seen().iter().map(|seen| seen.peer.connection).collect();
+        assert_eq!(connections, [0, 0, 0, 0, 0, 0, 0, 1, 2], "{version:?}");
+        skip(Duration::from_secs(11)).await;
+        until("the connections close", || server.open.load(SeqCst) == 0).await;
+    }
+}
+
+#[tokio::test]
+async fn a_list_does_not_join_the_connection_of_other_watches_when_one_ends() {
+    let server = Server::https().await;
+    let client = server.client();
+    let _open = client.send(watch()).await.unwrap();
+    fetch(&client, short_watch()).await.unwrap();
+    get(&client).await.unwrap();
+    assert_eq!(
+        server.seen().iter().map(|seen| seen.peer.connection).collect::<Vec<_>>(),
+        [0, 0, 1]
+    );
+}
+
+#[tokio::test]
+async fn a_request_that_the_server_may_have_read_is_not_marked_unsent() {
+    use tokio::io::AsyncReadExt as _;
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let server = Server::https().await;
+    let config = server.config_at(&format!("http://{}", listener.local_addr().unwrap()));
+    let client = Client::new(config).unwrap();
+    let hang_up = async { listener.accept().await.unwrap().0.read_u8().await.unwrap() };
+    let error = tokio::join!(get(&client), hang_up).0.unwrap_err();
+    assert!(error.message().starts_with("no answer from") && !error.is_unsent(), "{error}");
+    for code in [307, 401, 500] {
+        server.answer(move |_| answer(code, &[], ""));
+        assert!(!get(&server.client()).await.unwrap_err().is_unsent(), "{code}");
+    }
+}
+
+#[tokio::test]
+async fn a_request_that_fails_before_it_is_written_is_marked_unsent() {
+    let server = Server::https().await;
+    // The system's resolver refuses a label of this length without asking a name server.
+    let nameless = server.config_at(&format!("https://{}.invalid", "a".repeat(64)));
+    let error = get(&Client::new(nameless).unwrap()).await.unwrap_err();
+    assert!(error.message().starts_with("cannot connect to") && error.is_unsent(), "{error}");
+
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let silent = server.config_at(&format!("https://{}", listener.local_addr().unwrap()));
+    let client = Client::new(silent).unwrap();
+    let stall_handshake = async {
+        let socket = listener.accept().await;
+        skip(Duration::from_secs(31)).await;
+        socket
+    };
+    let error = tokio::join!(get(&client), stall_handshake).0.unwrap_err();
+    assert!(error.message().starts_with("cannot connect to") && error.is_unsent(), "{error}");
+
+    let error = server.client().send(RawRequest::new("no method", ["api"])).await.unwrap_err();
+    assert!(error.is_unsent(), "{error}");
 }

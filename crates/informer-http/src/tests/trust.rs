@@ -27,7 +27,7 @@ async fn assert_refused(server: &Server, config: Config, why: &str) {
     let error = get(&Client::new(config.with_token("secret")).unwrap()).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Refused, "{error}");
     assert!(error.message().contains(&server.url) && error.message().contains(why), "{error}");
-    assert_eq!(server.seen().len(), 0);
+    assert_eq!((server.seen().len(), error.is_unsent()), (0, true), "{error}");
 }
 
 #[tokio::test]
@@ -120,7 +120,7 @@ async fn https_to_a_plain_server_says_so() {
     let server = Server::http().await;
     let client = Client::new(server.config_at(&server.url.replace("http", "https"))).unwrap();
     let error = get(&client).await.unwrap_err();
-    assert!(error.message().contains("does not speak TLS"), "{error}");
+    assert!(error.message().contains("does not speak TLS") && error.is_unsent(), "{error}");
 }
 
 #[tokio::test]

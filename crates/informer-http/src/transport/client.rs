@@ -1,21 +1,25 @@
 //! Sends a request with the current credentials, and once more if they had to be renewed.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::stream;
 use informer_api::{RawRequest, RawResponse, Transport};
 use informer_core::{Error, ErrorKind};
-use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HOST, HeaderMap, HeaderValue};
+use reqwest::header::{
+    ACCEPT, AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST, HeaderMap,
+    HeaderValue,
+};
 use reqwest::{Method, StatusCode};
 
 use crate::config::{Config, HttpVersion};
 use crate::credentials::headers;
 use crate::credentials::session::{REREAD_AFTER, Session, Sessions};
 use crate::transport::endpoint::Endpoint;
-use crate::transport::failure::{self, Doubt};
-use crate::transport::pool::Lane;
+use crate::transport::failure::{self, Doubt, Failure};
+use crate::transport::gzip;
+use crate::transport::pool::{Lane, Pool};
 use crate::transport::warnings::Warnings;
 
 /// A cheap clone. Connections close when the last clone and their bodies are dropped.
@@ -43,35 +47,38 @@ impl Client {
         Ok(Self(Arc::new(Shared { endpoint, headers, sessions, warnings })))
     }
 
-    /// Sends the request once. Beside the result, it says what the failure may be due to.
+    /// Sends the request once.
     async fn attempt(
         &self,
         request: &RawRequest,
         session: &Session,
-    ) -> Result<(Result<RawResponse, Error>, Option<Doubt>), Error> {
+    ) -> Result<RawResponse, Failure> {
         let Shared { endpoint, sessions, warnings, .. } = &*self.0;
-        let lane = session.pool.lane(request.is_watch())?;
-        let (answer, doubt) = match lane.send(self.outgoing(request, session)?).await {
+        let lane = session.pool.lane(request.is_watch()).map_err(Failure::unsent)?;
+        let response = lane.send(self.outgoing(request, session).map_err(Failure::unsent)?).await;
+        let response = response.map_err(|error| failure::of_connection(endpoint, error))?;
+        warnings.log(response.headers());
+        if response.status().is_success() {
+            sessions.accepted(session);
+        }
+        if let Some(error) = failure::of_response(endpoint, &response) {
+            return Err(Failure { error, is_unsent: false, doubt: None });
+        }
+        Ok(incoming(response, lane, Arc::downgrade(&session.pool), endpoint.clone()))
+    }
+
+    /// Tells the plugin if the server refused its credential. Returns whether a renewal might help.
+    fn note_refusal(&self, result: &Result<RawResponse, Failure>, used: &Session) -> bool {
+        let doubt = match result {
             Ok(response) => {
-                warnings.log(response.headers());
-                if response.status().is_success() {
-                    sessions.accepted(session);
-                }
-                let is_refused = response.status() == StatusCode::UNAUTHORIZED;
-                (
-                    incoming(response, lane, endpoint.clone()),
-                    is_refused.then_some(Doubt::Credential),
-                )
+                (response.status() == StatusCode::UNAUTHORIZED).then_some(Doubt::Credential)
             }
-            Err(error) => {
-                let (error, doubt) = failure::of_connection(endpoint, error);
-                (Err(error), doubt)
-            }
+            Err(failure) => failure.doubt,
         };
         if doubt == Some(Doubt::Credential) {
-            sessions.refused(session);
+            self.0.sessions.refused(used);
         }
-        Ok((answer, doubt))
+        doubt.is_some()
     }
 
     fn outgoing(&self, request: &RawRequest, session: &Session) -> Result<reqwest::Request, Error> {
@@ -97,18 +104,23 @@ impl Client {
 impl Transport for Client {
     async fn send(&self, request: RawRequest) -> Result<RawResponse, Error> {
         let sessions = &self.0.sessions;
-        let used = sessions.current(REREAD_AFTER).await?;
-        let (answer, doubt) = self.attempt(&request, &used).await?;
-        if doubt.is_none() {
-            return answer;
+        let used = sessions.current(REREAD_AFTER).await.map_err(Error::unsent)?;
+        let mut result = self.attempt(&request, &used).await;
+        let is_unsent = |result: &Result<_, Failure>| result.as_ref().is_err_and(|f| f.is_unsent);
+        let first_is_unsent = is_unsent(&result);
+        if self.note_refusal(&result, &used) {
+            // The server has not acted on a request that it refused to authenticate.
+            match sessions.current(Duration::ZERO).await {
+                Ok(renewed) if Arc::ptr_eq(&renewed, &used) => {}
+                Ok(renewed) => {
+                    result = self.attempt(&request, &renewed).await;
+                    self.note_refusal(&result, &renewed);
+                }
+                Err(error) => result = Err(Failure::unsent(error)),
+            }
         }
-        // The server has not acted on a request that it refused to authenticate.
-        let renewed = sessions.current(Duration::ZERO).await?;
-        if Arc::ptr_eq(&renewed, &used) {
-            answer
-        } else {
-            self.attempt(&request, &renewed).await?.0
-        }
+        let is_unsent = first_is_unsent && is_unsent(&result);
+        result.map_err(|Failure { error, .. }| if is_unsent { error.unsent() } else { error })
     }
 }
 
@@ -116,17 +128,30 @@ impl Transport for Client {
 fn incoming(
     mut response: reqwest::Response,
     lane: Arc<Lane>,
+    pool: Weak<Pool>,
     endpoint: Arc<Endpoint>,
-) -> Result<RawResponse, Error> {
-    failure::of_response(&endpoint, &response).map_or(Ok(()), Err)?;
-    let (status, headers) = (response.status().as_u16(), std::mem::take(response.headers_mut()));
-    let chunks = stream::try_unfold((response, lane, endpoint), |mut state| async move {
-        match state.0.chunk().await {
-            Ok(chunk) => Ok(chunk.map(|chunk| (chunk, state))),
-            Err(error) => Err(failure::of_body(&state.2, error)),
-        }
+) -> RawResponse {
+    let (status, mut headers) =
+        (response.status().as_u16(), std::mem::take(response.headers_mut()));
+    let state = (response, lane, pool, endpoint.clone());
+    let chunks = stream::try_unfold(state, |(mut response, lane, pool, endpoint)| async move {
+        let Some(chunk) = response.chunk().await.map_err(|e| failure::of_body(&endpoint, e))?
+        else {
+            pool.upgrade().inspect(|pool| pool.give_back(lane));
+            return Ok(None);
+        };
+        Ok(Some((chunk, (response, lane, pool, endpoint))))
     });
-    Ok(headers.iter().fold(RawResponse::from_stream(status, chunks), |answer, (name, value)| {
+    let encoding = headers.get(CONTENT_ENCODING).map(HeaderValue::as_bytes);
+    let answer = if encoding.is_some_and(|name| name.eq_ignore_ascii_case(b"gzip")) {
+        headers.remove(CONTENT_ENCODING);
+        headers.remove(CONTENT_LENGTH);
+        let chunks = gzip::decompress(chunks, move |why| failure::broke_off(&endpoint, why));
+        RawResponse::from_stream(status, chunks)
+    } else {
+        RawResponse::from_stream(status, chunks)
+    };
+    headers.iter().fold(answer, |answer, (name, value)| {
         answer.with_header(name.as_str(), &String::from_utf8_lossy(value.as_bytes()))
-    }))
+    })
 }

@@ -6,8 +6,9 @@ use std::io;
 use informer_core::{Error, ErrorKind};
 use reqwest::header::LOCATION;
 use reqwest::{Response, StatusCode};
-use rustls::CertificateError;
+use rustls::{AlertDescription, CertificateError};
 
+use crate::credentials::tls::SUPPORTED;
 use crate::transport::endpoint::Endpoint;
 
 /// What might have rotated, so that the request is worth sending again with a new one.
@@ -15,6 +16,20 @@ use crate::transport::endpoint::Endpoint;
 pub(crate) enum Doubt {
     Credential,
     Authority,
+}
+
+/// Why one attempt at a request has no response.
+pub(crate) struct Failure {
+    pub(crate) error: Error,
+    /// Whether the server certainly did not get this attempt.
+    pub(crate) is_unsent: bool,
+    pub(crate) doubt: Option<Doubt>,
+}
+
+impl Failure {
+    pub(crate) fn unsent(error: Error) -> Self {
+        Self { error, is_unsent: true, doubt: None }
+    }
 }
 
 /// The error for an answer that only this crate can explain. Any other goes to `informer-api`.
@@ -35,18 +50,23 @@ pub(crate) fn of_response(endpoint: &Endpoint, response: &Response) -> Option<Er
     Some(Error::new(ErrorKind::Refused, message).with_code(response.status().as_u16()))
 }
 
-pub(crate) fn of_connection(endpoint: &Endpoint, error: reqwest::Error) -> (Error, Option<Doubt>) {
+pub(crate) fn of_connection(endpoint: &Endpoint, error: reqwest::Error) -> Failure {
     let error = error.without_url();
     let cause = root_cause(&error);
-    let untrusted = causes(&error).find_map(|cause| match cause.downcast_ref() {
-        Some(rustls::Error::InvalidCertificate(why)) => Some(distrust(why)),
-        _ => None,
-    });
+    let tls = causes(&error).find_map(|cause| cause.downcast_ref::<rustls::Error>());
     // h2 and the proxy tunnel keep only the text of these.
     let alert = cause.split_once("received fatal alert: ").map(|(_, alert)| alert);
-    let (kind, doubt, message) = if let Some(why) = untrusted {
-        let message = format!("the certificate of {endpoint} is not trusted: {why}");
-        (ErrorKind::Refused, Some(Doubt::Authority), message)
+    let (kind, doubt, message) = if let Some(rustls::Error::InvalidCertificate(why)) = tls {
+        let message = format!("the certificate of {endpoint} is not trusted: {}", distrust(why));
+        // The source is left out, because its text can be pages of rustls' internals.
+        let error = Error::new(ErrorKind::Refused, message);
+        return Failure { error, is_unsent: true, doubt: Some(Doubt::Authority) };
+    } else if tls == Some(&rustls::Error::AlertReceived(AlertDescription::HandshakeFailure)) {
+        let message = format!(
+            "{endpoint} refused the TLS handshake: it may want a client certificate, \
+             or have a key that this build does not support ({SUPPORTED})"
+        );
+        (ErrorKind::Refused, None, message)
     } else if alert.is_some_and(|alert| alert.contains("Certificate") || alert == "UnknownCA") {
         let message = format!("{endpoint} wants a valid client certificate: {cause}");
         (ErrorKind::Refused, Some(Doubt::Credential), message)
@@ -57,27 +77,55 @@ pub(crate) fn of_connection(endpoint: &Endpoint, error: reqwest::Error) -> (Erro
         let what = if error.is_connect() { "cannot connect to" } else { "no answer from" };
         (kind, None, format!("{what} {endpoint}: {cause}"))
     };
-    let failure = Error::new(kind, message);
-    (if error.is_connect() { failure.unsent() } else { failure }.with_source(error), doubt)
+    // In TLS 1.3 we write the request before we learn that the server refused our certificate,
+    // but the server does not read it.
+    let is_unsent = error.is_connect() || doubt.is_some();
+    Failure { error: Error::new(kind, message).with_source(error), is_unsent, doubt }
 }
 
 pub(crate) fn of_body(endpoint: &Endpoint, error: reqwest::Error) -> Error {
     let error = error.without_url();
-    let message = format!("the answer from {endpoint} broke off: {}", root_cause(&error));
-    Error::new(ErrorKind::Transport, message).with_source(error)
+    broke_off(endpoint, &root_cause(&error)).with_source(error)
+}
+
+pub(crate) fn broke_off(endpoint: &Endpoint, why: &str) -> Error {
+    Error::new(ErrorKind::Transport, format!("the answer from {endpoint} broke off: {why}"))
 }
 
 fn distrust(why: &CertificateError) -> String {
     match why {
-        CertificateError::UnknownIssuer | CertificateError::BadSignature => {
+        CertificateError::UnknownIssuer => {
             "it is signed by an unknown authority; check certificate-authority".to_owned()
         }
+        CertificateError::BadSignature => {
+            "it is signed by an unknown authority, or with an RSA key of under 2048 bits; \
+             check certificate-authority"
+                .to_owned()
+        }
+        CertificateError::UnsupportedSignatureAlgorithmContext { .. }
+        | CertificateError::UnsupportedSignatureAlgorithmForPublicKeyContext { .. } => {
+            format!(
+                "it or an intermediate is signed in a way that this build cannot check ({SUPPORTED})"
+            )
+        }
+        CertificateError::BadEncoding => "it is malformed; reissue it".to_owned(),
         CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. } => {
             format!("{why}; check server and tls-server-name")
         }
-        CertificateError::Other(other) if other.to_string() == "CaUsedAsEndEntity" => {
-            "it is itself a CA certificate, and not one in certificate-authority".to_owned()
-        }
+        CertificateError::Other(other) => match other.0.downcast_ref() {
+            Some(webpki::Error::CaUsedAsEndEntity) => {
+                "it is itself a CA certificate, and not one in certificate-authority".to_owned()
+            }
+            Some(webpki::Error::UnsupportedCriticalExtension) => {
+                "it or an intermediate has an unsupported critical extension, such as \
+                 certificatePolicies; reissue it with that extension not marked critical"
+                    .to_owned()
+            }
+            Some(webpki::Error::UnsupportedCertVersion) => {
+                "it or an intermediate is not X.509 v3; reissue it as v3".to_owned()
+            }
+            _ => format!("it fails a check: {other}"),
+        },
         _ => why.to_string(),
     }
 }

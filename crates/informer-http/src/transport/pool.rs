@@ -12,6 +12,7 @@ use informer_core::{Error, ErrorKind};
 use parking_lot::Mutex;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::redirect::Policy;
+use tokio::task::JoinSet;
 
 use crate::config::{Config, HttpVersion};
 use crate::transport::endpoint::{Endpoint, host_of};
@@ -33,11 +34,14 @@ pub(crate) struct Pool {
     short: Mutex<Vec<Arc<Lane>>>,
     /// These go, connection and all, with their last request.
     long: Mutex<Vec<Weak<Lane>>>,
+    /// A connection for watches that is kept for the next one, and the timer that gives it up.
+    spare: Mutex<Option<(Arc<Lane>, JoinSet<()>)>>,
 }
 
 /// Each request holds one reference until its body is dropped, so references count streams.
 pub(crate) struct Lane {
     client: reqwest::Client,
+    is_for_watches: bool,
     opened: AtomicBool,
     opening: tokio::sync::Mutex<()>,
 }
@@ -48,12 +52,18 @@ impl Pool {
         endpoint: Arc<Endpoint>,
         tls: rustls::ClientConfig,
     ) -> Self {
-        Self { config, endpoint, tls, short: Mutex::default(), long: Mutex::default() }
+        let (short, long, spare) = Default::default();
+        Self { config, endpoint, tls, short, long, spare }
     }
 
     /// Watches never share a connection with other requests, so that they cannot starve a list, a
     /// write or a lease's renewal.
     pub(crate) fn lane(&self, is_watch: bool) -> Result<Arc<Lane>, Error> {
+        // Between two watches, an informer may check its version. That can use the spare too.
+        let is_usable = |(lane, _): &mut (Arc<Lane>, _)| is_watch || Arc::strong_count(lane) == 1;
+        if let Some((lane, _)) = self.spare.lock().take_if(is_usable) {
+            return Ok(lane);
+        }
         match is_watch {
             false => {
                 let mut lanes = self.short.lock();
@@ -75,6 +85,20 @@ impl Pool {
         }
     }
 
+    /// Takes back a connection whose response has been read to its end. If it is for watches, it is
+    /// kept for a while, so that the next watch need not dial. After a response that failed or was
+    /// dropped the connection may be dead, so it is not kept.
+    pub(crate) fn give_back(self: &Arc<Self>, lane: Arc<Lane>) {
+        if lane.is_for_watches {
+            let (pool, mut timer) = (Arc::downgrade(self), JoinSet::new());
+            timer.spawn(async move {
+                tokio::time::sleep(IDLE).await;
+                pool.upgrade().inspect(|pool| *pool.spare.lock() = None);
+            });
+            *self.spare.lock() = Some((lane, timer));
+        }
+    }
+
     fn open(&self, idle: Option<Duration>) -> Result<Arc<Lane>, Error> {
         let invalid = |error: reqwest::Error| Error::caused_by(ErrorKind::Invalid, error);
         // The kernel takes whole seconds and at most 32767 of them.
@@ -88,7 +112,7 @@ impl Pool {
             .tls_backend_preconfigured(self.tls.clone())
             .redirect(Policy::none())
             .no_proxy()
-            .gzip(self.config.compression)
+            .no_gzip()
             .no_brotli()
             .no_deflate()
             .no_zstd()
@@ -124,7 +148,12 @@ impl Pool {
             builder = builder.dns_resolver(ToServer(host_of(&self.endpoint.server).to_owned()));
         }
         let client = builder.build().map_err(invalid)?;
-        Ok(Arc::new(Lane { client, opened: false.into(), opening: ().into() }))
+        Ok(Arc::new(Lane {
+            client,
+            is_for_watches: idle.is_none(),
+            opened: false.into(),
+            opening: ().into(),
+        }))
     }
 }
 
