@@ -2,7 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use informer_http::{Kubeconfig, Resource};
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt as _, AsyncWriteExt as _};
+use tokio::net::TcpListener;
 
 use crate::rig::{Client, Namespace, Outcome, Program, Proxy, Server, binary};
 
@@ -258,4 +261,121 @@ async fn the_demo_needs_no_cluster_and_shows_every_cause() {
 async fn completions_are_printed_for_a_shell() {
     let outcome = start("--completions bash", Path::new("")).finish().await;
     assert!(outcome.stdout.contains("--all-namespaces") && outcome.code == Some(0), "{outcome:?}");
+}
+
+#[tokio::test]
+async fn numbers_come_back_exactly_in_a_value_the_table_and_the_diff() {
+    let scene = Scene::on(Server::cached()).await;
+    let crd = scene.admin.crd().await;
+    let path = crd.path(&scene.namespace);
+    let old = json!({"big": i64::MAX - 1, "float": 0.9999999999999999});
+    let new = json!({"big": i64::MAX, "float": 95.73333333333333});
+    scene.admin.create(&path, crd.object("w", old.clone())).await;
+
+    let config = Kubeconfig::new().path(&scene.kubeconfig).load().unwrap();
+    let widgets = config
+        .connect()
+        .await
+        .unwrap()
+        .informer(Resource::<Value>::new(&crd.api_version(), "widgets"));
+    widgets.synced().await.unwrap();
+    assert_eq!(widgets.store().list()[0]["spec"], old);
+
+    let line = |format| scene.fill(&format!("widgets.{} -n NS -o {format}", crd.group));
+    let [mut table, mut diff] =
+        ["table", "diff"].map(|format| start(&line(format), &scene.kubeconfig));
+    while !table.line().await.contains("ADDED") {}
+    while !diff.line().await.contains("ADDED") {}
+    scene.admin.patch(&format!("{path}/w"), json!({"spec": new})).await;
+    let row = table.line().await;
+    let changes = "spec.big: 9223372036854775806 → 9223372036854775807, \
+                   spec.float: 0.9999999999999999 → 95.73333333333333,";
+    assert!(row.contains(changes), "{row}");
+    while !diff.line().await.contains("MODIFIED") {}
+    let changes = [
+        "- spec.big: 9223372036854775806",
+        "+ spec.big: 9223372036854775807",
+        "- spec.float: 0.9999999999999999",
+        "+ spec.float: 95.73333333333333",
+    ];
+    scene.expect(&mut diff, &changes).await;
+    crate::rig::eventually("the watch brings them", async || {
+        widgets.store().list()[0]["spec"] == new
+    })
+    .await;
+}
+
+/// Serves ConfigMaps: `a`, and `item`, which no real server would send. Returns a kubeconfig.
+async fn serve_odd_item(item: &'static str, streams: bool) -> PathBuf {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let good = r#"{"metadata":{"name":"a","namespace":"default","resourceVersion":"1"}}"#;
+    let answer = move |target: &str| match target.split('?').next().unwrap() {
+        "/api" => (200, json!({"kind": "APIVersions", "versions": ["v1"]}).to_string()),
+        "/apis" => (200, json!({"kind": "APIGroupList", "groups": []}).to_string()),
+        "/api/v1" => {
+            let resource = json!({"name": "configmaps", "kind": "ConfigMap", "namespaced": true, "verbs": ["list", "watch"]});
+            (
+                200,
+                json!({"kind": "APIResourceList", "groupVersion": "v1", "resources": [resource]})
+                    .to_string(),
+            )
+        }
+        _ if target.contains("sendInitialEvents") && streams => {
+            let end = r#"{"metadata":{"resourceVersion":"1","annotations":{"k8s.io/initial-events-end":"true"}}}"#;
+            let events = [("ADDED", good), ("ADDED", item), ("BOOKMARK", end)];
+            (
+                200,
+                events
+                    .map(|(kind, object)| format!("{{\"type\":\"{kind}\",\"object\":{object}}}\n"))
+                    .concat(),
+            )
+        }
+        _ if target.contains("sendInitialEvents") => (422, String::new()),
+        _ if target.contains("watch=") => (200, String::new()),
+        _ => (
+            200,
+            format!(
+                r#"{{"kind":"ConfigMapList","metadata":{{"resourceVersion":"1"}},"items":[{good},{item}]}}"#
+            ),
+        ),
+    };
+    tokio::spawn(async move {
+        while let Ok((mut socket, _)) = listener.accept().await {
+            let mut head = String::new();
+            while !head.ends_with("\r\n\r\n")
+                && let Ok(byte) = socket.read_u8().await
+            {
+                head.push(byte.into());
+            }
+            let (code, body) = answer(head.split(' ').nth(1).unwrap_or_default());
+            _ = socket.write_all(format!("HTTP/1.0 {code} -\r\n\r\n{body}").as_bytes()).await;
+        }
+    });
+    Server::cached().access().write_kubeconfig(&url, "unused").unwrap()
+}
+
+#[tokio::test]
+async fn once_fails_after_skipping_an_object_and_still_prints_the_others() {
+    let nameless = r#"{"metadata":{"namespace":"default"}}"#;
+    let not_json =
+        r#"{"metadata":{"name":"b","namespace":"default","resourceVersion":"1"},"data":{"a":tru}}"#;
+    for (line, item, streams) in [
+        ("configmaps -o name", nameless, false),
+        ("configmaps -o name", nameless, true),
+        ("--all -o name", nameless, false),
+        ("configmaps", r#"{"metadata":{"name":""}}"#, false),
+        ("configmaps", r#"{"metadata":{"name":7}}"#, false),
+        ("configmaps", "{}", false),
+        ("configmaps -o json", not_json, false),
+        ("configmaps -o diff", not_json, true),
+    ] {
+        let kubeconfig = serve_odd_item(item, streams).await;
+        let outcome = start(&format!("{line} --once"), &kubeconfig).finish().await;
+        let case = format!("{line} with {item}: {outcome:?}");
+        assert_eq!(outcome.code, Some(1), "{case}");
+        assert!(outcome.stdout.contains("default/a"), "{case}");
+        assert!(outcome.stderr.ends_with("lacks 1 objects that could not be read\n"), "{case}");
+        assert!(streams || !outcome.stderr.contains("retrying"), "{case}");
+    }
 }

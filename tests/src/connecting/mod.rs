@@ -7,5 +7,7 @@ mod front;
 mod many_watches;
 mod ordinary;
 mod refused;
+mod renewal;
 mod rotation;
+mod unusual;
 mod world;

@@ -91,6 +91,8 @@ async fn every_kind_of_credential_logs_in_as_with_kubectl() {
     }
     let good =
         || plugin(V1, json!({"token": token, "expirationTimestamp": "2999-01-01T00:00:00+01:00"}));
+    let mut with_own_path = good();
+    with_own_path["env"] = json!([{"name": "PATH", "value": "/no/such/folder"}]);
     let bad = || plugin(V1, json!({"token": "bad"}));
     let script = r#"#!/bin/sh
         case $KUBERNETES_EXEC_INFO in *"$WANTED"*) ;; *) exit 1 ;; esac
@@ -143,6 +145,10 @@ async fn every_kind_of_credential_logs_in_as_with_kubectl() {
             .user_field("as-groups", json!(["system:masters"]))
             .user_field("as-user-extra", json!({"a.test/scope": ["x", "y"]})),
         case("a plugin in PATH").user(json!({"exec": good()})),
+        case("a plugin that is not in its own PATH").user(json!({"exec": with_own_path})),
+        case("a token that never expires").user(json!({"exec": plugin(V1, json!({
+            "token": token, "expirationTimestamp": "9999-12-31T23:59:59Z",
+        }))})),
         case("a plugin's certificate").user(json!({"exec": plugin(V1, json!({
             "clientCertificateData": sec1.chain, "clientKeyData": sec1.key,
         }))})),
