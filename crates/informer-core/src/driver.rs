@@ -15,16 +15,15 @@ use tokio::time::{Instant, Sleep, sleep_until};
 use tracing::Instrument;
 
 use crate::deadline::observe_hold;
-use crate::hub::Feed;
-use crate::machine::{Input, Machine, Request};
-use crate::{Error, ListWatch, Watch};
+use crate::machine::{Input, Machine, Request, Update};
+use crate::{Error, ListWatch, SourceStatus, Watch};
 
 /// The inputs taken in one turn. They share one commit and one wake-up of each subscriber, and
 /// then other tasks get the thread.
 const TURN: usize = 64;
 
 /// What the hub can ask of a driver. It ends the driver by dropping the channel.
-pub(crate) enum Order<T> {
+pub(crate) enum Command<T> {
     Replace(Arc<dyn ListWatch<Value = T>>),
     Resync(u64),
     Period(Duration),
@@ -32,13 +31,16 @@ pub(crate) enum Order<T> {
     Flush(oneshot::Sender<()>),
 }
 
+/// Publishes the changes of one turn, and the status that goes with them.
+pub(crate) type Commit<T> = Box<dyn Fn(Update<T>, &SourceStatus) + Send>;
+
 /// One request and its answer, as inputs for the machine.
 type Call<T> = BoxStream<'static, Input<T>>;
 
 struct Driver<T> {
     machine: Machine<T>,
     list_watch: Arc<dyn ListWatch<Value = T>>,
-    orders: mpsc::UnboundedReceiver<Order<T>>,
+    commands: mpsc::UnboundedReceiver<Command<T>>,
     call: Option<Call<T>>,
     /// A request for the current version, which runs beside the call.
     version_call: Option<BoxFuture<'static, Result<String, Error>>>,
@@ -47,35 +49,35 @@ struct Driver<T> {
     timer: Pin<Box<Sleep>>,
     flushes: Vec<oneshot::Sender<()>>,
     // Last, so that the connection is closed by the time the hub hears that the driver has ended.
-    feed: Feed<T>,
+    commit: Commit<T>,
 }
 
 pub(crate) async fn run<T: Send + Sync + 'static>(
     machine: Machine<T>,
     list_watch: Arc<dyn ListWatch<Value = T>>,
-    orders: mpsc::UnboundedReceiver<Order<T>>,
-    feed: Feed<T>,
+    commands: mpsc::UnboundedReceiver<Command<T>>,
+    commit: Commit<T>,
 ) {
     let span = tracing::info_span!("informer", source = machine.status().name());
     let timer = Box::pin(sleep_until(machine.poll_deadline()));
     let (call, version_call, held, flushes) = Default::default();
     let mut driver =
-        Driver { machine, list_watch, orders, call, version_call, held, timer, flushes, feed };
+        Driver { machine, list_watch, commands, call, version_call, held, timer, flushes, commit };
     poll_fn(|cx| driver.turn(cx)).instrument(span).await;
 }
 
 impl<T: Send + Sync + 'static> Driver<T> {
     fn turn(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         let now = Instant::now();
-        while let Poll::Ready(order) = self.orders.poll_recv(cx) {
-            match order {
-                Some(Order::Replace(list_watch)) => {
+        while let Poll::Ready(command) = self.commands.poll_recv(cx) {
+            match command {
+                Some(Command::Replace(list_watch)) => {
                     self.list_watch = list_watch;
                     self.machine.handle_replacement(now);
                 }
-                Some(Order::Resync(ticket)) => self.machine.handle_resync(ticket, now),
-                Some(Order::Period(period)) => self.machine.handle_period(period, now),
-                Some(Order::Flush(done)) => self.flushes.push(done),
+                Some(Command::Resync(ticket)) => self.machine.handle_resync(ticket, now),
+                Some(Command::Period(period)) => self.machine.handle_period(period, now),
+                Some(Command::Flush(done)) => self.flushes.push(done),
                 None => return Poll::Ready(()),
             }
         }
@@ -88,7 +90,7 @@ impl<T: Send + Sync + 'static> Driver<T> {
         }
         self.machine.handle_time(now);
         again |= self.obey();
-        self.feed.commit(self.machine.poll_update(), self.machine.status());
+        (self.commit)(self.machine.poll_update(), self.machine.status());
 
         let deadline = self.machine.poll_deadline();
         if deadline != self.timer.deadline() {

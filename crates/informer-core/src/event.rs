@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Error, Key, Object};
+use crate::{Error, Key, Object, Scope};
 
 /// One thing that a subscriber hears.
 ///
@@ -112,6 +112,29 @@ impl<T> Event<T> {
         }
     }
 
+    /// The key that this event changes in the store, and its new object or `None` for a deletion.
+    /// A replayed object changes nothing.
+    pub(crate) fn store_change(&self) -> Option<(&Key, Option<&Object<T>>)> {
+        match self {
+            Self::Modified { old, new, .. } if Object::ptr_eq(old, new) => None,
+            Self::Deleted { last, .. } => Some((last.key(), None)),
+            _ => self.object().map(|new| (new.key(), Some(new))),
+        }
+    }
+
+    /// Splits events up by the view that they concern. First come all of them, for the view of the
+    /// whole. Then, in order, comes each run of events in one cluster, for that cluster's view, and
+    /// each run of events that have no key, for `None`.
+    pub(crate) fn by_view(events: &[Self]) -> impl Iterator<Item = (Option<Scope>, &[Self])> {
+        let runs = events.chunk_by(|a, b| a.key().map(Key::cluster) == b.key().map(Key::cluster));
+        let runs = runs.filter_map(|run| match run[0].key() {
+            Some(key) => Some((Some(Scope::all().in_cluster(key.cluster()?)), run)),
+            None => Some((None, run)),
+        });
+        (!events.is_empty()).then(|| (Some(Scope::all()), events)).into_iter().chain(runs)
+    }
+
+    /// The event with which a resync replays an object.
     pub(crate) fn replay(object: &Object<T>) -> Self {
         Self::Modified { old: object.clone(), new: object.clone(), cause: Cause::Resync }
     }

@@ -83,6 +83,10 @@ impl Key {
     pub fn as_str(&self) -> &str {
         &self.text
     }
+
+    pub(crate) fn starts_with(&self, prefix: &Self) -> bool {
+        self.text.starts_with(prefix.as_str())
+    }
 }
 
 /// Splits at the first `|` and at the first `/` after it. The result equals the key that printed

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use imbl::OrdMap;
+
 use crate::Key;
 
 /// A part of the key space: everything, or one cluster, one namespace, or both.
@@ -62,8 +64,31 @@ impl Scope {
         meet(self.cluster(), other.cluster()) && meet(self.namespace(), other.namespace())
     }
 
+    /// This scope without its namespace.
+    pub(crate) fn whole_cluster(&self) -> Self {
+        Self { cluster: self.cluster.clone(), namespace: None }
+    }
+
+    /// The key with this scope's cluster and namespace, and an empty name.
+    pub(crate) fn prefix(&self) -> Key {
+        Key::namespaced(self.namespace().unwrap_or(""), "").in_cluster(self.cluster().unwrap_or(""))
+    }
+
+    /// The entries of `map` whose scope overlaps this scope's cluster, in order: all of them if it
+    /// has none, and otherwise those with that cluster or with none. The others are never visited.
+    pub(crate) fn select<'a, V>(
+        &self,
+        map: &'a OrdMap<Self, V>,
+    ) -> impl Iterator<Item = (&'a Self, &'a V)> {
+        let is_everywhere = self.cluster.is_none();
+        // Scopes with no cluster sort first.
+        let shared = map.iter().take_while(move |(at, _)| is_everywhere || at.cluster.is_none());
+        let own = self.cluster.iter().flat_map(|_| map.range(self.whole_cluster()..));
+        shared.chain(own.take_while(|(at, _)| at.cluster == self.cluster))
+    }
+
     /// Every scope that contains `key`.
-    pub(crate) fn around(key: &Key) -> [Self; 4] {
+    pub(crate) fn containing(key: &Key) -> [Self; 4] {
         let cluster = Self::all().in_cluster(key.cluster().unwrap_or(""));
         let namespace = key.namespace().unwrap_or("");
         let both = cluster.clone().in_namespace(namespace);

@@ -149,6 +149,8 @@ pub(crate) fn no_such_cluster(name: &str, view: &Scope) -> Error {
 /// The health of one source.
 #[derive(Clone, Debug)]
 pub struct SourceStatus {
+    /// Tells this source from an earlier one with the same scope. The hub sets it.
+    pub(crate) id: u64,
     pub(crate) name: Arc<str>,
     pub(crate) scope: Scope,
     pub(crate) shard: Option<Shard>,
@@ -169,6 +171,7 @@ pub struct SourceStatus {
 impl SourceStatus {
     pub(crate) fn new(profile: &Profile, now: Instant) -> Self {
         Self {
+            id: 0,
             name: profile.name.clone(),
             scope: profile.scope.clone(),
             shard: profile.shard.clone(),

@@ -4,17 +4,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::metrics_facade::{Counter, Gauge, counter, gauge};
-use crate::store::State;
+use crate::state::State;
 use crate::{ErrorKind, Event, SourceStatus};
 
 /// One holder's share of a gauge. Holders with the same name add up, and take their share with
 /// them when dropped.
-pub(crate) struct Level {
+pub(crate) struct GaugeShare {
     gauge: Gauge,
     share: AtomicUsize,
 }
 
-impl Level {
+impl GaugeShare {
     fn new(gauge: Gauge) -> Self {
         // Shows the gauge at zero rather than not at all.
         gauge.increment(0.0);
@@ -29,7 +29,7 @@ impl Level {
     }
 }
 
-impl Drop for Level {
+impl Drop for GaugeShare {
     fn drop(&mut self) {
         self.set(0);
     }
@@ -43,41 +43,37 @@ pub(crate) fn count_error(informer: &str, kind: ErrorKind) {
 
 /// The meters of one informer.
 pub(crate) struct Meters {
-    name: Arc<str>,
+    pub(crate) name: Arc<str>,
     changes: [Counter; 3],
     relists: Counter,
     reconnects: Counter,
-    objects: Level,
-    undecodable: Level,
-    unsynced: Level,
-    stale: Level,
+    objects: GaugeShare,
+    undecodable: GaugeShare,
+    unsynced: GaugeShare,
+    stale: GaugeShare,
     backlog: Gauge,
 }
 
 impl Meters {
     pub(crate) fn new(name: Arc<str>) -> Self {
         let informer = ("informer", &*name);
-        let level = |metric| Level::new(gauge(metric, &[informer]));
+        let share = |metric| GaugeShare::new(gauge(metric, &[informer]));
         Self {
             changes: ["added", "modified", "deleted"]
                 .map(|change| counter("informer_events_total", &[informer, ("type", change)])),
             relists: counter("informer_relists_total", &[informer]),
             reconnects: counter("informer_reconnects_total", &[informer]),
-            objects: level("informer_objects"),
-            undecodable: level("informer_undecodable_objects"),
-            unsynced: level("informer_unsynced_sources"),
-            stale: level("informer_stale_sources"),
+            objects: share("informer_objects"),
+            undecodable: share("informer_undecodable_objects"),
+            unsynced: share("informer_unsynced_sources"),
+            stale: share("informer_stale_sources"),
             backlog: gauge("informer_backlog_events", &[informer]),
             name,
         }
     }
 
-    pub(crate) fn backlog_level(&self) -> Level {
-        Level::new(self.backlog.clone())
-    }
-
-    pub(crate) fn count_error(&self, kind: ErrorKind) {
-        count_error(&self.name, kind);
+    pub(crate) fn backlog_share(&self) -> GaugeShare {
+        GaugeShare::new(self.backlog.clone())
     }
 
     /// Records the events of one change to the store. Each error is one warning.
@@ -90,7 +86,7 @@ impl Meters {
                 Event::Deleted { .. } => self.changes[2].increment(1),
                 Event::Error(error) => {
                     tracing::warn!(informer = &*self.name, kind = error.kind().as_str(), "{error}");
-                    self.count_error(error.kind());
+                    count_error(&self.name, error.kind());
                 }
                 _ => {}
             }
@@ -98,13 +94,10 @@ impl Meters {
     }
 
     pub(crate) fn record_state<T>(&self, state: &State<T>) {
-        if cfg!(feature = "metrics") {
-            let sources = || state.sources.values();
-            self.objects.set(state.objects.len());
-            self.undecodable.set(state.undecodable.len());
-            self.unsynced.set(sources().filter(|source| !source.synced).count());
-            self.stale.set(sources().filter(|source| source.stale_since.is_some()).count());
-        }
+        self.objects.set(state.objects.len());
+        self.undecodable.set(state.undecodable.len());
+        self.unsynced.set(state.sources.unsynced.len());
+        self.stale.set(state.sources.stale);
     }
 
     pub(crate) fn record_source(&self, before: &SourceStatus, after: &SourceStatus) {

@@ -1,175 +1,209 @@
-//! Attaching sources to the hub, and taking in what they find.
+//! The running sources of one informer: a driver task for each, which writes to the publisher.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use tokio::sync::{mpsc, oneshot};
+use imbl::{OrdMap, OrdSet};
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
 
-use super::{Hub, clear};
-use crate::driver::{self, Order};
+use super::publisher::Publisher;
+use super::waits::Topic;
+use crate::driver::{self, Command};
 use crate::machine::{Machine, Update};
+use crate::mailbox::Mailbox;
 use crate::status::stopped;
-use crate::store::State;
 use crate::{Error, ErrorKind, Key, ListWatch, Scope, Settings, Source, SourceStatus};
 
-/// The hub's end of one source. Dropping it ends the driver.
-pub(super) struct Link<T> {
+/// Starts and stops the drivers of an informer, and sends them commands.
+pub(crate) struct SourceSet<T> {
+    publisher: Arc<Publisher<T>>,
+    drivers: Mutex<Drivers<T>>,
+    /// Each driver holds a receiver until it has dropped its request. Nothing is ever sent.
+    pub(super) running: watch::Sender<()>,
+}
+
+struct Drivers<T> {
+    by_scope: OrdMap<Scope, DriverHandle<T>>,
+    /// The last number that was given to a source, as its id, or to a resync, as its ticket.
+    counter: u64,
+    /// The settings for the next source.
+    settings: Settings,
+}
+
+/// The handle on one source's driver. The driver ends when its channel is closed.
+struct DriverHandle<T> {
     id: u64,
-    orders: mpsc::UnboundedSender<Order<T>>,
+    commands: mpsc::UnboundedSender<Command<T>>,
     list_watch: Arc<dyn ListWatch<Value = T>>,
 }
 
-/// The driver's end of one source.
-pub(crate) struct Feed<T> {
-    hub: Arc<Hub<T>>,
-    scope: Scope,
-    id: u64,
-}
-
-impl<T> Feed<T> {
-    /// Publishes changes and the status that goes with them, as one step.
-    pub(crate) fn commit(&self, update: Update<T>, status: &SourceStatus) {
-        let _writing = self.hub.writing.lock();
-        if !self.is_attached() {
-            return;
-        }
-        let mut state = State::clone(&self.hub.state.load());
-        let mut is_milestone = status.refusal.is_some();
-        if let Some(before) = state.sources.insert(self.scope.clone(), Arc::new(status.clone())) {
-            self.hub.meters.record_source(&before, status);
-            is_milestone |=
-                (before.synced, before.resyncs_served) != (status.synced, status.resyncs_served);
-        }
-        let events = state.apply(update);
-        self.hub.publish(state, &self.scope, &events);
-        if is_milestone {
-            self.hub.mark_milestone();
-        }
-    }
-
-    fn is_attached(&self) -> bool {
-        self.hub.has_source(&self.scope, self.id)
+impl<T> Clone for DriverHandle<T> {
+    fn clone(&self) -> Self {
+        Self { id: self.id, commands: self.commands.clone(), list_watch: self.list_watch.clone() }
     }
 }
 
-impl<T> Drop for Feed<T> {
-    fn drop(&mut self) {
-        // Nobody told this driver to end, so its runtime is gone. Waiters elsewhere must wake.
-        if self.is_attached() {
-            self.hub.stop();
-        }
-        self.hub.drivers.fetch_sub(1, Ordering::SeqCst);
-        self.hub.mark_milestone();
-    }
-}
-
-impl<T: Send + Sync + 'static> Hub<T> {
-    /// Adds sources in one step, so that no subscriber finds the informer synced in between.
-    pub(crate) fn add_sources(self: &Arc<Self>, sources: Vec<Source<T>>) -> Result<(), Error> {
-        let writing = self.writing.lock();
-        let mut state = State::clone(&self.state.load());
-        let now = Instant::now();
-        for Source { profile, .. } in &sources {
-            if let Some(other) = state.sources.values().find(|s| s.scope.overlaps(&profile.scope)) {
+impl<T: Send + Sync + 'static> SourceSet<T> {
+    /// Adds sources in one change, so that no subscriber finds the informer synced in between.
+    pub(crate) fn add(&self, sources: &[Source<T>], runtime: &Handle) -> Result<(), Error> {
+        let (running, now) = (self.running.subscribe(), Instant::now());
+        let stopped = || stopped(&self.publisher.meters.name);
+        let mut change = self.publisher.change().ok_or_else(stopped)?;
+        let mut drivers = self.drivers.lock();
+        let first_id = drivers.counter + 1;
+        for (Source { profile, .. }, id) in sources.iter().zip(first_id..) {
+            if let Some(other) = change.state.sources.overlapping(&profile.scope) {
                 let message = format!("its scope overlaps that of {}", other.name);
                 return Err(Error::new(ErrorKind::Invalid, message).during("add", &*profile.name));
             }
-            state.sources.insert(profile.scope.clone(), Arc::new(SourceStatus::new(profile, now)));
+            let status = SourceStatus { id, ..SourceStatus::new(profile, now) };
+            change.state.sources.set(&profile.scope, Some(status));
         }
-        self.publish(state, &Scope::all(), &[]);
-
-        let mut links = self.links.lock();
-        if self.is_stopped() {
-            return Err(stopped(&self.name));
+        // A stop sets its flag before it takes `drivers`, so it cannot miss the ones added here.
+        if self.publisher.is_stopped() {
+            return Err(stopped());
         }
-        let settings = Settings { server_resync: links.server_resync, ..self.settings.clone() };
-        let mut drivers = Vec::new();
-        for Source { list_watch, profile } in sources {
-            links.counter += 1;
-            let (id, scope) = (links.counter, profile.scope.clone());
-            let (orders, inbox) = mpsc::unbounded_channel();
-            links
-                .sources
-                .insert(scope.clone(), Link { id, orders, list_watch: list_watch.clone() });
-            self.drivers.fetch_add(1, Ordering::SeqCst);
+        drivers.counter += sources.len() as u64;
+        let (mut scopes, mut tasks) = (Vec::new(), Vec::new());
+        for (Source { list_watch, profile }, id) in sources.iter().cloned().zip(first_id..) {
+            let (settings, scope) = (drivers.settings.clone(), profile.scope.clone());
             let seed =
                 settings.seed.map_or_else(|| fastrand::u64(..), |seed| seed.wrapping_add(id));
-            let machine = Machine::new(&profile, settings.clone(), seed, now);
-            drivers.push((machine, list_watch, inbox, Feed { hub: self.clone(), scope, id }));
+            let machine = Machine::new(&profile, settings, seed, now);
+            let (publisher, _running) = (self.publisher.clone(), running.clone());
+            let writer = Writer { publisher, scope: scope.clone(), id, _running };
+            let commit = Box::new(move |update, status: &_| writer.commit(update, status));
+            let (commands, receiver) = mpsc::unbounded_channel();
+            tasks.push(driver::run(machine, list_watch.clone(), receiver, commit));
+            scopes.push(scope.clone());
+            drivers.by_scope.insert(scope, DriverHandle { id, commands, list_watch });
         }
-        // A runtime that has shut down drops the task at once, and a `Feed` then takes the locks.
-        drop((links, writing));
-        for (machine, list_watch, inbox, feed) in drivers {
-            self.runtime.spawn(driver::run(machine, list_watch, inbox, feed));
-        }
+        drop(drivers);
+        change.publish(&scopes, &[]);
+        // A runtime that has shut down drops a task at once, and its `Writer` then takes locks.
+        tasks.into_iter().for_each(|task| _ = runtime.spawn(task));
         Ok(())
     }
 }
 
-impl<T> Hub<T> {
-    pub(crate) fn remove_source(&self, scope: &Scope) -> bool {
-        let writing = self.writing.lock();
-        let Some(link) = self.links.lock().sources.remove(scope) else { return false };
-        let mut state = State::clone(&self.state.load());
-        state.sources.remove(scope);
-        let events = clear(&mut state, scope);
-        self.publish(state, scope, &events);
-        drop((writing, link));
-        self.mark_milestone();
+impl<T> SourceSet<T> {
+    pub(super) fn new(publisher: Arc<Publisher<T>>, settings: Settings) -> Self {
+        let drivers = Drivers { by_scope: OrdMap::new(), counter: 0, settings };
+        Self { publisher, drivers: Mutex::new(drivers), running: watch::Sender::new(()) }
+    }
+
+    /// Stops a source and deletes its objects from the store. Returns whether there was one.
+    pub(crate) fn remove(&self, scope: &Scope) -> bool {
+        let Some(mut change) = self.publisher.change() else { return false };
+        let Some(_driver) = self.drivers.lock().by_scope.remove(scope) else { return false };
+        change.state.sources.set(scope, None);
+        let events = change.state.clear(scope);
+        change.publish(std::slice::from_ref(scope), &events);
         true
     }
 
-    pub(crate) fn replace_source(&self, source: Source<T>) -> bool {
-        let mut links = self.links.lock();
-        let Some(link) = links.sources.get_mut(&source.profile.scope) else { return false };
-        let replaced = std::mem::replace(&mut link.list_watch, source.list_watch.clone());
-        let sent = link.orders.send(Order::Replace(source.list_watch));
-        // Dropping a `ListWatch` can run users' code, so not under the lock.
-        drop(links);
-        drop(replaced);
+    /// Gives the driver for the scope of `source` another `ListWatch`, if there is such a driver.
+    pub(crate) fn replace(&self, source: &Source<T>) -> bool {
+        let mut drivers = self.drivers.lock();
+        let Some(driver) = drivers.by_scope.get_mut(&source.profile.scope) else { return false };
+        let _replaced = std::mem::replace(&mut driver.list_watch, source.list_watch.clone());
+        let sent = driver.commands.send(Command::Replace(source.list_watch.clone()));
+        // Dropping the old `ListWatch` can run users' code, so the lock goes first.
+        drop(drivers);
         sent.is_ok()
     }
 
+    /// Calls `edit` with the declared clusters and each of `names`, and publishes the result.
+    pub(crate) fn declare<R>(
+        &self,
+        names: &[Arc<str>],
+        edit: fn(&mut OrdSet<Arc<str>>, Arc<str>) -> R,
+    ) {
+        let Some(mut change) = self.publisher.change() else { return };
+        let declared = &mut change.state.sources.declared_clusters;
+        names.iter().for_each(|name| _ = edit(declared, name.clone()));
+        let scope =
+            |name: &Arc<str>| Scope::all().in_cluster(if &**name == "*" { "" } else { name });
+        change.publish(&names.iter().map(scope).collect::<Vec<_>>(), &[]);
+    }
+
+    /// Ends every driver, and leaves the store as it is.
+    pub(super) fn stop(&self) {
+        let _drivers = std::mem::take(&mut self.drivers.lock().by_scope);
+    }
+
     pub(crate) fn list_watch_for(&self, key: &Key) -> Option<Arc<dyn ListWatch<Value = T>>> {
-        let links = self.links.lock();
-        let link = Scope::around(key).iter().find_map(|scope| links.sources.get(scope))?;
-        Some(link.list_watch.clone())
+        let drivers = self.drivers.lock();
+        let driver = Scope::containing(key).iter().find_map(|scope| drivers.by_scope.get(scope))?;
+        Some(driver.list_watch.clone())
     }
 
-    /// Asks the sources of `view` to list again. Returns the ticket and who was asked.
-    pub(super) fn order_resync(&self, view: &Scope) -> (u64, Vec<(Scope, u64)>) {
-        let mut links = self.links.lock();
-        links.counter += 1;
-        let ticket = links.counter;
-        let sources = links.sources.iter().filter(|(scope, _)| scope.overlaps(view));
-        let asked = sources.filter(|(_, link)| link.orders.send(Order::Resync(ticket)).is_ok());
-        (ticket, asked.map(|(scope, link)| (scope.clone(), link.id)).collect())
+    /// Asks the sources of `view` to list again. Returns the ticket that their status shows when
+    /// they have, and the scope and the id of each source that was asked.
+    pub(super) fn resync(&self, view: &Scope) -> (u64, Vec<(Scope, u64)>) {
+        let mut drivers = self.drivers.lock();
+        drivers.counter += 1;
+        let (ticket, all) = (drivers.counter, view.select(&drivers.by_scope));
+        let asked = all.filter(|(_, driver)| driver.commands.send(Command::Resync(ticket)).is_ok());
+        (ticket, asked.map(|(scope, driver)| (scope.clone(), driver.id)).collect())
     }
 
-    /// Each receiver ends once a source of `view` has committed all the input that is ready.
-    pub(crate) fn order_flush(&self, view: &Scope) -> Vec<oneshot::Receiver<()>> {
-        let links = self.links.lock();
-        let sources = links.sources.iter().filter(|(scope, _)| scope.overlaps(view));
-        let ask = |(_, link): (_, &Link<T>)| {
+    /// Returns a receiver for each source of `view`, which is closed once that source has
+    /// committed all the input that is ready.
+    pub(super) fn flush(&self, view: &Scope) -> Vec<oneshot::Receiver<()>> {
+        let ask = |(_, driver): (_, &DriverHandle<T>)| {
             let (done, flushed) = oneshot::channel();
-            let _ended = link.orders.send(Order::Flush(done));
+            let _ended = driver.commands.send(Command::Flush(done));
             flushed
         };
-        sources.map(ask).collect()
-    }
-
-    pub(super) fn has_source(&self, scope: &Scope, id: u64) -> bool {
-        self.links.lock().sources.get(scope).is_some_and(|link| link.id == id)
+        view.select(&self.drivers.lock().by_scope).map(ask).collect()
     }
 
     /// Shortens the period of resyncs from the server, for later sources too.
-    pub(crate) fn relist_every(&self, period: Duration) {
-        let mut links = self.links.lock();
-        links.server_resync = Some(links.server_resync.map_or(period, |other| other.min(period)));
-        for link in links.sources.values() {
-            let _ended = link.orders.send(Order::Period(period));
+    pub(crate) fn resync_every(&self, period: Duration) {
+        let mut drivers = self.drivers.lock();
+        if drivers.settings.server_resync.is_none_or(|current| period < current) {
+            drivers.settings.server_resync = Some(period);
+            drivers.by_scope.values().for_each(|to| _ = to.commands.send(Command::Period(period)));
+        }
+    }
+}
+
+/// Publishes what one source's driver finds.
+struct Writer<T> {
+    publisher: Arc<Publisher<T>>,
+    scope: Scope,
+    id: u64,
+    _running: watch::Receiver<()>,
+}
+
+impl<T> Writer<T> {
+    /// Publishes changes and the status that goes with them, as one step. It does nothing once the
+    /// source has been removed.
+    fn commit(&self, update: Update<T>, status: &SourceStatus) {
+        let Some(mut change) = self.publisher.change() else { return };
+        let status_with_id = SourceStatus { id: self.id, ..status.clone() };
+        let before = change.state.sources.set(&self.scope, Some(status_with_id));
+        let Some(before) = before.filter(|before| before.id == self.id) else { return };
+        self.publisher.meters.record_source(&before, status);
+        // A key that stops being undecodable may have no event, but can end a wait.
+        let keys: Vec<_> = update.undecodable.iter().map(|(key, _)| key.clone()).collect();
+        let events = change.state.apply(update);
+        change.publish(std::slice::from_ref(&self.scope), &events);
+        self.publisher.waits.wake(keys.into_iter().map(Topic::Object));
+    }
+}
+
+impl<T> Drop for Writer<T> {
+    fn drop(&mut self) {
+        // If nothing told the driver to end, its runtime has shut down. The informer then stops,
+        // so that waits on other runtimes end.
+        let is_listed = self.publisher.state.load().sources.get(&self.scope, self.id).is_some();
+        if is_listed && !self.publisher.is_stopped() {
+            self.publisher.stop(Mailbox::discard);
         }
     }
 }

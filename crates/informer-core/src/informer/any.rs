@@ -5,110 +5,59 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
-
 use super::{Informer, Resyncing};
-use crate::{Error, Resync, Status};
+use crate::hub::AnyHub;
+use crate::{Error, Resync, Scope, Status};
 
 /// An [`Informer`] of any value type, for looking after several at once.
 ///
 /// Each method is the informer's own. It is a cheap clone, and keeps the informer running until
 /// it is dropped.
 #[derive(Clone)]
-pub struct AnyInformer(Arc<dyn Erased>);
-
-#[async_trait]
-trait Erased: Any + Send + Sync {
-    fn name(&self) -> &str;
-    fn cluster(&self, name: &str) -> AnyInformer;
-    fn status(&self) -> Status;
-    fn is_synced(&self) -> bool;
-    async fn synced(&self) -> Result<(), Error>;
-    async fn synced_within(&self, timeout: Duration) -> Result<(), Error>;
-    fn resync(&self, mode: Resync) -> Resyncing;
-    fn stop(&self);
-    fn is_stopped(&self) -> bool;
-    async fn stopped(&self);
-}
-
-#[async_trait]
-impl<T: Send + Sync + 'static> Erased for Informer<T> {
-    fn name(&self) -> &str {
-        self.name()
-    }
-
-    fn cluster(&self, name: &str) -> AnyInformer {
-        self.cluster(name).into()
-    }
-
-    fn status(&self) -> Status {
-        self.status()
-    }
-
-    fn is_synced(&self) -> bool {
-        self.is_synced()
-    }
-
-    async fn synced(&self) -> Result<(), Error> {
-        self.synced().await
-    }
-
-    async fn synced_within(&self, timeout: Duration) -> Result<(), Error> {
-        self.synced_within(timeout).await
-    }
-
-    fn resync(&self, mode: Resync) -> Resyncing {
-        self.resync(mode)
-    }
-
-    fn stop(&self) {
-        self.stop();
-    }
-
-    fn is_stopped(&self) -> bool {
-        self.is_stopped()
-    }
-
-    async fn stopped(&self) {
-        self.stopped().await;
-    }
+pub struct AnyInformer {
+    /// The `Informer` that this was made from, which keeps the hub running.
+    informer: Arc<dyn Any + Send + Sync>,
+    hub: Arc<dyn AnyHub>,
+    view: Scope,
 }
 
 impl AnyInformer {
     /// The informer, if its values are of type `T`.
     pub fn downcast<T: Send + Sync + 'static>(&self) -> Option<Informer<T>> {
-        (&*self.0 as &dyn Any).downcast_ref().cloned()
+        let mut informer = self.informer.downcast_ref::<Informer<T>>()?.clone();
+        informer.store.view = self.view.clone();
+        Some(informer)
     }
 
     /// See [`Informer::name`].
     pub fn name(&self) -> &str {
-        self.0.name()
+        self.hub.name()
     }
 
     /// See [`Informer::cluster`].
     #[must_use]
     pub fn cluster(&self, name: &str) -> Self {
-        self.0.cluster(name)
+        Self { view: self.view.view_of(name), ..self.clone() }
     }
 
     /// See [`Informer::status`].
     pub fn status(&self) -> Status {
-        self.0.status()
+        self.hub.status(&self.view)
     }
 
     /// See [`Informer::is_synced`].
     pub fn is_synced(&self) -> bool {
-        self.0.is_synced()
+        matches!(self.hub.sync_outcome(&self.view), Some(Ok(())))
     }
 
     /// See [`Informer::synced`]. It is cancel safe.
     pub async fn synced(&self) -> Result<(), Error> {
-        self.0.synced().await
+        self.hub.synced(&self.view).await
     }
 
     /// See [`Informer::synced_within`]. It is cancel safe.
     pub async fn synced_within(&self, timeout: Duration) -> Result<(), Error> {
-        self.0.synced_within(timeout).await
+        self.hub.synced_within(&self.view, timeout).await
     }
 
     /// See [`Informer::check_ready`].
@@ -118,28 +67,29 @@ impl AnyInformer {
 
     /// See [`Informer::resync`].
     pub fn resync(&self, mode: Resync) -> Resyncing {
-        self.0.resync(mode)
+        Resyncing(self.hub.resync(&self.view, mode))
     }
 
     /// See [`Informer::stop`].
     pub fn stop(&self) {
-        self.0.stop();
+        self.hub.stop();
     }
 
     /// See [`Informer::is_stopped`].
     pub fn is_stopped(&self) -> bool {
-        self.0.is_stopped()
+        self.hub.is_stopped()
     }
 
     /// See [`Informer::stopped`]. It is cancel safe.
     pub async fn stopped(&self) {
-        self.0.stopped().await;
+        self.hub.stopped().await;
     }
 }
 
 impl<T: Send + Sync + 'static> From<Informer<T>> for AnyInformer {
     fn from(informer: Informer<T>) -> Self {
-        Self(Arc::new(informer))
+        let (hub, view) = (informer.hub().clone(), informer.store.view.clone());
+        Self { informer: Arc::new(informer), hub, view }
     }
 }
 

@@ -13,11 +13,14 @@ pub struct InformerBuilder<T> {
     settings: Settings,
 }
 
-impl<T: Send + Sync + 'static> InformerBuilder<T> {
-    pub(super) fn new(source: Source<T>) -> Self {
-        Self { source, settings: Settings::default() }
+impl<T: Send + Sync + 'static> Informer<T> {
+    /// Sets up an informer on a [`ListWatch`](crate::ListWatch) or a [`Source`].
+    pub fn builder(source: impl Into<Source<T>>) -> InformerBuilder<T> {
+        InformerBuilder { source: source.into(), settings: Settings::default() }
     }
+}
 
+impl<T: Send + Sync + 'static> InformerBuilder<T> {
     /// Sets what errors, logs and metrics call it. The default is the source's name.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.source = self.source.name(name);

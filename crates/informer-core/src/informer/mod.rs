@@ -22,12 +22,10 @@ pub use self::builder::InformerBuilder;
 pub use self::monitor::Monitor;
 pub use self::sources::Sources;
 pub use self::weak::WeakInformer;
-use crate::hub::Hub;
+use crate::hub::{AnyHub, Hub, Topic};
 use crate::settings::as_period;
 use crate::status::stopped;
-use crate::{
-    Error, Event, Events, Handler, Index, Object, Resync, Source, Status, Store, Subscription,
-};
+use crate::{Error, Event, Events, Handler, Index, Object, Resync, Status, Store, Subscription};
 
 /// Staleness grows with no event to mark it, so a wait on the status also looks this often.
 const STATUS_TICK: Duration = Duration::from_secs(1);
@@ -42,11 +40,6 @@ pub struct Informer<T> {
 }
 
 impl<T: Send + Sync + 'static> Informer<T> {
-    /// Sets up an informer on a [`ListWatch`](crate::ListWatch) or a [`Source`].
-    pub fn builder(source: impl Into<Source<T>>) -> InformerBuilder<T> {
-        InformerBuilder::new(source.into())
-    }
-
     fn hub(&self) -> &Arc<Hub<T>> {
         self.store.hub()
     }
@@ -156,7 +149,7 @@ impl<T: Send + Sync + 'static> Informer<T> {
     /// request or a stop before the sync, and after five seconds of being refused or not found.
     /// The informer keeps trying all the same, so a later call can succeed. It is cancel safe.
     pub async fn synced(&self) -> Result<(), Error> {
-        self.hub().until_milestone(|| self.hub().sync_verdict(&self.store.view)).await
+        self.hub().synced(&self.store.view).await
     }
 
     /// Like [`synced`](Self::synced), but gives up with [`ErrorKind::TimedOut`] and the last
@@ -186,7 +179,7 @@ impl<T: Send + Sync + 'static> Informer<T> {
     /// A handle on the status that does not keep the informer running.
     #[doc(hidden)]
     pub fn monitor(&self) -> Monitor {
-        Monitor::new(self.hub(), self.store.view.clone())
+        Monitor::new(&self.store)
     }
 
     /// Waits until `condition` holds for the status, and fails if the informer stops first. It
@@ -196,7 +189,8 @@ impl<T: Send + Sync + 'static> Informer<T> {
         mut condition: impl FnMut(&Status) -> bool,
     ) -> Result<Status, Error> {
         loop {
-            let answer = self.hub().until(|| match self.status() {
+            let topics = Topic::of_view(Topic::Status, &self.store.view);
+            let answer = self.hub().publisher.until(topics, || match self.status() {
                 status if condition(&status) => Some(Ok(status)),
                 status => status.stopped.then(|| Err(stopped(self.name()))),
             });
@@ -226,7 +220,7 @@ impl<T: Send + Sync + 'static> Informer<T> {
     pub fn resync_every(&self, period: Duration, mode: Resync) {
         match (as_period(period), mode) {
             (Some(period), Resync::FromCache) => self.hub().replay_every(period),
-            (Some(period), Resync::FromServer) => self.hub().relist_every(period),
+            (Some(period), Resync::FromServer) => self.hub().sources.resync_every(period),
             (None, _) => {}
         }
     }
@@ -253,7 +247,7 @@ impl<T: Send + Sync + 'static> Informer<T> {
 
     /// Waits until it has been stopped and has dropped its requests. It is cancel safe.
     pub async fn stopped(&self) {
-        self.hub().ended().await;
+        self.hub().stopped().await;
     }
 }
 

@@ -3,38 +3,21 @@
 use std::fmt;
 use std::sync::{Arc, Weak};
 
-use tokio::sync::oneshot;
-
-use crate::hub::Hub;
-use crate::{Scope, Status};
+use crate::hub::{AnyHub, Hub};
+use crate::{Scope, Status, Store};
 
 /// Reads an informer's status. Made by `Informer::monitor`.
 ///
 /// It is a cheap clone. It does not keep the informer running, and dropping it changes nothing.
 #[derive(Clone)]
 pub struct Monitor {
-    hub: Weak<dyn Monitored>,
+    hub: Weak<dyn AnyHub>,
     view: Scope,
 }
 
-trait Monitored: Send + Sync {
-    fn status(&self, view: &Scope) -> Status;
-    fn order_flush(&self, view: &Scope) -> Vec<oneshot::Receiver<()>>;
-}
-
-impl<T: Send + Sync> Monitored for Hub<T> {
-    fn status(&self, view: &Scope) -> Status {
-        self.status(view)
-    }
-
-    fn order_flush(&self, view: &Scope) -> Vec<oneshot::Receiver<()>> {
-        self.order_flush(view)
-    }
-}
-
 impl Monitor {
-    pub(super) fn new<T: Send + Sync + 'static>(hub: &Arc<Hub<T>>, view: Scope) -> Self {
-        Self { hub: Arc::<Hub<T>>::downgrade(hub), view }
+    pub(super) fn new<T: Send + Sync + 'static>(store: &Store<T>) -> Self {
+        Self { hub: Arc::<Hub<T>>::downgrade(store.hub()), view: store.view.clone() }
     }
 
     /// How the informer is doing right now, or `None` once nothing is left of it.
@@ -51,9 +34,8 @@ impl Monitor {
     /// store, the status and the subscribers' backlogs show it. It makes no request, and is
     /// cancel safe.
     pub async fn flush(&self) {
-        let flushes = self.hub.upgrade().map(|hub| hub.order_flush(&self.view));
-        for flushed in flushes.into_iter().flatten() {
-            let _dropped = flushed.await;
+        if let Some(hub) = self.hub.upgrade() {
+            hub.flush(&self.view).await;
         }
     }
 }

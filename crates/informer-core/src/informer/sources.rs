@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, Weak};
 
+use imbl::OrdSet;
 use tokio::runtime::Handle;
 
 use super::Informer;
@@ -21,10 +22,9 @@ impl<T: Send + Sync + 'static> Informer<T> {
     #[must_use = "an informer that nothing holds stops at once"]
     #[track_caller]
     pub fn empty(name: impl Into<String>, settings: Settings) -> (Self, Sources<T>) {
+        let cache_resync = settings.cache_resync;
         let hub = Arc::new(Hub::new(name.into().into(), settings, Handle::current()));
-        if let Some(period) = hub.settings.cache_resync {
-            hub.replay_every(period);
-        }
+        cache_resync.inspect(|period| hub.replay_every(*period));
         let sources = Sources { hub: Arc::downgrade(&hub), name: hub.name.clone() };
         (Self { store: Store::new(hub) }, sources)
     }
@@ -45,13 +45,13 @@ impl<T: Send + Sync + 'static> Sources<T> {
     /// It fails, adding none, if any two scopes would overlap or the informer has stopped.
     pub fn add(&self, sources: impl IntoIterator<Item = Source<T>>) -> Result<(), Error> {
         let hub = self.hub.upgrade().ok_or_else(|| stopped(&self.name))?;
-        hub.add_sources(sources.into_iter().collect())
+        hub.sources.add(&sources.into_iter().collect::<Vec<_>>(), &hub.runtime)
     }
 
     /// Stops the source with this scope, and reports its objects as deleted with cause
     /// *unwatched*. Returns whether there was one.
     pub fn remove(&self, scope: &Scope) -> bool {
-        self.hub.upgrade().is_some_and(|hub| hub.remove_source(scope))
+        self.hub.upgrade().is_some_and(|hub| hub.sources.remove(scope))
     }
 
     /// Gives the source that has the scope of `source` its `ListWatch`, and returns whether there
@@ -59,7 +59,7 @@ impl<T: Send + Sync + 'static> Sources<T> {
     /// with cause *relist*. Its name and options stay.
     #[doc(hidden)]
     pub fn replace(&self, source: Source<T>) -> bool {
-        self.hub.upgrade().is_some_and(|hub| hub.replace_source(source))
+        self.hub.upgrade().is_some_and(|hub| hub.sources.replace(&source))
     }
 
     /// Declares that these clusters exist, so that a [view](Informer::cluster) of one counts as
@@ -71,26 +71,18 @@ impl<T: Send + Sync + 'static> Sources<T> {
     /// unless the store has objects and none of their keys has a cluster.
     pub fn add_clusters(&self, names: impl IntoIterator<Item = impl AsRef<str>>) {
         let names: Vec<Arc<str>> = names.into_iter().map(|name| name.as_ref().into()).collect();
-        self.declare(|declared| declared.extend(names));
+        self.hub.upgrade().inspect(|hub| hub.sources.declare(&names, OrdSet::insert));
     }
 
     /// Takes back the declaration of one cluster. Its sources stay until they are removed.
     pub fn remove_cluster(&self, name: &str) {
-        self.declare(|declared| _ = declared.remove(name));
-    }
-
-    fn declare(&self, edit: impl FnOnce(&mut imbl::OrdSet<Arc<str>>)) {
-        let Some(hub) = self.hub.upgrade() else { return };
-        hub.amend(|state| {
-            edit(&mut state.declared);
-            Vec::new()
-        });
-        hub.mark_milestone();
+        let remove = |declared: &mut OrdSet<_>, name| declared.remove(&name);
+        self.hub.upgrade().inspect(|hub| hub.sources.declare(&[name.into()], remove));
     }
 
     /// Whether the informer has stopped.
     pub fn is_stopped(&self) -> bool {
-        self.hub.upgrade().is_none_or(|hub| hub.is_stopped())
+        self.hub.upgrade().is_none_or(|hub| hub.publisher.is_stopped())
     }
 }
 

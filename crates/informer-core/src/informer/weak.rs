@@ -6,6 +6,7 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 
 use super::{AnyInformer, Informer};
+use crate::hub::AnyHub;
 
 /// Refers to an informer without keeping it running.
 pub struct WeakInformer {
@@ -19,7 +20,7 @@ impl WeakInformer {
         let (store, hub) = (informer.store.downgrade(), informer.hub().clone());
         Self {
             upgrade: Box::new(move || Some(Informer { store: store()? }.into())),
-            stopped: async move { hub.ended().await }.boxed().shared(),
+            stopped: async move { hub.stopped().await }.boxed().shared(),
         }
     }
 

@@ -1,130 +1,60 @@
 //! Lookups by keys that a closure derives from each object.
 
-use std::any::Any;
 use std::borrow::Borrow;
 use std::collections::HashSet;
 use std::fmt;
 use std::hash::{BuildHasher, Hash, RandomState};
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
-use imbl::OrdMap;
+use super::{Snapshot, Store};
+use crate::id::next_id;
+use crate::state::{AnyEntries, Entries, Indexer, Keys, State};
+use crate::{Cause, Event, Key, Object};
 
-use super::{Snapshot, State, Store};
-use crate::{Error, Event, Key, Object, Scope};
-
-/// Finds objects of type `T` by the keys of type `K` that a closure gave for them. Made by [`Store::index`].
+/// Finds objects of type `T` by the keys of type `K` that a closure gave for them. Made by
+/// [`Store::index`].
 ///
-/// It is part of each version of the store, so the two never disagree. It keeps the informer
-/// running, and is removed when its last clone is dropped.
+/// The index is part of each version of the store, so the two never disagree. It keeps the
+/// informer running, and is removed when its last clone is dropped.
 #[must_use = "dropping the index removes it"]
 pub struct Index<T, K> {
     store: Store<T>,
-    rule: Arc<Rule<T, K>>,
+    indexer: Arc<Indexer<T, K>>,
 }
 
-type KeysOf<T, K> = Box<dyn Fn(&Object<T>) -> Vec<K> + Send + Sync>;
-
-struct Rule<T, K> {
-    keys_of: KeysOf<T, K>,
-    scope: Scope,
-    hasher: RandomState,
-}
-
-/// One object's index keys, each with its hash.
-type Keys<K> = Arc<[(u64, K)]>;
-
-impl<T, K: Hash> Rule<T, K> {
-    fn keys(&self, object: &Object<T>) -> Result<Keys<K>, Error> {
-        let keys =
-            || (self.keys_of)(object).into_iter().map(|key| (self.hasher.hash_one(&key), key));
-        catch_unwind(AssertUnwindSafe(|| keys().collect()))
-            .map_err(|panic| Error::from_panic("an index closure", &*panic).with_key(object))
-    }
-}
-
-/// An index inside one version of the store, with its key type erased.
-pub(super) trait Table<T>: Send + Sync {
-    fn as_any(&self) -> &dyn Any;
-
-    /// The table after these events, or `None` if nobody wants the index any more.
-    fn updated(&self, events: &[Event<T>], errors: &mut Vec<Error>) -> Option<Arc<dyn Table<T>>>;
-}
-
-/// Ordering by hash serves any hashable key from one tree, where a set for each key would cost
-/// a node even for a key that has one object.
-struct Entries<T, K> {
-    rule: Weak<Rule<T, K>>,
-    by_hash: OrdMap<(u64, Key), Keys<K>>,
-    /// What was indexed, since the closure may not give the same answer twice.
-    by_object: OrdMap<Key, Keys<K>>,
-}
-
-impl<T, K: Hash + Eq> Entries<T, K> {
-    fn put(&mut self, rule: &Rule<T, K>, object: &Object<T>, errors: &mut Vec<Error>) {
-        let key = object.key();
-        if !rule.scope.contains(key) {
-            return;
+impl<T: Send + Sync + 'static> Store<T> {
+    /// Adds an index, which covers the current objects by the time this returns.
+    ///
+    /// `keys_of` gives an object's keys: an `Option`, an array of one, a `Vec`. It runs once for
+    /// each change, on the way in, so it must be brief. It must not add an index, add or remove a
+    /// source, or clear the store, as that waits for the change under way. If it panics, that is
+    /// reported as the object's error and the object has no keys here.
+    pub fn index<K, I>(
+        &self,
+        keys_of: impl Fn(&Object<T>) -> I + Send + Sync + 'static,
+    ) -> Index<T, K>
+    where
+        K: Hash + Eq + Send + Sync + 'static,
+        I: IntoIterator<Item = K>,
+    {
+        let keys_of = Box::new(move |object: &_| keys_of(object).into_iter().collect());
+        let (id, view) = (next_id(), self.view.clone());
+        let indexer = Arc::new(Indexer { id, view, keys_of, hasher: RandomState::new() });
+        if let Some(mut change) = self.hub().publisher.change() {
+            let (by_hash, by_object, mut errors) = Default::default();
+            let empty = Entries { indexer: Arc::downgrade(&indexer), by_hash, by_object };
+            let objects = change.state.within(self.view.clone()).cloned();
+            let added = objects.map(|object| Event::Added { object, cause: Cause::Initial });
+            let entries = empty.updated(&added.collect::<Vec<_>>(), &mut errors);
+            let of_view = change.state.indexes.entry(self.view.clone()).or_default();
+            of_view.extend(entries.map(|entries| (id, entries)));
+            change.publish(&[], &errors.into_iter().map(Event::Error).collect::<Vec<_>>());
         }
-        let keys = rule.keys(object).map_err(|error| errors.push(error)).unwrap_or_default();
-        if self.by_object.get(key) == Some(&keys) {
-            return;
-        }
-        self.remove(key);
-        if !keys.is_empty() {
-            self.by_hash.extend(keys.iter().map(|(hash, _)| ((*hash, key.clone()), keys.clone())));
-            self.by_object.insert(key.clone(), keys);
-        }
-    }
-
-    fn remove(&mut self, key: &Key) {
-        for (hash, _) in self.by_object.remove(key).unwrap_or_default().iter() {
-            self.by_hash.remove(&(*hash, key.clone()));
-        }
-    }
-}
-
-impl<T: Send + Sync + 'static, K: Hash + Eq + Send + Sync + 'static> Table<T> for Entries<T, K> {
-    fn as_any(&self) -> &dyn Any {
-        self
-    }
-
-    fn updated(&self, events: &[Event<T>], errors: &mut Vec<Error>) -> Option<Arc<dyn Table<T>>> {
-        let rule = self.rule.upgrade()?;
-        let (by_hash, by_object) = (self.by_hash.clone(), self.by_object.clone());
-        let mut next = Self { rule: self.rule.clone(), by_hash, by_object };
-        for event in events {
-            match event {
-                Event::Modified { old, new, .. } if Object::ptr_eq(old, new) => {}
-                Event::Added { object, .. } | Event::Modified { new: object, .. } => {
-                    next.put(&rule, object, errors);
-                }
-                Event::Deleted { last, .. } => next.remove(last.key()),
-                _ => {}
-            }
-        }
-        Some(Arc::new(next))
+        Index { store: self.clone(), indexer }
     }
 }
 
 impl<T: Send + Sync + 'static, K: Hash + Eq + Send + Sync + 'static> Index<T, K> {
-    pub(super) fn new(store: &Store<T>, keys_of: KeysOf<T, K>) -> Self {
-        let rule =
-            Arc::new(Rule { keys_of, scope: store.view.clone(), hasher: RandomState::new() });
-        store.hub().amend(|state| {
-            let (by_hash, by_object) = Default::default();
-            let mut entries = Entries { rule: Arc::downgrade(&rule), by_hash, by_object };
-            let mut errors = Vec::new();
-            for object in state.within(rule.scope.clone()) {
-                entries.put(&rule, object, &mut errors);
-            }
-            let entries: Arc<dyn Table<T>> = Arc::new(entries);
-            state.tables = state.tables.iter().cloned().chain([entries]).collect();
-            errors.into_iter().map(Event::Error).collect()
-        });
-        Self { store: store.clone(), rule }
-    }
-
     /// The objects that have this index key, ordered by their own key.
     pub fn get<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> Vec<Object<T>>
     where
@@ -139,54 +69,51 @@ impl<T: Send + Sync + 'static, K: Hash + Eq + Send + Sync + 'static> Index<T, K>
         K: Clone,
     {
         let snapshot = self.store.snapshot();
-        let all: Vec<Keys<K>> = match self.entries(&snapshot.state) {
-            Some(entries) => {
-                let keys = snapshot.iter().filter_map(|object| entries.by_object.get(object.key()));
-                keys.cloned().collect()
-            }
-            None => snapshot.iter().filter_map(|object| self.rule.keys(object).ok()).collect(),
+        let entries = self.entries(&snapshot.state);
+        let keys_of = |object: &Object<T>| match entries {
+            Some(entries) => entries.by_object.get(object.key()).cloned(),
+            None => self.indexer.keys(object).ok(),
         };
+        let all: Vec<Keys<K>> = snapshot.iter().filter_map(keys_of).collect();
         let mut seen = HashSet::new();
         let keys = all.iter().flat_map(|keys| keys.iter()).map(|(_, key)| key);
         keys.filter(|key| seen.insert(*key)).cloned().collect()
     }
 
-    /// The same index, answering for one cluster alone. Nothing is indexed again.
+    /// A view of this index that finds only the objects of one cluster. Nothing is indexed again.
     pub fn cluster(&self, name: &str) -> Self {
-        Self { store: self.store.cluster(name), rule: self.rule.clone() }
+        Self { store: self.store.cluster(name), ..self.clone() }
     }
 
+    /// This index's entries in one version of the store, unless that is older than the index.
     fn entries<'a>(&self, state: &'a State<T>) -> Option<&'a Entries<T, K>> {
-        let tables = state.tables.iter().map(|table| table.as_any());
-        let mut entries = tables.filter_map(|table| table.downcast_ref::<Entries<T, K>>());
-        entries.find(|entries| std::ptr::eq(entries.rule.as_ptr(), Arc::as_ptr(&self.rule)))
+        state.indexes.get(&self.indexer.view)?.get(&self.indexer.id)?.as_any().downcast_ref()
     }
 }
 
 impl<T: Send + Sync + 'static> Snapshot<T> {
     /// The objects that have this index key, ordered by their own key.
     ///
-    /// A snapshot taken before the index was made gives the same answer, by a scan.
+    /// A snapshot taken before the index was made gives the same answer, by calling the index's
+    /// closure for every object.
     pub fn by_index<K, Q>(&self, index: &Index<T, K>, key: &Q) -> Vec<Object<T>>
     where
         K: Borrow<Q> + Hash + Eq + Send + Sync + 'static,
         Q: Hash + Eq + ?Sized,
     {
-        let views = [&self.view, &index.store.view, &index.rule.scope];
+        let (views, indexer) = ([&self.view, &index.store.view], &index.indexer);
         let visible = |object: &Key| views.iter().all(|view| view.contains(object));
         let has_key = |keys: &Keys<K>| keys.iter().any(|(_, candidate)| candidate.borrow() == key);
         let Some(entries) = index.entries(&self.state) else {
             let objects = self.iter().filter(|object| visible(object.key()));
-            let matches = |object: &&Object<T>| index.rule.keys(object).is_ok_and(|k| has_key(&k));
+            let matches = |object: &&Object<T>| indexer.keys(object).is_ok_and(|k| has_key(&k));
             return objects.filter(matches).cloned().collect();
         };
         let cluster = views.iter().find_map(|view| view.cluster());
         let prefix = Key::new("").in_cluster(cluster.unwrap_or(""));
-        let hash = index.rule.hasher.hash_one(key);
+        let hash = indexer.hasher.hash_one(key);
         (entries.by_hash.range((hash, prefix.clone())..))
-            .take_while(|(entry, _)| {
-                entry.0 == hash && entry.1.as_str().starts_with(prefix.as_str())
-            })
+            .take_while(|((other, key), _)| *other == hash && key.starts_with(&prefix))
             .filter(|((_, object), keys)| visible(object) && has_key(keys))
             .filter_map(|((_, object), _)| self.state.objects.get(object).cloned())
             .collect()
@@ -195,7 +122,7 @@ impl<T: Send + Sync + 'static> Snapshot<T> {
 
 impl<T, K> Clone for Index<T, K> {
     fn clone(&self) -> Self {
-        Self { store: self.store.clone(), rule: self.rule.clone() }
+        Self { store: self.store.clone(), indexer: self.indexer.clone() }
     }
 }
 

@@ -3,18 +3,15 @@
 mod index;
 mod lookup;
 mod snapshot;
-mod state;
 mod wait;
 
 use std::fmt;
-use std::hash::Hash;
 use std::sync::Arc;
 
 pub use self::index::Index;
 pub use self::lookup::{Lookup, Unknown};
 pub use self::snapshot::Snapshot;
-pub(crate) use self::state::State;
-use crate::hub::{Hub, Need};
+use crate::hub::{Hub, KeepRunning};
 use crate::{Key, Object, Scope, Selector};
 
 /// The informer's cache. Reads take no lock and return cheap clones.
@@ -25,29 +22,29 @@ use crate::{Key, Object, Scope, Selector};
 /// It is a cheap clone, and keeps the informer running until it is dropped. After a stop it
 /// keeps its last content.
 pub struct Store<T> {
-    need: Arc<Need<T>>,
+    running: Arc<KeepRunning<T>>,
     pub(crate) view: Scope,
 }
 
 impl<T> Store<T> {
     pub(crate) fn new(hub: Arc<Hub<T>>) -> Self {
-        Self { need: Arc::new(Need(hub)), view: Scope::all() }
+        Self { running: Arc::new(KeepRunning(hub)), view: Scope::all() }
     }
 
     pub(crate) fn hub(&self) -> &Arc<Hub<T>> {
-        &self.need.0
+        &self.running.0
     }
 
     /// A function that gives this store back for as long as something else keeps it running.
     pub(crate) fn downgrade(&self) -> impl Fn() -> Option<Self> + use<T> {
-        let (need, view) = (Arc::downgrade(&self.need), self.view.clone());
-        move || Some(Self { need: need.upgrade()?, view: view.clone() })
+        let (running, view) = (Arc::downgrade(&self.running), self.view.clone());
+        move || Some(Self { running: running.upgrade()?, view: view.clone() })
     }
 
     /// The store as it is now.
     pub fn snapshot(&self) -> Snapshot<T> {
-        let stopped = self.hub().is_stopped();
-        Snapshot { state: self.hub().state.load_full(), view: self.view.clone(), stopped }
+        let stopped = self.hub().publisher.is_stopped();
+        Snapshot { state: self.hub().publisher.state.load_full(), view: self.view.clone(), stopped }
     }
 
     /// The object with this key: a [`Key`], `"namespace/name"`, or another object. A bare
@@ -55,7 +52,7 @@ impl<T> Store<T> {
     ///
     /// For an object that has become undecodable this is its last good value.
     pub fn get(&self, key: impl Into<Key>) -> Option<Object<T>> {
-        snapshot::find(&self.hub().state.load(), &self.view, key.into())
+        snapshot::find(&self.hub().publisher.state.load(), &self.view, key.into())
     }
 
     /// Like [`get`](Self::get), but tells an absent object from an unknown one.
@@ -122,32 +119,13 @@ impl<T> Store<T> {
     /// for another cluster than that of a view.
     #[must_use]
     pub fn cluster(&self, name: &str) -> Self {
-        Self { need: self.need.clone(), view: self.view.view_of(name) }
-    }
-}
-
-impl<T: Send + Sync + 'static> Store<T> {
-    /// Adds an index, which covers the current objects by the time this returns.
-    ///
-    /// `keys_of` gives an object's keys: an `Option`, an array of one, a `Vec`. It runs once for
-    /// each change, on the way in, so it must be brief. It must not add an index, add or remove a
-    /// source, or clear the store, as that waits for the change under way. If it panics, that is
-    /// reported as the object's error and the object has no keys here.
-    pub fn index<K, I>(
-        &self,
-        keys_of: impl Fn(&Object<T>) -> I + Send + Sync + 'static,
-    ) -> Index<T, K>
-    where
-        K: Hash + Eq + Send + Sync + 'static,
-        I: IntoIterator<Item = K>,
-    {
-        Index::new(self, Box::new(move |object| keys_of(object).into_iter().collect()))
+        Self { running: self.running.clone(), view: self.view.view_of(name) }
     }
 }
 
 impl<T> Clone for Store<T> {
     fn clone(&self) -> Self {
-        Self { need: self.need.clone(), view: self.view.clone() }
+        Self { running: self.running.clone(), view: self.view.clone() }
     }
 }
 

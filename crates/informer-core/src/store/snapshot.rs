@@ -3,7 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Lookup, State, Unknown};
+use super::{Lookup, Unknown};
+use crate::state::State;
 use crate::{Key, Object, Scope, Selector};
 
 /// The store at one moment, for several reads that must agree. Made by
@@ -36,7 +37,7 @@ impl<T> Snapshot<T> {
         if let Some(object) = self.state.objects.get(&key) {
             return Lookup::Present(object.clone());
         }
-        match self.state.source_for(&key).filter(|_| !self.stopped) {
+        match self.state.sources.for_key(&key).filter(|_| !self.stopped) {
             _ if !self.state.has_cluster_of(&self.view) => Lookup::Unknown(Unknown::NotWatched),
             Some(source) if source.may_leave_out(&key) => Lookup::Unknown(Unknown::NotWatched),
             Some(source) if source.synced => Lookup::Absent,
@@ -83,14 +84,9 @@ impl<T> Snapshot<T> {
 
     /// The objects in one namespace.
     pub fn in_namespace(&self, namespace: &str) -> Vec<Object<T>> {
-        if namespace.is_empty() {
-            return self
-                .iter()
-                .filter(|object| object.key().namespace().is_none())
-                .cloned()
-                .collect();
-        }
-        self.state.within(self.view.clone().in_namespace(namespace)).cloned().collect()
+        let objects = self.state.within(self.view.clone().in_namespace(namespace));
+        // To a scope an empty name means any namespace, and here it means none.
+        objects.filter(|each| each.key().namespace().unwrap_or("") == namespace).cloned().collect()
     }
 
     /// The objects whose labels match. It looks at the header of every object.
@@ -109,9 +105,10 @@ impl<T> Snapshot<T> {
 
     /// The objects that name this uid as an owner.
     pub fn owned_by_uid(&self, uid: &str) -> Vec<Object<T>> {
-        self.state
-            .owned_by(uid)
-            .filter(|object| self.view.contains(object.key()))
+        let found = self.state.builtin.maybe_owned_by(uid).filter(|key| self.view.contains(key));
+        let found = found.filter_map(|key| self.state.objects.get(key));
+        found
+            .filter(|each| each.header().owners().any(|owner| owner.uid() == uid))
             .cloned()
             .collect()
     }

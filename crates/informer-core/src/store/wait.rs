@@ -5,8 +5,9 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
 use super::{Lookup, Snapshot, Store, Unknown};
-use crate::status::{no_such_cluster, stopped};
-use crate::{Error, ErrorKind, Header, Key, Object, compare_versions};
+use crate::hub::Topic;
+use crate::status::stopped;
+use crate::{Error, ErrorKind, Header, Key, Object, Scope, compare_versions};
 
 /// How long a write may take to arrive before we ask whether it ever will.
 const HIDDEN_AFTER: Duration = Duration::from_millis(500);
@@ -36,7 +37,7 @@ impl<T: Send + Sync + 'static> Store<T> {
             Lookup::Present(object) if condition(&object) => Some(Ok(object)),
             _ => None,
         };
-        self.wait(&key, timeout, check).await
+        self.wait(&key, None, timeout, check).await
     }
 
     /// Waits until the object is known to be absent, or has been replaced by another of its name.
@@ -52,7 +53,7 @@ impl<T: Send + Sync + 'static> Store<T> {
             }
             Lookup::Unknown(_) => None,
         };
-        self.wait(&key, timeout, check).await
+        self.wait(&key, None, timeout, check).await
     }
 
     /// Reads your own write: waits until the store is at least as new as `resource_version`, the
@@ -74,7 +75,7 @@ impl<T: Send + Sync + 'static> Store<T> {
             order.is_some_and(|order| order.is_ge())
         };
         let check = |snapshot: &Snapshot<T>, found: Lookup<T>| {
-            let source = snapshot.state.source_for(&key)?;
+            let source = snapshot.state.sources.for_key(&key)?;
             let passed = reached(source.resource_version());
             match found {
                 Lookup::Present(object)
@@ -90,7 +91,7 @@ impl<T: Send + Sync + 'static> Store<T> {
         };
         tokio::select! {
             biased;
-            answer = self.wait(&key, timeout, check) => answer,
+            answer = self.wait(&key, Some(resource_version), timeout, check) => answer,
             true = self.is_hidden(&key) => Ok(None),
         }
     }
@@ -99,40 +100,39 @@ impl<T: Send + Sync + 'static> Store<T> {
     async fn is_hidden(&self, key: &Key) -> bool {
         sleep(HIDDEN_AFTER).await;
         let absent = || matches!(self.lookup(key), Lookup::Absent);
-        self.hub().until(|| absent().then_some(())).await;
-        let Some(list_watch) = self.hub().list_watch_for(key) else { return false };
+        self.hub().publisher.until(topics(key, None), || absent().then_some(())).await;
+        let Some(list_watch) = self.hub().sources.list_watch_for(key) else { return false };
         matches!(list_watch.contains(key).await, Ok(false)) && absent()
     }
 
     async fn wait<R>(
         &self,
         key: &Key,
+        version: Option<&str>,
         limit: Duration,
         mut check: impl FnMut(&Snapshot<T>, Lookup<T>) -> Option<Result<R, Error>>,
     ) -> Result<R, Error> {
         let hub = self.hub();
-        let answer = hub.until(|| {
+        let answer = hub.publisher.until(topics(key, version), || {
             let snapshot = self.snapshot();
             check(&snapshot, snapshot.lookup(key)).or_else(|| {
-                let source = snapshot.state.source_for(key).filter(|_| self.view.contains(key));
-                match source {
-                    _ if snapshot.stopped => Some(Err(stopped(&hub.name))),
-                    _ if !snapshot.state.has_cluster_of(&self.view) => {
-                        Some(Err(no_such_cluster(&hub.name, &self.view)))
-                    }
-                    Some(source) => source.refusal.clone().map(Err),
-                    None => Some(Err(Error::new(ErrorKind::Invalid, "this key is not watched"))),
+                let source =
+                    snapshot.state.sources.for_key(key).filter(|_| self.view.contains(key));
+                match (snapshot.state.check_cluster(&self.view, &hub.name), source) {
+                    _ if snapshot.stopped => Some(stopped(&hub.name)),
+                    (Err(error), _) => Some(error),
+                    (_, Some(source)) => source.refusal.clone(),
+                    (_, None) => Some(Error::new(ErrorKind::Invalid, "this key is not watched")),
                 }
+                .map(Err)
             })
         });
         let answer = timeout(limit, answer).await.unwrap_or_else(|_| {
             let snapshot = self.snapshot();
             let state = match snapshot.lookup(key) {
                 Lookup::Present(object) => {
-                    format!(
-                        "it is at version {}",
-                        object.header().resource_version().unwrap_or("?")
-                    )
+                    let version = object.header().resource_version().unwrap_or("?");
+                    format!("it is at version {version}")
                 }
                 Lookup::Absent => "it is absent".to_owned(),
                 Lookup::Unknown(Unknown::Undecodable(error)) => error.message().to_owned(),
@@ -140,7 +140,7 @@ impl<T: Send + Sync + 'static> Store<T> {
             };
             let mut message = format!("timed out after {limit:?}: {state}");
             let stale =
-                snapshot.state.source_for(key).filter(|source| source.stale_since.is_some());
+                snapshot.state.sources.for_key(key).filter(|source| source.stale_since.is_some());
             if let Some(source) = stale {
                 message = format!("{message}, and {}", source.explain("is not live").message());
             }
@@ -148,4 +148,13 @@ impl<T: Send + Sync + 'static> Store<T> {
         });
         answer.map_err(|error| error.with_key(key).during("wait for", &*hub.name))
     }
+}
+
+/// What can end a wait for one key: a change to the object, progress of its source and, if the
+/// wait is for a version, the source reaching that.
+fn topics(key: &Key, version: Option<&str>) -> Vec<Topic> {
+    let sources = Scope::containing(key);
+    let reached = sources.clone().map(|source| Some(Topic::version(source, version?.into())));
+    let own = [Topic::Object(key.clone())].into_iter();
+    own.chain(sources.map(Topic::Source)).chain(reached.into_iter().flatten()).collect()
 }

@@ -11,8 +11,10 @@ use parking_lot::Mutex;
 use tokio::task::coop;
 use tokio::time::{Instant, Sleep, sleep};
 
-use super::mailbox::{Mailbox, Terms};
-use super::shape::Shape;
+use super::filters::Filters;
+use crate::hub::Topic;
+use crate::mailbox::{Mailbox, Options};
+use crate::telemetry::count_error;
 use crate::{Error, Event, Store};
 
 /// A stream of events: the current objects, [`Event::Synced`], then each change.
@@ -24,22 +26,23 @@ pub struct Events<T> {
     pub(super) store: Store<T>,
     pub(super) mailbox: Arc<Mailbox<T>>,
     // Never locked. It makes the stream `Sync` although the closures need not be.
-    shape: Mutex<Shape<T>>,
+    filters: Mutex<Filters<T>>,
     resync: Option<(Duration, Pin<Box<Sleep>>)>,
 }
 
 impl<T> Events<T> {
     pub(super) fn new(
         store: Store<T>,
-        terms: Terms,
-        shape: Shape<T>,
+        options: Options,
+        filters: Filters<T>,
         period: Option<Duration>,
     ) -> Self {
         let resync = period.map(|period| {
             let _runtime = store.hub().runtime.enter();
             (period, Box::pin(sleep(period)))
         });
-        Self { mailbox: store.hub().subscribe(terms), store, shape: Mutex::new(shape), resync }
+        let mailbox = store.hub().publisher.subscribe(options);
+        Self { store, mailbox, filters: Mutex::new(filters), resync }
     }
 
     /// The next event, or `None` once the informer has stopped. It is cancel safe.
@@ -52,21 +55,26 @@ impl<T> Events<T> {
         let mut events = Vec::new();
         let mut cx = Context::from_waker(std::task::Waker::noop());
         self.poll_resync(&mut cx);
-        while let Poll::Ready(Some(event)) = self.mailbox.poll_next(&cx) {
-            events.extend(self.shaped(event));
+        while let Poll::Ready(Some(event)) = self.poll_mailbox(&cx) {
+            events.extend(self.filtered(event));
         }
         events
     }
 
     pub(super) fn report_panic(&self, error: &Error) {
         let hub = self.store.hub();
-        tracing::warn!(informer = &*hub.name, subscriber = &*self.mailbox.terms.name, "{error}");
-        hub.meters.count_error(error.kind());
-        self.mailbox.note_panic(error.clone());
+        tracing::warn!(informer = &*hub.name, subscriber = &*self.mailbox.options.name, "{error}");
+        count_error(&hub.name, error.kind());
+        self.mailbox.record_panic(error.clone());
     }
 
-    fn shaped(&mut self, event: Event<T>) -> Option<Event<T>> {
-        self.shape.get_mut().apply(event).unwrap_or_else(|error| {
+    fn poll_mailbox(&self, cx: &Context<'_>) -> Poll<Option<Event<T>>> {
+        let status = || Topic::overlapping(Topic::Status, &self.store.view);
+        self.mailbox.poll_next(cx, || self.store.hub().publisher.waits.wake(status()))
+    }
+
+    fn filtered(&mut self, event: Event<T>) -> Option<Event<T>> {
+        self.filters.get_mut().apply(event).unwrap_or_else(|error| {
             self.report_panic(&error);
             Some(Event::Error(error))
         })
@@ -75,14 +83,12 @@ impl<T> Events<T> {
     fn poll_resync(&mut self, cx: &mut Context<'_>) {
         // The timer of a runtime that has shut down panics, and the informer stops with it.
         if let Some((period, timer)) = &mut self.resync
-            && !self.store.hub().is_stopped()
+            && !self.store.hub().publisher.is_stopped()
             && timer.as_mut().poll(cx).is_ready()
         {
             timer.as_mut().reset(Instant::now() + *period);
             let _registers_the_waker = timer.as_mut().poll(cx);
-            self.store
-                .hub()
-                .replay(&self.store.view, |mailbox| Arc::ptr_eq(mailbox, &self.mailbox));
+            self.store.hub().publisher.replay(&self.store.view, |_| vec![self.mailbox.clone()]);
         }
     }
 }
@@ -95,9 +101,9 @@ impl<T> Stream for Events<T> {
         loop {
             // A long backlog must not keep the other tasks of this thread from running.
             let budget = ready!(coop::poll_proceed(cx));
-            let Some(event) = ready!(self.mailbox.poll_next(cx)) else { return Poll::Ready(None) };
+            let Some(event) = ready!(self.poll_mailbox(cx)) else { return Poll::Ready(None) };
             budget.made_progress();
-            if let Some(event) = self.shaped(event) {
+            if let Some(event) = self.filtered(event) {
                 return Poll::Ready(Some(event));
             }
         }
@@ -106,7 +112,7 @@ impl<T> Stream for Events<T> {
 
 impl<T> Drop for Events<T> {
     fn drop(&mut self) {
-        self.store.hub().unsubscribe(&self.mailbox);
+        self.store.hub().publisher.unsubscribe(&self.mailbox);
     }
 }
 

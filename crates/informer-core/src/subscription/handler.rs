@@ -8,9 +8,9 @@ use async_trait::async_trait;
 use tokio::runtime::Handle;
 
 use super::Events;
-use super::mailbox::Mailbox;
 use super::runner::{HandlerStream, Registration, Runner};
-use crate::hub::Hub;
+use crate::hub::{AnyHub, Hub, Topic};
+use crate::mailbox::Mailbox;
 use crate::{Error, Event, Key, SubscriberStatus};
 
 /// A registered closure. Dropping this does nothing: the closure stays, and keeps its informer
@@ -91,7 +91,7 @@ struct Registered<T> {
 #[async_trait]
 impl<T: Send + Sync + 'static> Registration for Registered<T> {
     fn remove(&self) {
-        self.hub.upgrade().inspect(|hub| hub.unsubscribe(&self.mailbox));
+        self.hub.upgrade().inspect(|hub| hub.publisher.unsubscribe(&self.mailbox));
     }
 
     fn is_removed(&self) -> bool {
@@ -100,10 +100,12 @@ impl<T: Send + Sync + 'static> Registration for Registered<T> {
 
     async fn sync_failure(&self) -> Option<Error> {
         let hub = self.hub.upgrade()?;
-        let failure = || match hub.sync_verdict(&self.mailbox.terms.view) {
+        let view = &self.mailbox.options.view;
+        let failure = || match hub.sync_outcome(view) {
             Some(Err(error)) => Some(Some(error)),
             _ => self.is_removed().then_some(None),
         };
-        hub.until_milestone(failure).await
+        let progress = Topic::of_view(Topic::Progress, view).into_iter();
+        hub.publisher.until(progress.chain([Topic::Removed(self.mailbox.id)]), failure).await
     }
 }

@@ -1,13 +1,9 @@
 //! Subscribers: how one is set up, and how events reach it.
 
-mod backlog;
 mod events;
+mod filters;
 mod handler;
-mod mailbox;
 mod runner;
-mod shape;
-#[cfg(test)]
-mod tests;
 
 use std::fmt;
 use std::future::ready;
@@ -15,10 +11,10 @@ use std::panic::Location;
 use std::time::Duration;
 
 pub use self::events::Events;
+use self::filters::Filters;
 pub use self::handler::Handler;
-pub(crate) use self::mailbox::{Mailbox, Terms};
 pub use self::runner::{HandlerStream, Progress, Registration, Runner};
-use self::shape::Shape;
+use crate::mailbox::Options;
 use crate::settings::as_period;
 use crate::{Error, Event, Object, Store};
 
@@ -32,34 +28,34 @@ use crate::{Error, Event, Object, Store};
 #[must_use = "nothing is subscribed until `events` or an `on_` method is called"]
 pub struct Subscription<T> {
     store: Store<T>,
-    terms: Terms,
-    shape: Shape<T>,
+    options: Options,
+    filters: Filters<T>,
     period: Option<Duration>,
 }
 
 impl<T: Send + Sync + 'static> Subscription<T> {
     #[track_caller]
     pub(crate) fn new(store: Store<T>) -> Self {
-        let terms = Terms {
+        let options = Options {
             name: Location::caller().to_string().into(),
             view: store.view.clone(),
-            backlog_limit: store.hub().settings.backlog_limit,
-            own_period: false,
+            backlog_limit: store.hub().backlog_limit,
+            has_own_period: false,
             is_handler: false,
         };
-        Self { store, terms, shape: Shape::new(), period: None }
+        Self { store, options, filters: Filters::new(), period: None }
     }
 
     /// Sets what logs and the status call it. The default is the place in the code.
     pub fn name(mut self, name: impl Into<String>) -> Self {
-        self.terms.name = name.into().into();
+        self.options.name = name.into().into();
         self
     }
 
     /// Shows only the objects that pass: entering is `Added` and leaving is `Deleted`. With
     /// several filters an object must pass all. The store is not affected.
     pub fn filter(mut self, filter: impl FnMut(&Object<T>) -> bool + Send + 'static) -> Self {
-        self.shape.filters.push(Box::new(filter));
+        self.filters.predicates.push(Box::new(filter));
         self
     }
 
@@ -72,7 +68,7 @@ impl<T: Send + Sync + 'static> Subscription<T> {
         mut self,
         mut projection: impl FnMut(&Object<T>) -> P + Send + 'static,
     ) -> Self {
-        self.shape.projections.push(Box::new(move |old, new| projection(old) != projection(new)));
+        self.filters.projections.push(Box::new(move |old, new| projection(old) != projection(new)));
         self
     }
 
@@ -80,21 +76,21 @@ impl<T: Send + Sync + 'static> Subscription<T> {
     /// periodic resync from the cache. Zero means never.
     pub fn resync_every(mut self, period: Duration) -> Self {
         self.period = as_period(period);
-        self.terms.own_period = true;
-        self.shape.wants_resyncs = self.period.is_some();
+        self.options.has_own_period = true;
+        self.filters.wants_resyncs = self.period.is_some();
         self
     }
 
     /// Sets how many live changes may wait before they merge per key. `usize::MAX` never merges,
     /// and leaves it to you to keep up.
     pub fn backlog_limit(mut self, events: usize) -> Self {
-        self.terms.backlog_limit = events;
+        self.options.backlog_limit = events;
         self
     }
 
     /// Subscribes as a stream.
     pub fn events(self) -> Events<T> {
-        Events::new(self.store, self.terms, self.shape, self.period)
+        Events::new(self.store, self.options, self.filters, self.period)
     }
 
     /// Calls `handler` for every event.
@@ -110,7 +106,7 @@ impl<T: Send + Sync + 'static> Subscription<T> {
         mut self,
         handler: impl FnMut(Event<T>) -> F + Send + 'static,
     ) -> Handler {
-        self.terms.is_handler = true;
+        self.options.is_handler = true;
         Handler::new(self.events(), |events| Runner::spawn(events, handler))
     }
 
@@ -119,7 +115,7 @@ impl<T: Send + Sync + 'static> Subscription<T> {
     /// That is one of tokio's blocking threads: a paused clock stands still during a call, and a
     /// runtime that shuts down waits for it.
     pub fn on_event_blocking(mut self, handler: impl FnMut(Event<T>) + Send + 'static) -> Handler {
-        self.terms.is_handler = true;
+        self.options.is_handler = true;
         Handler::new(self.events(), |events| Runner::spawn_blocking(events, handler))
     }
 
@@ -175,6 +171,6 @@ impl<T: Send + Sync + 'static> Subscription<T> {
 
 impl<T> fmt::Debug for Subscription<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Subscription").field("name", &self.terms.name).finish_non_exhaustive()
+        f.debug_struct("Subscription").field("name", &self.options.name).finish_non_exhaustive()
     }
 }

@@ -5,12 +5,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::{Cause, Error, Event, Key, Object};
 
-pub(super) type Filter<T> = Box<dyn FnMut(&Object<T>) -> bool + Send>;
+pub(super) type Predicate<T> = Box<dyn FnMut(&Object<T>) -> bool + Send>;
 pub(super) type Differs<T> = Box<dyn FnMut(&Object<T>, &Object<T>) -> bool + Send>;
 
-pub(super) struct Shape<T> {
+pub(super) struct Filters<T> {
     /// An object is visible if it passes all of these.
-    pub(super) filters: Vec<Filter<T>>,
+    pub(super) predicates: Vec<Predicate<T>>,
     /// If there are any, a modification is delivered only if one of these sees it.
     pub(super) projections: Vec<Differs<T>>,
     /// Resyncs pass the projections, as the subscriber asked for them itself.
@@ -19,30 +19,30 @@ pub(super) struct Shape<T> {
     seen: HashMap<Key, Object<T>>,
 }
 
-impl<T> Shape<T> {
+impl<T> Filters<T> {
     pub(super) fn new() -> Self {
-        let (filters, projections, wants_resyncs, seen) = Default::default();
-        Self { filters, projections, wants_resyncs, seen }
+        let (predicates, projections, wants_resyncs, seen) = Default::default();
+        Self { predicates, projections, wants_resyncs, seen }
     }
 
     /// What the subscriber hears of `event`. After a panic, its view of the object is unchanged.
     pub(super) fn apply(&mut self, event: Event<T>) -> Result<Option<Event<T>>, Error> {
-        if self.filters.is_empty() && self.projections.is_empty() {
+        if self.predicates.is_empty() && self.projections.is_empty() {
             return Ok(Some(event));
         }
         match event {
             Event::Added { object, cause } | Event::Modified { new: object, cause, .. } => {
-                catch_unwind(AssertUnwindSafe(|| self.reshape(&object, cause))).map_err(|panic| {
-                    Error::from_panic("a filter or projection", &*panic).with_key(&object)
-                })
+                catch_unwind(AssertUnwindSafe(|| self.apply_to_change(&object, cause))).map_err(
+                    |panic| Error::from_panic("a filter or projection", &*panic).with_key(&object),
+                )
             }
             Event::Deleted { ref last, .. } => Ok(self.seen.remove(last.key()).map(|_| event)),
             other => Ok(Some(other)),
         }
     }
 
-    fn reshape(&mut self, new: &Object<T>, cause: Cause) -> Option<Event<T>> {
-        if !self.filters.iter_mut().all(|filter| filter(new)) {
+    fn apply_to_change(&mut self, new: &Object<T>, cause: Cause) -> Option<Event<T>> {
+        if !self.predicates.iter_mut().all(|passes| passes(new)) {
             return self.seen.remove(new.key()).map(|last| Event::Deleted { last, cause });
         }
         let Some(seen) = self.seen.get_mut(new.key()) else {

@@ -1,0 +1,148 @@
+//! The current version of the store, and the one way to replace it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use arc_swap::ArcSwap;
+use parking_lot::{Mutex, MutexGuard};
+
+use super::subscribers::Subscribers;
+use super::waits::{Topic, Waits};
+use crate::mailbox::{Mailbox, Options};
+use crate::state::State;
+use crate::telemetry::Meters;
+use crate::{Event, Scope};
+
+/// Holds the current [`State`], and tells subscribers and waits of each new one. It does not know
+/// where changes come from.
+pub(crate) struct Publisher<T> {
+    /// Anyone may load this, with no lock. Only [`Change`] stores it.
+    pub(crate) state: ArcSwap<State<T>>,
+    pub(crate) meters: Meters,
+    pub(crate) waits: Waits,
+    pub(crate) subscribers: Mutex<Subscribers<T>>,
+    /// Held for the whole of a change. It is false once no more changes are accepted.
+    writing: Mutex<bool>,
+    stopped: AtomicBool,
+}
+
+/// The next version of the store while it is being made. Dropping it changes nothing.
+pub(crate) struct Change<'a, T> {
+    writing: MutexGuard<'a, bool>,
+    publisher: &'a Publisher<T>,
+    pub(crate) state: State<T>,
+}
+
+impl<T> Publisher<T> {
+    pub(super) fn new(name: Arc<str>) -> Self {
+        Self {
+            state: ArcSwap::from_pointee(State::new()),
+            meters: Meters::new(name),
+            waits: Waits::default(),
+            subscribers: Mutex::new(Subscribers::new()),
+            writing: Mutex::new(true),
+            stopped: AtomicBool::new(false),
+        }
+    }
+
+    /// Starts a change, once the one under way has ended. It is `None` after a stop.
+    pub(crate) fn change(&self) -> Option<Change<'_, T>> {
+        let writing = Some(self.writing.lock()).filter(|open| **open && !self.is_stopped())?;
+        Some(Change { writing, publisher: self, state: State::clone(&self.state.load()) })
+    }
+
+    pub(crate) fn subscribe(&self, options: Options) -> Arc<Mailbox<T>> {
+        let mailbox = Arc::new(Mailbox::new(options, self.meters.backlog_share()));
+        let mut subscribers = self.subscribers.lock();
+        match self.is_stopped() {
+            true => mailbox.discard(),
+            false => subscribers.insert(&mailbox, &self.state.load()),
+        }
+        mailbox
+    }
+
+    pub(crate) fn unsubscribe(&self, mailbox: &Mailbox<T>) {
+        self.subscribers.lock().remove(mailbox);
+        mailbox.discard();
+        let status = Topic::overlapping(Topic::Status, &mailbox.options.view);
+        self.waits.wake(status.into_iter().chain([Topic::Removed(mailbox.id)]));
+    }
+
+    /// Queues the objects of `view` as a resync, for the subscribers that `pick` returns.
+    pub(crate) fn replay(
+        &self,
+        view: &Scope,
+        pick: impl FnOnce(&Subscribers<T>) -> Vec<Arc<Mailbox<T>>>,
+    ) {
+        let subscribers = self.subscribers.lock();
+        let state = self.state.load();
+        for mailbox in pick(&subscribers) {
+            let narrower = if view.cluster().is_some() { view } else { &mailbox.options.view };
+            mailbox.deliver(state.within(narrower.clone()).map(Event::replay), state.peak);
+        }
+        drop(subscribers);
+        self.waits.wake(Topic::overlapping(Topic::Status, view));
+    }
+
+    /// Calls `check` now and after each change to one of `topics`, until it gives an answer. By
+    /// the time that this returns, the events of the state that `check` saw have been queued.
+    pub(crate) async fn until<R>(
+        &self,
+        topics: impl IntoIterator<Item = Topic>,
+        check: impl FnMut() -> Option<R>,
+    ) -> R {
+        let answer = self.waits.until(topics, check).await;
+        // A state is swapped in just before its events are queued, and both happen under this lock.
+        drop(self.subscribers.lock());
+        answer
+    }
+
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.stopped.load(Ordering::SeqCst)
+    }
+
+    /// Refuses further changes, ends each subscriber's stream with `close`, and wakes every wait.
+    pub(super) fn stop(&self, close: fn(&Mailbox<T>)) {
+        let subscribers = self.subscribers.lock();
+        self.stopped.store(true, Ordering::SeqCst);
+        subscribers.overlapping(&Scope::all()).iter().for_each(|mailbox| close(mailbox));
+        drop(subscribers);
+        self.waits.wake_all();
+    }
+}
+
+impl<T> Change<'_, T> {
+    /// Makes this the last change that is accepted.
+    pub(super) fn make_last(&mut self) {
+        *self.writing = false;
+    }
+
+    /// Swaps the new state in, queues its events and wakes the waits that it may end. `origins`
+    /// are the scopes of the sources, or of the clusters, that have changed.
+    pub(crate) fn publish(self, origins: &[Scope], events: &[Event<T>]) {
+        let Self { writing, publisher, state } = self;
+        let (before, state) = (publisher.state.load_full(), Arc::new(state));
+        let progressed = state.progress_since(&before, origins);
+        let subscribers = publisher.subscribers.lock();
+        if publisher.is_stopped() {
+            return;
+        }
+        publisher.meters.record_events(events);
+        publisher.meters.record_state(&state);
+        publisher.state.store(state.clone());
+        subscribers.deliver(events, origins, &state);
+        progressed.iter().for_each(|scope| subscribers.announce_sync(scope, &state));
+        drop((subscribers, writing));
+
+        let objects = events.iter().filter_map(Event::key).cloned().map(Topic::Object);
+        let status = origins.iter().flat_map(|scope| Topic::overlapping(Topic::Status, scope));
+        let versions = origins.iter().filter_map(|scope| {
+            let version = state.sources.all.get(scope)?.resource_version.clone()?;
+            Some(Topic::version(scope.clone(), version))
+        });
+        let progress = progressed.into_iter().flat_map(|scope| {
+            Topic::overlapping(Topic::Progress, &scope).into_iter().chain([Topic::Source(scope)])
+        });
+        publisher.waits.wake(objects.chain(status).chain(versions).chain(progress));
+    }
+}

@@ -1,0 +1,157 @@
+//! One immutable version of the store: the objects, the indexes and the status of each source.
+
+mod builtin;
+mod indexes;
+mod sources;
+
+use imbl::OrdMap;
+
+use self::builtin::BuiltinIndexes;
+use self::indexes::Indexes;
+pub(crate) use self::indexes::{AnyEntries, Entries, Indexer, Keys};
+use self::sources::SourceTable;
+use crate::machine::Update;
+use crate::status::no_such_cluster;
+use crate::{Cause, Error, Event, Key, Object, Scope, SourceStatus};
+
+/// Every map is a persistent tree. A clone shares all nodes with the original, and a change to the
+/// clone copies only the nodes on its path.
+pub(crate) struct State<T> {
+    pub(crate) objects: OrdMap<Key, Object<T>>,
+    /// Why the current state of each of these keys could not be read.
+    pub(crate) undecodable: OrdMap<Key, Error>,
+    pub(crate) sources: SourceTable,
+    pub(crate) indexes: Indexes<T>,
+    pub(crate) builtin: BuiltinIndexes,
+    /// The most objects that there have ever been.
+    pub(crate) peak: usize,
+}
+
+impl<T> State<T> {
+    pub(crate) fn new() -> Self {
+        let (objects, undecodable, sources, indexes, builtin, peak) = Default::default();
+        Self { objects, undecodable, sources, indexes, builtin, peak }
+    }
+
+    /// Applies an update. Returns its events, followed by the errors of index closures.
+    pub(crate) fn apply(&mut self, update: Update<T>) -> Vec<Event<T>> {
+        let Update { mut events, undecodable } = update;
+        for (key, error) in undecodable {
+            match error {
+                Some(error) => self.undecodable.insert(key, error),
+                None => self.undecodable.remove(&key),
+            };
+        }
+        for (key, new) in events.iter().filter_map(Event::store_change) {
+            let old = match new {
+                Some(new) => self.objects.insert(key.clone(), new.clone()),
+                None => self.objects.remove(key),
+            };
+            self.builtin.update(key, old.as_ref().map(Object::header), new.map(Object::header));
+        }
+        self.peak = self.peak.max(self.objects.len());
+        let mut errors = Vec::new();
+        for (view, events) in Event::by_view(&events) {
+            if let Some(of_view) = view.and_then(|view| self.indexes.get_mut(&view)) {
+                let updated =
+                    of_view.iter().map(|(id, old)| (*id, old.updated(events, &mut errors)));
+                *of_view = updated.filter_map(|(id, new)| Some((id, new?))).collect();
+            }
+        }
+        events.extend(errors.into_iter().map(Event::Error));
+        events
+    }
+
+    /// Removes everything in a scope. Returns a deletion with cause *unwatched* for each object.
+    pub(crate) fn clear(&mut self, scope: &Scope) -> Vec<Event<T>> {
+        let objects = self.within(scope.clone()).cloned();
+        let events = objects.map(|last| Event::Deleted { last, cause: Cause::Unwatched }).collect();
+        let undecodable = self.undecodable_within(scope).map(|key| (key.clone(), None)).collect();
+        self.apply(Update { events, undecodable })
+    }
+
+    /// The objects in a scope, ordered by key within each cluster. It takes time in proportion to
+    /// the result, and for a namespace of every cluster one search for each cluster.
+    pub(crate) fn within(&self, scope: Scope) -> impl Iterator<Item = &Object<T>> {
+        let (prefix, everything) = (scope.prefix(), scope == Scope::all());
+        let clusters = self.builtin.cluster_sizes.keys();
+        let clusters = clusters.take_while(|_| scope.cluster().is_none() && !everything);
+        let prefixes: Vec<_> = clusters.map(|name| prefix.in_cluster(name)).collect();
+        let ranges = prefixes.into_iter().chain([prefix]).flat_map(move |prefix| {
+            let (from_prefix, cluster) = (self.objects.range(prefix.clone()..), prefix.clone());
+            (from_prefix.take_while(move |(key, _)| key.starts_with(&prefix)))
+                .filter(move |(key, _)| everything || key.cluster() == cluster.cluster())
+        });
+        ranges.filter(move |(key, _)| scope.contains(key)).map(|(_, object)| object)
+    }
+
+    pub(crate) fn undecodable_within(&self, scope: &Scope) -> impl Iterator<Item = &Key> {
+        let prefix = scope.whole_cluster().prefix();
+        let keys = self.undecodable.range(prefix.clone()..).map(|(key, _)| key);
+        keys.take_while(move |key| key.starts_with(&prefix)).filter(|key| scope.contains(key))
+    }
+
+    pub(crate) fn len(&self, view: &Scope) -> usize {
+        let size = |cluster| self.builtin.cluster_sizes.get(cluster).copied().unwrap_or(0);
+        view.cluster().map_or(self.objects.len(), size)
+    }
+
+    /// Whether the cluster of a view exists. This is true for a view of the whole informer.
+    pub(crate) fn has_cluster_of(&self, view: &Scope) -> bool {
+        let Some(name) = view.cluster() else { return true };
+        let is_declared = |name| self.sources.declared_clusters.contains(name);
+        let covers = |scope: &Scope| scope.cluster().is_some() || self.may_span_clusters();
+        let mut sources = view.select(&self.sources.all);
+        !name.is_empty()
+            && (is_declared(name) || is_declared("*") || sources.any(|(scope, _)| covers(scope)))
+    }
+
+    /// Fails if the cluster of a view does not exist. `informer` is the name for the error.
+    pub(crate) fn check_cluster(&self, view: &Scope, informer: &str) -> Result<(), Error> {
+        if self.has_cluster_of(view) { Ok(()) } else { Err(no_such_cluster(informer, view)) }
+    }
+
+    /// Whether a source whose scope names no cluster may deliver keys of any cluster. Without a
+    /// declaration, only a store whose keys all lack a cluster rules that out.
+    fn may_span_clusters(&self) -> bool {
+        self.sources.declared_clusters.is_empty()
+            && (self.objects.is_empty() || !self.builtin.cluster_sizes.is_empty())
+    }
+
+    /// The sources that feed a view.
+    pub(crate) fn sources_of(&self, view: &Scope) -> impl Iterator<Item = &SourceStatus> {
+        let exists = self.has_cluster_of(view);
+        view.select(&self.sources.all).take_while(move |_| exists).map(|(_, source)| &**source)
+    }
+
+    pub(crate) fn is_synced(&self, view: &Scope) -> bool {
+        self.has_cluster_of(view) && view.select(&self.sources.unsynced).next().is_none()
+    }
+
+    /// Those of `scopes` in which something has happened since `before` that can end a wait for a
+    /// sync or a resync. An ordinary event is no such thing, so it does not wake those waits.
+    pub(crate) fn progress_since(&self, before: &Self, scopes: &[Scope]) -> Vec<Scope> {
+        let progress = |state: &Self, scope| {
+            let source = state.sources.all.get(scope);
+            let source = source.map(|s| (s.id, s.synced, s.resyncs_served, s.refusal.is_some()));
+            (source, state.sources.declared_clusters.len())
+        };
+        let changed =
+            scopes.iter().filter(|scope| progress(self, *scope) != progress(before, *scope));
+        let everywhere = self.may_span_clusters() != before.may_span_clusters();
+        changed.cloned().chain(everywhere.then(Scope::all)).collect()
+    }
+}
+
+impl<T> Clone for State<T> {
+    fn clone(&self) -> Self {
+        Self {
+            objects: self.objects.clone(),
+            undecodable: self.undecodable.clone(),
+            sources: self.sources.clone(),
+            indexes: self.indexes.clone(),
+            builtin: self.builtin.clone(),
+            peak: self.peak,
+        }
+    }
+}
