@@ -4,6 +4,7 @@
 //! | --- | --- |
 //! | `sources` | Runs a driver for each source, and commits what the drivers find |
 //! | `publisher` | Holds the current state, and replaces it one change at a time |
+//! | `indexing` | Runs index closures before a change takes its lock |
 //! | `subscribers` | Routes the events of each change to the mailboxes |
 //! | `waits` | Wakes the waits that a change may end |
 //! | `health` | Reads the status, and decides when a wait for a sync or a resync is over |
@@ -18,8 +19,16 @@
 //! 3. One mailbox's lock.
 //!
 //! The locks of `Waits` and of the resync timer are held alone. Readers of the store take no lock.
+//!
+//! # Users' code
+//!
+//! Users' code may call the informer, so none of it runs under these locks. That covers index
+//! closures, the `Hash` and `Eq` of index keys, log subscribers, the wakers of streams and waits,
+//! and every destructor: whatever a change replaces is kept until the locks are released. Only
+//! the gauges of the `metrics` feature are set under a lock, which keeps their updates in order.
 
 mod health;
+mod indexing;
 mod publisher;
 mod running;
 mod sources;

@@ -1,5 +1,6 @@
 //! The current version of the store, and the one way to replace it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -8,8 +9,8 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::subscribers::Subscribers;
 use super::waits::{Topic, Waits};
-use crate::mailbox::{Mailbox, Options};
-use crate::state::State;
+use crate::mailbox::{AfterUnlock, Mailbox, Options};
+use crate::state::{IndexUpdate, State};
 use crate::telemetry::Meters;
 use crate::{Event, Scope};
 
@@ -21,16 +22,30 @@ pub(crate) struct Publisher<T> {
     pub(crate) meters: Meters,
     pub(crate) waits: Waits,
     pub(crate) subscribers: Mutex<Subscribers<T>>,
-    /// Held for the whole of a change. It is false once no more changes are accepted.
-    writing: Mutex<bool>,
+    /// Held for the whole of a change.
+    pub(super) writing: Mutex<Writing<T>>,
     stopped: AtomicBool,
 }
 
+pub(super) struct Writing<T> {
+    /// The last change to the objects has been made.
+    pub(super) closed: bool,
+    /// The batches whose index keys are being computed, by an id.
+    pub(super) pending: BTreeMap<u64, Pending<T>>,
+}
+
+pub(super) struct Pending<T> {
+    pub(super) events: Arc<Vec<Event<T>>>,
+    /// The batch's keys for the indexes that were added while it was pending.
+    pub(super) updates: Vec<IndexUpdate>,
+}
+
 /// The next version of the store while it is being made. Dropping it changes nothing.
-pub(crate) struct Change<'a, T> {
-    writing: MutexGuard<'a, bool>,
+pub(super) struct Change<'a, T> {
+    // First, so that the lock is released before the state is dropped.
+    pub(super) writing: MutexGuard<'a, Writing<T>>,
     publisher: &'a Publisher<T>,
-    pub(crate) state: State<T>,
+    pub(super) state: State<T>,
 }
 
 impl<T> Publisher<T> {
@@ -40,30 +55,38 @@ impl<T> Publisher<T> {
             meters: Meters::new(name),
             waits: Waits::default(),
             subscribers: Mutex::new(Subscribers::new()),
-            writing: Mutex::new(true),
+            writing: Mutex::new(Writing { closed: false, pending: BTreeMap::new() }),
             stopped: AtomicBool::new(false),
         }
     }
 
     /// Starts a change, once the one under way has ended. It is `None` after a stop.
-    pub(crate) fn change(&self) -> Option<Change<'_, T>> {
-        let writing = Some(self.writing.lock()).filter(|open| **open && !self.is_stopped())?;
-        Some(Change { writing, publisher: self, state: State::clone(&self.state.load()) })
+    pub(super) fn change(&self) -> Option<Change<'_, T>> {
+        Some(self.lock()).filter(Change::is_allowed)
+    }
+
+    /// Like [`change`](Self::change), but also after a stop, when indexes can still come and go.
+    pub(super) fn lock(&self) -> Change<'_, T> {
+        let writing = self.writing.lock();
+        Change { writing, publisher: self, state: State::clone(&self.state.load()) }
     }
 
     pub(crate) fn subscribe(&self, options: Options) -> Arc<Mailbox<T>> {
         let mailbox = Arc::new(Mailbox::new(options, self.meters.backlog_share()));
+        let mut after = AfterUnlock::new();
         let mut subscribers = self.subscribers.lock();
+        let state = self.state.load();
         match self.is_stopped() {
-            true => mailbox.discard(),
-            false => subscribers.insert(&mailbox, &self.state.load()),
+            true => mailbox.discard(&mut after),
+            false => subscribers.insert(&mailbox, &state, &mut after),
         }
+        drop(subscribers);
         mailbox
     }
 
     pub(crate) fn unsubscribe(&self, mailbox: &Mailbox<T>) {
         self.subscribers.lock().remove(mailbox);
-        mailbox.discard();
+        mailbox.discard(&mut AfterUnlock::new());
         let status = Topic::overlapping(Topic::Status, &mailbox.options.view);
         self.waits.wake(status.into_iter().chain([Topic::Removed(mailbox.id)]));
     }
@@ -74,11 +97,13 @@ impl<T> Publisher<T> {
         view: &Scope,
         pick: impl FnOnce(&Subscribers<T>) -> Vec<Arc<Mailbox<T>>>,
     ) {
+        let mut after = AfterUnlock::new();
         let subscribers = self.subscribers.lock();
         let state = self.state.load();
         for mailbox in pick(&subscribers) {
             let narrower = if view.cluster().is_some() { view } else { &mailbox.options.view };
-            mailbox.deliver(state.within(narrower.clone()).map(Event::replay), state.peak);
+            let events = state.within(narrower.clone()).map(Event::replay);
+            mailbox.deliver(events, state.peak, &mut after);
         }
         drop(subscribers);
         self.waits.wake(Topic::overlapping(Topic::Status, view));
@@ -102,37 +127,48 @@ impl<T> Publisher<T> {
     }
 
     /// Refuses further changes, ends each subscriber's stream with `close`, and wakes every wait.
-    pub(super) fn stop(&self, close: fn(&Mailbox<T>)) {
+    pub(super) fn stop(&self, close: fn(&Mailbox<T>, &mut AfterUnlock<T>)) {
+        let mut after = AfterUnlock::new();
         let subscribers = self.subscribers.lock();
         self.stopped.store(true, Ordering::SeqCst);
-        subscribers.overlapping(&Scope::all()).iter().for_each(|mailbox| close(mailbox));
+        subscribers.overlapping(&Scope::all()).iter().for_each(|each| close(each, &mut after));
         drop(subscribers);
         self.waits.wake_all();
     }
 }
 
 impl<T> Change<'_, T> {
-    /// Makes this the last change that is accepted.
-    pub(super) fn make_last(&mut self) {
-        *self.writing = false;
+    /// Whether the objects and the sources may still change.
+    pub(super) fn is_allowed(&self) -> bool {
+        !self.writing.closed && !self.publisher.is_stopped()
+    }
+
+    /// Swaps in and returns a state that differs only in its indexes, which nobody needs to hear of.
+    pub(super) fn publish_indexes(self) -> Arc<State<T>> {
+        let state = Arc::new(self.state);
+        let _replaced = self.publisher.state.swap(state.clone());
+        drop(self.writing);
+        state
     }
 
     /// Swaps the new state in, queues its events and wakes the waits that it may end. `origins`
     /// are the scopes of the sources, or of the clusters, that have changed.
-    pub(crate) fn publish(self, origins: &[Scope], events: &[Event<T>]) {
+    pub(super) fn publish(self, origins: &[Scope], events: &[Event<T>]) {
         let Self { writing, publisher, state } = self;
         let (before, state) = (publisher.state.load_full(), Arc::new(state));
         let progressed = state.progress_since(&before, origins);
+        let mut after = AfterUnlock::new();
         let subscribers = publisher.subscribers.lock();
         if publisher.is_stopped() {
-            return;
+            return drop((subscribers, writing));
         }
-        publisher.meters.record_events(events);
         publisher.meters.record_state(&state);
         publisher.state.store(state.clone());
-        subscribers.deliver(events, origins, &state);
-        progressed.iter().for_each(|scope| subscribers.announce_sync(scope, &state));
+        subscribers.deliver(events, origins, &state, &mut after);
+        progressed.iter().for_each(|scope| subscribers.announce_sync(scope, &state, &mut after));
         drop((subscribers, writing));
+        publisher.meters.record_events(events);
+        drop(after);
 
         let objects = events.iter().filter_map(Event::key).cloned().map(Topic::Object);
         let status = origins.iter().flat_map(|scope| Topic::overlapping(Topic::Status, scope));

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::publisher::Publisher;
 use super::sources::SourceSet;
-use crate::mailbox::Mailbox;
+use crate::mailbox::{AfterUnlock, Mailbox};
 use crate::{Scope, Settings};
 
 /// The parts of one informer. Holding this does not keep the informer running.
@@ -46,14 +46,14 @@ impl<T> Hub<T> {
     pub(crate) fn stop_and_clear(&self) {
         if let Some(mut change) = self.publisher.change() {
             let events = change.state.clear(&Scope::all());
-            change.make_last();
+            change.writing.closed = true;
             change.publish(&[], &events);
         }
         self.stop_with(Mailbox::close);
     }
 
     /// Stops every part. `close` decides what happens to the events that wait for a subscriber.
-    pub(super) fn stop_with(&self, close: fn(&Mailbox<T>)) {
+    pub(super) fn stop_with(&self, close: fn(&Mailbox<T>, &mut AfterUnlock<T>)) {
         self.publisher.stop(close);
         self.sources.stop();
         self.resync_timer.lock().take().inspect(|(_, task)| task.abort());

@@ -10,7 +10,6 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
 
 use super::publisher::Publisher;
-use super::waits::Topic;
 use crate::driver::{self, Command};
 use crate::machine::{Machine, Update};
 use crate::mailbox::Mailbox;
@@ -184,16 +183,13 @@ impl<T> Writer<T> {
     /// Publishes changes and the status that goes with them, as one step. It does nothing once the
     /// source has been removed.
     fn commit(&self, update: Update<T>, status: &SourceStatus) {
-        let Some(mut change) = self.publisher.change() else { return };
-        let status_with_id = SourceStatus { id: self.id, ..status.clone() };
-        let before = change.state.sources.set(&self.scope, Some(status_with_id));
-        let Some(before) = before.filter(|before| before.id == self.id) else { return };
-        self.publisher.meters.record_source(&before, status);
-        // A key that stops being undecodable may have no event, but can end a wait.
-        let keys: Vec<_> = update.undecodable.iter().map(|(key, _)| key.clone()).collect();
-        let events = change.state.apply(update);
-        change.publish(std::slice::from_ref(&self.scope), &events);
-        self.publisher.waits.wake(keys.into_iter().map(Topic::Object));
+        let mut before = None;
+        self.publisher.commit(&self.scope, update, |state| {
+            let status = SourceStatus { id: self.id, ..status.clone() };
+            before = state.sources.set(&self.scope, Some(status)).filter(|old| old.id == self.id);
+            before.is_some()
+        });
+        before.inspect(|before| self.publisher.meters.record_source(before, status));
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 
-use crate::mailbox::Mailbox;
+use crate::mailbox::{AfterUnlock, Mailbox};
 use crate::state::State;
 use crate::{Cause, Event, Scope};
 
@@ -19,11 +19,17 @@ impl<T> Subscribers<T> {
     }
 
     /// Adds a subscriber, and queues the objects of `state` for it.
-    pub(super) fn insert(&mut self, mailbox: &Arc<Mailbox<T>>, state: &State<T>) {
+    pub(super) fn insert(
+        &mut self,
+        mailbox: &Arc<Mailbox<T>>,
+        state: &State<T>,
+        after: &mut AfterUnlock<T>,
+    ) {
         let view = &mailbox.options.view;
         let objects = state.within(view.clone()).cloned();
         let added = objects.map(|object| Event::Added { object, cause: Cause::Initial });
-        mailbox.deliver(added.chain(state.is_synced(view).then_some(Event::Synced)), state.peak);
+        let synced = state.is_synced(view).then_some(Event::Synced);
+        mailbox.deliver(added.chain(synced), state.peak, after);
         self.0.entry(view.clone()).or_default().insert(mailbox.id, mailbox.clone());
     }
 
@@ -46,9 +52,15 @@ impl<T> Subscribers<T> {
 
     /// Queues the events that led to `state`. Those with no key, such as bookmarks, go to each
     /// view that overlaps one of `origins`.
-    pub(super) fn deliver(&self, events: &[Event<T>], origins: &[Scope], state: &State<T>) {
-        let send = |mailboxes: &BTreeMap<u64, Arc<Mailbox<T>>>, events: &[Event<T>]| {
-            mailboxes.values().for_each(|to| to.deliver(events.iter().cloned(), state.peak));
+    pub(super) fn deliver(
+        &self,
+        events: &[Event<T>],
+        origins: &[Scope],
+        state: &State<T>,
+        after: &mut AfterUnlock<T>,
+    ) {
+        let mut send = |mailboxes: &BTreeMap<u64, Arc<Mailbox<T>>>, events: &[Event<T>]| {
+            mailboxes.values().for_each(|to| to.deliver(events.iter().cloned(), state.peak, after));
         };
         for (view, events) in Event::by_view(events) {
             match view {
@@ -61,9 +73,14 @@ impl<T> Subscribers<T> {
     }
 
     /// Queues `Synced` for each view that overlaps `scope` and is synced in `state`.
-    pub(super) fn announce_sync(&self, scope: &Scope, state: &State<T>) {
+    pub(super) fn announce_sync(
+        &self,
+        scope: &Scope,
+        state: &State<T>,
+        after: &mut AfterUnlock<T>,
+    ) {
         let synced = scope.select(&self.0).filter(|(view, _)| state.is_synced(view));
         let mailboxes = synced.flat_map(|(_, mailboxes)| mailboxes.values());
-        mailboxes.for_each(|mailbox| mailbox.deliver([Event::Synced], state.peak));
+        mailboxes.for_each(|mailbox| mailbox.deliver([Event::Synced], state.peak, after));
     }
 }

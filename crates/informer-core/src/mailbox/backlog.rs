@@ -24,8 +24,9 @@ impl<T> Backlog<T> {
         Self { limit, exact: VecDeque::new(), live: 0, merged: None }
     }
 
-    /// `store_size` is the most objects that the store has held.
-    pub(super) fn push(&mut self, event: Event<T>, store_size: usize) {
+    /// Queues an event. `store_size` is the most objects that the store has held. If the event is
+    /// merged with an earlier one, that one is returned, for the caller to drop outside its locks.
+    pub(super) fn push(&mut self, event: Event<T>, store_size: usize) -> Option<Event<T>> {
         if let Some(merged) = &mut self.merged {
             return merged.push(event);
         }
@@ -37,10 +38,11 @@ impl<T> Backlog<T> {
         };
         if full {
             self.exact.push_back(Event::Merging);
-            self.merged.insert(Merged::new()).push(event);
+            self.merged.insert(Merged::new()).push(event)
         } else {
             self.live += usize::from(live);
             self.exact.push_back(event);
+            None
         }
     }
 
@@ -63,8 +65,9 @@ impl<T> Backlog<T> {
         self.merged.is_some()
     }
 
-    pub(super) fn clear(&mut self) {
-        *self = Self::new(self.limit);
+    /// Removes every event, and returns them.
+    pub(super) fn clear(&mut self) -> Vec<Event<T>> {
+        std::iter::from_fn(|| self.pop()).collect()
     }
 }
 
@@ -95,7 +98,7 @@ impl<T> Merged<T> {
         Self { events, next_place, places, bookmark, error }
     }
 
-    fn push(&mut self, event: Event<T>) {
+    fn push(&mut self, event: Event<T>) -> Option<Event<T>> {
         let place = self.next_place;
         self.next_place += 1;
         let superseded = match &event {
@@ -106,16 +109,15 @@ impl<T> Merged<T> {
                 None => None,
             },
         };
-        if let Some(superseded) = superseded {
-            self.events.remove(&superseded);
-        }
         self.events.insert(place, event);
+        self.events.remove(&superseded?)
     }
 
-    fn push_change(&mut self, key: Key, event: Event<T>, last_place: u64) {
+    fn push_change(&mut self, key: Key, event: Event<T>, last_place: u64) -> Option<Event<T>> {
         let places = self.places.entry(key.clone()).or_default();
         let place = places.latest.take().unwrap_or(last_place);
-        let event = match (self.events.remove(&place), event) {
+        let earlier = self.events.remove(&place);
+        let event = match (earlier.clone(), event) {
             (Some(Event::Added { .. }), Event::Deleted { cause, .. }) => {
                 match places.deleted.and_then(|place| self.events.get_mut(&place)) {
                     // What was only out of sight is now known to be gone.
@@ -123,7 +125,7 @@ impl<T> Merged<T> {
                     Some(_) => {}
                     None => _ = self.places.remove(&key),
                 }
-                return;
+                return earlier;
             }
             (Some(Event::Added { cause, .. }), Event::Modified { new, .. }) => {
                 Event::Added { object: new, cause }
@@ -143,6 +145,7 @@ impl<T> Merged<T> {
             _ => places.latest = Some(place),
         }
         self.events.insert(place, event);
+        earlier
     }
 
     fn pop(&mut self) -> Option<Event<T>> {

@@ -56,6 +56,31 @@ struct Reader {
     last_panic: Option<Error>,
 }
 
+/// The part of a delivery that can run users' code, which is done when this is dropped. The caller
+/// makes one before it takes its locks, so that it outlives them.
+pub(crate) struct AfterUnlock<T> {
+    wakers: Vec<Waker>,
+    /// Events that were merged away or discarded. They may hold the last reference to a value.
+    events: Vec<Event<T>>,
+    /// The names of the subscribers whose events have begun to merge.
+    fallen_behind: Vec<Arc<str>>,
+}
+
+impl<T> AfterUnlock<T> {
+    pub(crate) fn new() -> Self {
+        Self { wakers: Vec::new(), events: Vec::new(), fallen_behind: Vec::new() }
+    }
+}
+
+impl<T> Drop for AfterUnlock<T> {
+    fn drop(&mut self) {
+        for subscriber in self.fallen_behind.iter().map(|name| &**name) {
+            tracing::warn!(subscriber, "a subscriber has fallen behind; its events merge per key");
+        }
+        self.wakers.drain(..).for_each(Waker::wake);
+    }
+}
+
 impl<T> Mailbox<T> {
     pub(crate) fn new(options: Options, backlog_gauge: GaugeShare) -> Self {
         let backlog = Backlog::new(options.backlog_limit);
@@ -66,7 +91,12 @@ impl<T> Mailbox<T> {
 
     /// Queues events, leaving out any `Synced` after the first. `store_size` is the most objects
     /// that the store has held.
-    pub(crate) fn deliver(&self, events: impl IntoIterator<Item = Event<T>>, store_size: usize) {
+    pub(crate) fn deliver(
+        &self,
+        events: impl IntoIterator<Item = Event<T>>,
+        store_size: usize,
+        after: &mut AfterUnlock<T>,
+    ) {
         let mut inner = self.inner.lock();
         if inner.closed {
             return;
@@ -75,17 +105,16 @@ impl<T> Mailbox<T> {
         for event in events {
             let is_synced = matches!(event, Event::Synced);
             if !(is_synced && std::mem::replace(&mut inner.has_queued_synced, true)) {
-                inner.backlog.push(event, store_size);
+                after.events.extend(inner.backlog.push(event, store_size));
             }
         }
         if inner.backlog.is_merging() && !was_merging {
-            let subscriber = &*self.options.name;
-            tracing::warn!(subscriber, "a subscriber has fallen behind; its events merge per key");
+            after.fallen_behind.push(self.options.name.clone());
         }
         self.backlog_gauge.set(inner.backlog.len());
-        let waker = if inner.backlog.len() > 0 { inner.reader.waker.take() } else { None };
-        drop(inner);
-        waker.into_iter().for_each(Waker::wake);
+        if inner.backlog.len() > 0 {
+            after.wakers.extend(inner.reader.waker.take());
+        }
     }
 
     /// Takes the next event. If there is none and the reader was busy until now, calls `on_idle`.
@@ -109,22 +138,19 @@ impl<T> Mailbox<T> {
     }
 
     /// Accepts no more events. Those that wait are still delivered.
-    pub(crate) fn close(&self) {
+    pub(crate) fn close(&self, after: &mut AfterUnlock<T>) {
         let mut inner = self.inner.lock();
         inner.closed = true;
-        let waker = inner.reader.waker.take();
-        drop(inner);
-        waker.into_iter().for_each(Waker::wake);
+        after.wakers.extend(inner.reader.waker.take());
     }
 
     /// Accepts no more events, and drops those that wait.
-    pub(crate) fn discard(&self) {
+    pub(crate) fn discard(&self, after: &mut AfterUnlock<T>) {
         let mut inner = self.inner.lock();
         (inner.closed, inner.discarded) = (true, true);
-        inner.backlog.clear();
+        after.events.extend(inner.backlog.clear());
         self.backlog_gauge.set(0);
-        drop(inner);
-        self.close();
+        after.wakers.extend(inner.reader.waker.take());
     }
 
     pub(crate) fn is_discarded(&self) -> bool {

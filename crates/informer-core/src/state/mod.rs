@@ -4,13 +4,12 @@ mod builtin;
 mod indexes;
 mod sources;
 
-use imbl::OrdMap;
+use imbl::{OrdMap, OrdSet};
 
 use self::builtin::BuiltinIndexes;
 use self::indexes::Indexes;
-pub(crate) use self::indexes::{AnyEntries, Entries, Indexer, Keys};
+pub(crate) use self::indexes::{AnyEntries, Entries, IndexUpdate, Indexer, Keys};
 use self::sources::SourceTable;
-use crate::machine::Update;
 use crate::status::no_such_cluster;
 use crate::{Cause, Error, Event, Key, Object, Scope, SourceStatus};
 
@@ -22,6 +21,8 @@ pub(crate) struct State<T> {
     pub(crate) undecodable: OrdMap<Key, Error>,
     pub(crate) sources: SourceTable,
     pub(crate) indexes: Indexes<T>,
+    /// The ids of the indexes that do not cover every object yet. Readers must not use them.
+    pub(crate) unfilled_indexes: OrdSet<u64>,
     pub(crate) builtin: BuiltinIndexes,
     /// The most objects that there have ever been.
     pub(crate) peak: usize,
@@ -29,17 +30,37 @@ pub(crate) struct State<T> {
 
 impl<T> State<T> {
     pub(crate) fn new() -> Self {
-        let (objects, undecodable, sources, indexes, builtin, peak) = Default::default();
-        Self { objects, undecodable, sources, indexes, builtin, peak }
+        let (objects, undecodable, sources, indexes, unfilled_indexes, builtin, peak) =
+            Default::default();
+        Self { objects, undecodable, sources, indexes, unfilled_indexes, builtin, peak }
     }
 
-    /// Applies an update. Returns its events, followed by the errors of index closures.
-    pub(crate) fn apply(&mut self, update: Update<T>) -> Vec<Event<T>> {
-        let Update { mut events, undecodable } = update;
+    /// Computes what these events change in each index. This runs index closures, so the caller must
+    /// hold no lock, unless the events are all deletions.
+    pub(crate) fn prepare_indexes(
+        &self,
+        events: &[Event<T>],
+        errors: &mut Vec<Event<T>>,
+    ) -> Vec<IndexUpdate> {
+        let mut updates = Vec::new();
+        for (view, events) in Event::by_view(events).take_while(|_| !self.indexes.is_empty()) {
+            let indexes = view.and_then(|view| self.indexes.get(&view)).into_iter().flatten();
+            updates.extend(indexes.map(|(_, entries)| entries.prepare(events, errors)));
+        }
+        updates
+    }
+
+    /// Applies events, and the changes to the undecodable keys and to the indexes that go with them.
+    pub(crate) fn apply(
+        &mut self,
+        events: &[Event<T>],
+        undecodable: &[(Key, Option<Error>)],
+        index_updates: &[IndexUpdate],
+    ) {
         for (key, error) in undecodable {
             match error {
-                Some(error) => self.undecodable.insert(key, error),
-                None => self.undecodable.remove(&key),
+                Some(error) => self.undecodable.insert(key.clone(), error.clone()),
+                None => self.undecodable.remove(key),
             };
         }
         for (key, new) in events.iter().filter_map(Event::store_change) {
@@ -50,24 +71,25 @@ impl<T> State<T> {
             self.builtin.update(key, old.as_ref().map(Object::header), new.map(Object::header));
         }
         self.peak = self.peak.max(self.objects.len());
-        let mut errors = Vec::new();
-        for (view, events) in Event::by_view(&events) {
-            if let Some(of_view) = view.and_then(|view| self.indexes.get_mut(&view)) {
-                let updated =
-                    of_view.iter().map(|(id, old)| (*id, old.updated(events, &mut errors)));
-                *of_view = updated.filter_map(|(id, new)| Some((id, new?))).collect();
-            }
+        index_updates.iter().for_each(|update| self.update_index(update));
+    }
+
+    /// Applies the update of one index, unless that has been dropped.
+    pub(crate) fn update_index(&mut self, update: &IndexUpdate) {
+        let entries = self.indexes.get(&update.view).and_then(|of_view| of_view.get(&update.id));
+        if let Some(next) = entries.and_then(|entries| entries.updated(update, &self.objects)) {
+            self.indexes.entry(update.view.clone()).or_default().insert(update.id, next);
         }
-        events.extend(errors.into_iter().map(Event::Error));
-        events
     }
 
     /// Removes everything in a scope. Returns a deletion with cause *unwatched* for each object.
     pub(crate) fn clear(&mut self, scope: &Scope) -> Vec<Event<T>> {
         let objects = self.within(scope.clone()).cloned();
-        let events = objects.map(|last| Event::Deleted { last, cause: Cause::Unwatched }).collect();
-        let undecodable = self.undecodable_within(scope).map(|key| (key.clone(), None)).collect();
-        self.apply(Update { events, undecodable })
+        let deleted = |last| Event::Deleted { last, cause: Cause::Unwatched };
+        let events: Vec<_> = objects.map(deleted).collect();
+        let keys: Vec<_> = self.undecodable_within(scope).map(|key| (key.clone(), None)).collect();
+        self.apply(&events, &keys, &self.prepare_indexes(&events, &mut Vec::new()));
+        events
     }
 
     /// The objects in a scope, ordered by key within each cluster. It takes time in proportion to
@@ -150,6 +172,7 @@ impl<T> Clone for State<T> {
             undecodable: self.undecodable.clone(),
             sources: self.sources.clone(),
             indexes: self.indexes.clone(),
+            unfilled_indexes: self.unfilled_indexes.clone(),
             builtin: self.builtin.clone(),
             peak: self.peak,
         }

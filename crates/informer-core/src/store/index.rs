@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use super::{Snapshot, Store};
 use crate::id::next_id;
-use crate::state::{AnyEntries, Entries, Indexer, Keys, State};
-use crate::{Cause, Event, Key, Object};
+use crate::state::{Entries, Indexer, Keys, State};
+use crate::{Key, Object};
 
 /// Finds objects of type `T` by the keys of type `K` that a closure gave for them. Made by
 /// [`Store::index`].
@@ -19,16 +19,30 @@ use crate::{Cause, Event, Key, Object};
 #[must_use = "dropping the index removes it"]
 pub struct Index<T, K> {
     store: Store<T>,
+    shared: Arc<Shared<T, K>>,
+}
+
+/// What the clones and the views of one index share. Dropping it removes the index from the store.
+struct Shared<T, K> {
+    /// The view of the store that the index was made from.
+    store: Store<T>,
+    id: u64,
     indexer: Arc<Indexer<T, K>>,
+}
+
+impl<T, K> Drop for Shared<T, K> {
+    fn drop(&mut self) {
+        self.store.hub().publisher.remove_index(&self.store.view, self.id);
+    }
 }
 
 impl<T: Send + Sync + 'static> Store<T> {
     /// Adds an index, which covers the current objects by the time this returns.
     ///
     /// `keys_of` gives an object's keys: an `Option`, an array of one, a `Vec`. It runs once for
-    /// each change, on the way in, so it must be brief. It must not add an index, add or remove a
-    /// source, or clear the store, as that waits for the change under way. If it panics, that is
-    /// reported as the object's error and the object has no keys here.
+    /// each change, before that reaches the store, so it must be brief. It runs under no lock and
+    /// may call the informer. If it panics, that is reported as the object's error and the object
+    /// has no keys in this index.
     pub fn index<K, I>(
         &self,
         keys_of: impl Fn(&Object<T>) -> I + Send + Sync + 'static,
@@ -38,19 +52,11 @@ impl<T: Send + Sync + 'static> Store<T> {
         I: IntoIterator<Item = K>,
     {
         let keys_of = Box::new(move |object: &_| keys_of(object).into_iter().collect());
-        let (id, view) = (next_id(), self.view.clone());
-        let indexer = Arc::new(Indexer { id, view, keys_of, hasher: RandomState::new() });
-        if let Some(mut change) = self.hub().publisher.change() {
-            let (by_hash, by_object, mut errors) = Default::default();
-            let empty = Entries { indexer: Arc::downgrade(&indexer), by_hash, by_object };
-            let objects = change.state.within(self.view.clone()).cloned();
-            let added = objects.map(|object| Event::Added { object, cause: Cause::Initial });
-            let entries = empty.updated(&added.collect::<Vec<_>>(), &mut errors);
-            let of_view = change.state.indexes.entry(self.view.clone()).or_default();
-            of_view.extend(entries.map(|entries| (id, entries)));
-            change.publish(&[], &errors.into_iter().map(Event::Error).collect::<Vec<_>>());
-        }
-        Index { store: self.clone(), indexer }
+        let indexer = Arc::new(Indexer { keys_of, hasher: RandomState::new() });
+        let shared = Arc::new(Shared { store: self.clone(), id: next_id(), indexer });
+        let empty = Entries::new(self.view.clone(), shared.id, Arc::downgrade(&shared.indexer));
+        self.hub().publisher.add_index(&self.view, shared.id, &(Arc::new(empty) as _));
+        Index { store: self.clone(), shared }
     }
 }
 
@@ -72,7 +78,7 @@ impl<T: Send + Sync + 'static, K: Hash + Eq + Send + Sync + 'static> Index<T, K>
         let entries = self.entries(&snapshot.state);
         let keys_of = |object: &Object<T>| match entries {
             Some(entries) => entries.by_object.get(object.key()).cloned(),
-            None => self.indexer.keys(object).ok(),
+            None => self.shared.indexer.keys(object).ok(),
         };
         let all: Vec<Keys<K>> = snapshot.iter().filter_map(keys_of).collect();
         let mut seen = HashSet::new();
@@ -87,7 +93,9 @@ impl<T: Send + Sync + 'static, K: Hash + Eq + Send + Sync + 'static> Index<T, K>
 
     /// This index's entries in one version of the store, unless that is older than the index.
     fn entries<'a>(&self, state: &'a State<T>) -> Option<&'a Entries<T, K>> {
-        state.indexes.get(&self.indexer.view)?.get(&self.indexer.id)?.as_any().downcast_ref()
+        let Shared { store, id, .. } = &*self.shared;
+        let entries = state.indexes.get(&store.view)?.get(id)?;
+        entries.as_any().downcast_ref().filter(|_| !state.unfilled_indexes.contains(id))
     }
 }
 
@@ -101,7 +109,7 @@ impl<T: Send + Sync + 'static> Snapshot<T> {
         K: Borrow<Q> + Hash + Eq + Send + Sync + 'static,
         Q: Hash + Eq + ?Sized,
     {
-        let (views, indexer) = ([&self.view, &index.store.view], &index.indexer);
+        let (views, indexer) = ([&self.view, &index.store.view], &index.shared.indexer);
         let visible = |object: &Key| views.iter().all(|view| view.contains(object));
         let has_key = |keys: &Keys<K>| keys.iter().any(|(_, candidate)| candidate.borrow() == key);
         let Some(entries) = index.entries(&self.state) else {
@@ -122,7 +130,7 @@ impl<T: Send + Sync + 'static> Snapshot<T> {
 
 impl<T, K> Clone for Index<T, K> {
     fn clone(&self) -> Self {
-        Self { store: self.store.clone(), indexer: self.indexer.clone() }
+        Self { store: self.store.clone(), shared: self.shared.clone() }
     }
 }
 

@@ -3,6 +3,7 @@
 mod handlers;
 mod lifecycle;
 mod queries;
+mod reentrancy;
 mod resync;
 mod server;
 mod sources;

@@ -12,6 +12,12 @@ use super::*;
 
 thread_local! {
     static LOG: RefCell<Vec<String>> = const { RefCell::new(Vec::new()) };
+    static ON_LOG: RefCell<Box<dyn Fn()>> = RefCell::new(Box::new(|| {}));
+}
+
+/// Calls `hook` for each line that this thread logs.
+pub(super) fn on_log(hook: impl Fn() + 'static) {
+    ON_LOG.set(Box::new(hook));
 }
 
 /// Keeps, for each thread, what is logged at level INFO and above.
@@ -23,6 +29,7 @@ impl tracing::Subscriber for Capture {
     }
 
     fn event(&self, event: &tracing::Event<'_>) {
+        ON_LOG.with_borrow(|hook| hook());
         event.record(&mut |field: &Field, value: &dyn Debug| {
             if field.name() == "message" {
                 LOG.with_borrow_mut(|log| {
