@@ -1,14 +1,17 @@
 //! One API server, and what has been learnt about it.
 
-use std::sync::atomic::AtomicBool;
+use std::collections::HashSet;
 use std::time::Duration;
 
 use informer_core::internal::outside_deadline;
 use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep_until};
 
 use crate::client::Client;
 use crate::discovery::{Discovery, Server};
+use crate::transport::RawRequest;
 
 /// This many lists may start at once. Later ones start [`LIST_GAP`] apart.
 const LIST_BURST: u32 = 20;
@@ -18,19 +21,22 @@ const LIST_GAP: Duration = Duration::from_millis(20);
 pub(crate) struct Connection {
     pub(crate) client: Client,
     pub(crate) discovery: Discovery,
-    /// The server has refused a streaming list as such, so no informer need ask again.
-    pub(crate) lacks_streaming: AtomicBool,
+    /// The API groups whose server has said that it lacks streaming lists, so that no informer need
+    /// ask again. The empty name stands for kube-apiserver itself, and so for every group.
+    pub(crate) groups_without_streaming: Mutex<HashSet<String>>,
+    minor_version: OnceCell<Option<u32>>,
     /// When the lists started so far would be through, had they all kept the gap.
     lists_until: Mutex<Option<Instant>>,
 }
 
 impl Connection {
     pub(crate) fn new(client: Client) -> Self {
-        let (lacks_streaming, lists_until) = Default::default();
+        let (groups_without_streaming, minor_version, lists_until) = Default::default();
         Self {
             discovery: Discovery::new(Server { client: client.clone(), logical_cluster: None }),
             client,
-            lacks_streaming,
+            groups_without_streaming,
+            minor_version,
             lists_until,
         }
     }
@@ -39,6 +45,27 @@ impl Connection {
     pub(crate) fn discovery_in(&self, logical_cluster: Option<&str>) -> Discovery {
         let Some(name) = logical_cluster else { return self.discovery.clone() };
         Discovery::new(Server { client: self.client.clone(), logical_cluster: Some(name.into()) })
+    }
+
+    /// The 30 of Kubernetes 1.30, if the server tells. It is asked once, on first use.
+    pub(crate) async fn minor_version(&self) -> Option<u32> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Info {
+            git_version: String,
+        }
+        let parse = |json: &[u8]| {
+            let Info { git_version } = serde_json::from_slice(json).ok()?;
+            git_version.strip_prefix("v1.")?.split('.').next()?.parse().ok()
+        };
+        let request = RawRequest::new("GET", ["version"]).with_accept("application/json");
+        let known = self.minor_version.get_or_try_init(|| async {
+            match self.client.fetch(request).await {
+                Err(error) if matches!(error.code(), Some(403 | 404)) => Ok(None),
+                answer => answer.map(|json| parse(&json)),
+            }
+        });
+        *known.await.ok()?
     }
 
     /// Waits for a turn to start a list, so that hundreds of informers are not one burst.

@@ -26,7 +26,7 @@ pub enum ListMode {
     /// Always in consistent pages.
     Paged,
     /// The first list may come from the server's cache, which is cheaper and can be behind.
-    /// Later lists are consistent pages, so the store never goes back.
+    /// Later lists are never older than the store, so it never goes back.
     Cached,
 }
 

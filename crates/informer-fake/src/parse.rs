@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use informer_api::for_fake::VERSION_CHECK_NAME;
 use informer_api::{Collection, OnConflict, Operation, RawRequest, WriteRequest};
 use informer_core::{ListRequest, WatchRequest};
 use serde_json::Value;
@@ -34,9 +35,13 @@ fn parse_known(raw: &RawRequest) -> Option<Request> {
         ["namespaces", name, rest @ ..] if !rest.is_empty() => (Some(*name), rest),
         _ => (None, rest),
     };
+    // A version check is logged, and hit by faults, as a request for the informer's own collection.
+    let namespace = namespace.filter(|name| *name != VERSION_CHECK_NAME);
+    let fields = parameter(raw, "fieldSelector");
+    let own_fields = fields.strip_suffix(&format!("metadata.name={VERSION_CHECK_NAME}"));
     let mut collection = Collection::new(&api_version, rest.first()?)
         .with_label_selector(parameter(raw, "labelSelector"))
-        .with_field_selector(parameter(raw, "fieldSelector"));
+        .with_field_selector(own_fields.map_or(fields, |own| own.trim_end_matches(',')));
     collection = cluster.into_iter().fold(collection, Collection::with_logical_cluster);
     collection = namespace.into_iter().fold(collection, Collection::with_namespace);
     if raw.accept().contains("as=PartialObjectMetadata") {

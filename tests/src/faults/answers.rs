@@ -209,28 +209,39 @@ async fn a_504_for_too_large_a_version_leads_to_a_list_with_lower_numbers() {
 }
 
 #[tokio::test]
-async fn the_version_is_checked_without_selectors_unless_the_server_wants_them() {
-    let mock = Mock::with("a").await;
-    let factory = mock.config().connect().await.unwrap().settings(paged());
-    let informer = factory.informer(Resource::new("v1", "things").labels("app").fields("x=1"));
-    let mut oracle = Oracle::settled(informer, &mock).await;
-    let mut checks_of_a_resume = async || {
-        mock.asked();
-        mock.end_watches();
-        oracle.verdict(&mock).await;
-        assert!(oracle.errors().is_empty());
-        let checks = mock.asked().into_iter().filter(|asked| asked.verb == Verb::Check);
-        checks
-            .map(|asked| asked.query.into_values().collect::<Vec<_>>().join(" "))
-            .collect::<Vec<_>>()
+async fn a_version_that_every_watch_is_rejected_at_is_passed_by_a_relist() {
+    let event: fn() -> Reply = || {
+        let status = json!({"kind": "Status", "code": 500, "message": "corrupt object"});
+        Reply::json(&json!({"type": "ERROR", "object": status}))
     };
-    assert_eq!(checks_of_a_resume().await, ["1"]);
-    mock.always(|asked, honest| match asked.query.contains_key("fieldSelector") {
-        true => honest,
-        false => Reply::failure(403, "only its own"),
-    });
-    assert_eq!(checks_of_a_resume().await, ["1", "x=1 app 1"]);
-    assert_eq!(checks_of_a_resume().await, ["x=1 app 1"]);
+    for reject in [event, || Reply::failure(500, "corrupt"), || Reply::failure(400, "bad version")]
+    {
+        let mock = Mock::with(CAST).await;
+        let mut oracle = mock.settle(paged()).await;
+        mock.always(move |asked, honest| if asked.from() == Some("5") { reject() } else { honest });
+        mock.end_watches();
+        mock.stir().await;
+        assert_eq!(oracle.verdict(&mock).await, RELISTED);
+        assert_eq!(mock.requests(), format!("{}List, Watch 10", "Check, Watch 5, ".repeat(3)));
+    }
+}
+
+#[tokio::test]
+async fn watches_that_are_throttled_unavailable_or_cut_resume_however_often_they_fail() {
+    let faults: [fn() -> Reply; 3] = [
+        || Reply::failure(429, "busy"),
+        || Reply::failure(503, "starting"),
+        || Reply::ok([""]).then(Then::Cut),
+    ];
+    for fault in faults {
+        let mock = Mock::with(CAST).await;
+        let mut oracle = mock.settle(paged()).await;
+        (0..5).for_each(|honest| mock.after(honest, Verb::Watch, move |_| fault()));
+        mock.end_watches();
+        mock.stir().await;
+        assert_eq!(oracle.verdict(&mock).await, RESUMED);
+        assert_eq!(mock.requests(), ["Check, Watch 5"; 6].join(", "));
+    }
 }
 
 #[tokio::test]

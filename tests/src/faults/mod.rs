@@ -3,6 +3,8 @@
 //! A real server is used wherever it fails on cue, and the [`Mock`](mock::Mock) elsewhere.
 
 mod answers;
+mod costs;
+mod gateways;
 mod limits;
 mod mock;
 mod network;
@@ -12,6 +14,7 @@ mod retries;
 mod served;
 mod soak;
 mod stalls;
+mod streams;
 
 use std::time::Duration;
 
@@ -31,6 +34,11 @@ fn brisk() -> Settings {
     settings.request_timeout(PATIENCE).watch_timeout(HOUR)
 }
 
+/// The default deadlines, with short waits between tries.
+fn default_deadlines() -> Settings {
+    Settings::default().seed(1).backoff(20 * MILLI, 200 * MILLI)
+}
+
 fn paged() -> Settings {
     brisk().list_mode(ListMode::Paged)
 }
@@ -40,6 +48,15 @@ async fn skip(time: Duration) {
     tokio::time::pause();
     tokio::time::advance(time).await;
     tokio::time::resume();
+}
+
+/// Like [`skip`], in steps so short that every request is answered on the way.
+async fn pass(time: Duration) {
+    let until = tokio::time::Instant::now() + time;
+    while tokio::time::Instant::now() < until {
+        skip(200 * MILLI).await;
+        tokio::time::sleep(2 * MILLI).await;
+    }
 }
 
 #[track_caller]

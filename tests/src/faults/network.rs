@@ -43,7 +43,7 @@ async fn a_reset_in_mid_event_loses_nothing_and_costs_no_list() {
         );
         let requests = &server.requests(&user)[before..];
         let lists: Vec<_> = requests.iter().filter(|request| request.verb == "list").collect();
-        let only_checks = lists.iter().all(|list| list.uri.ends_with("?limit=1"));
+        let only_checks = lists.iter().all(|list| list.uri.contains("informer-version-check"));
         assert!(only_checks && lists.len() + 1 == requests.len(), "{requests:?}");
     }
 }

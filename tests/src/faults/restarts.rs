@@ -23,6 +23,7 @@ async fn a_server_without_a_watch_cache_is_followed_through_kills_compaction_and
     let server = PrivateServer::start(Options::uncached()).await;
     the_apiserver_is_killed(&server, RESUMED).await;
     a_page_token_expires(&server).await;
+    a_corrupt_object_is_deleted(&server).await;
     etcd_is_killed(&server).await;
     etcd_is_restored(&server).await;
 }
@@ -98,6 +99,16 @@ async fn a_page_token_expires(server: &PrivateServer) {
     assert_error(&oracle.error().await, ErrorKind::Expired, "cannot list");
     let added = ["Added b (initial)", "Added c (initial)", "Added d (initial)"];
     assert_eq!(oracle.verdict(&maps).await, added);
+}
+
+async fn a_corrupt_object_is_deleted(server: &PrivateServer) {
+    let (maps, proxy, mut oracle) = watched(server).await;
+    proxy.disconnect().await;
+    server.corrupt_and_delete(&format!("/registry/configmaps/{}/bad", maps.namespace.name)).await;
+    maps.stir().await;
+    proxy.resume();
+    assert_eq!(oracle.verdict(&maps).await, RELISTED);
+    assert_eq!(oracle.errors().iter().filter(|error| error.code() == Some(500)).count(), 3);
 }
 
 async fn etcd_is_restored(server: &PrivateServer) {

@@ -4,6 +4,8 @@ use std::ops::Deref;
 use std::path::Path;
 use std::sync::Arc;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use parking_lot::Mutex;
 use serde_json::json;
 use xtask::{Assets, Cluster, vars};
@@ -70,14 +72,25 @@ impl PrivateServer {
     /// Drops etcd's history. With [`Options::uncached`], every version and page token seen so far
     /// then gives 410. A watch that is open and up to date goes on.
     pub async fn compact(&self) {
-        let url = self.with(|cluster| cluster.etcd_url()).await;
-        let nobody = User { name: String::new(), token: String::new() };
-        let etcd = Client::new(self.access(), url, &nobody);
+        let etcd = self.etcd().await;
         // A watch from version N needs N + 1 onward, so the history must start at N + 2.
         let put = || etcd.create("/v3/kv/put", json!({"key": "AA=="}));
         put().await;
         let revision = put().await["header"]["revision"].take();
         etcd.create("/v3/kv/compaction", json!({"revision": revision, "physical": true})).await;
+    }
+
+    /// Writes bytes that are no object under this etcd key, and deletes them again.
+    pub async fn corrupt_and_delete(&self, key: &str) {
+        let (etcd, key) = (self.etcd().await, BASE64_STANDARD.encode(key));
+        etcd.create("/v3/kv/put", json!({"key": key, "value": "AA=="})).await;
+        etcd.create("/v3/kv/deleterange", json!({"key": key})).await;
+    }
+
+    async fn etcd(&self) -> Client {
+        let url = self.with(|cluster| cluster.etcd_url()).await;
+        let nobody = User { name: String::new(), token: String::new() };
+        Client::new(self.access(), url, &nobody)
     }
 
     async fn with<T: Send + 'static>(

@@ -2,8 +2,15 @@
 
 mod allowance;
 mod list_watch;
+mod reader;
+mod relist;
 mod requests;
+mod streaming;
+mod version_check;
 mod wildcard;
 
-pub(crate) use self::list_watch::{ApiListWatch, Version};
+pub(crate) use self::list_watch::ApiListWatch;
+pub(crate) use self::reader::Version;
+pub use self::streaming::COMPLETE_STREAM_HEADER;
+pub use self::version_check::VERSION_CHECK_NAME;
 pub(crate) use self::wildcard::{Sieve, Sifted};

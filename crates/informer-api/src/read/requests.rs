@@ -14,6 +14,13 @@ pub(super) fn list(collection: &Collection, list: &ListRequest) -> RawRequest {
         .with_nonempty_query("resourceVersion", if from_cache { "0" } else { "" })
 }
 
+/// The whole collection as of `version` or later, which a watch cache may serve.
+pub(super) fn list_not_older_than(collection: &Collection, version: &str) -> RawRequest {
+    select(collection, "List")
+        .with_query("resourceVersion", version)
+        .with_query("resourceVersionMatch", "NotOlderThan")
+}
+
 /// A consistent list of at most one object, which tells the current version or whether anything is
 /// selected. No other list has a timeout, so a server's log and the fake can tell them apart.
 pub(super) fn probe(collection: &Collection) -> RawRequest {

@@ -66,8 +66,8 @@ impl<T: Send + Sync + 'static, L: ListWatch<Value = T>> ListWatch for Sifted<L> 
         Ok(self.sift(self.inner.stream_list(request).await?))
     }
 
-    async fn check_version(&self, resource_version: &str) -> Result<(), Error> {
-        self.inner.check_version(resource_version).await
+    async fn current_version(&self) -> Result<String, Error> {
+        self.inner.current_version().await
     }
 
     async fn contains(&self, key: &Key) -> Result<bool, Error> {

@@ -21,7 +21,7 @@ mod writes;
 use std::fmt;
 use std::sync::Arc;
 
-use informer_api::for_fake::Observer;
+use informer_api::for_fake::{COMPLETE_STREAM_HEADER, Observer};
 use informer_api::{Factory, RawRequest, RawResponse, Transport};
 use informer_core::{Error, Settings, async_trait};
 use parking_lot::Mutex;
@@ -101,6 +101,10 @@ impl FakeCluster {
 #[async_trait]
 impl Transport for FakeCluster {
     async fn send(&self, raw: RawRequest) -> Result<RawResponse, Error> {
+        // An informer asks this before a relist in pages. It is not logged and no fault hits it.
+        if raw.path() == ["version"] && raw.accept() == "application/json" {
+            return Ok(RawResponse::new(200, r#"{"gitVersion":"v1.34.0"}"#));
+        }
         let request = parse(&raw);
         let whole = |body| RawResponse::new(200, body);
         let answer = match (request.write.clone(), request.collection.clone()) {
@@ -111,7 +115,10 @@ impl Transport for FakeCluster {
             _ if request.verb == Verb::Discover => self.discover(request).await.map(whole),
             _ => self.raw(request, &raw).await.map(whole),
         };
-        Ok(answer.or_else(wire::failure_response)?.with_header("content-type", "application/json"))
+        let response = answer.or_else(wire::failure_response)?;
+        Ok(response
+            .with_header("content-type", "application/json")
+            .with_header(COMPLETE_STREAM_HEADER, "true"))
     }
 
     fn observer(&self) -> Option<&dyn Observer> {

@@ -56,11 +56,12 @@ impl Collection {
                 "kind": "APIResourceList", "groupVersion": "v1",
                 "resources": [{"name": "things", "kind": "Thing", "namespaced": false, "verbs": ["list", "watch"]}],
             })),
+            Verb::Release => Reply::json(&json!({"gitVersion": "v1.34.3"})),
             Verb::List | Verb::Check => {
                 let limit =
                     asked.query.get("limit").map_or(usize::MAX, |text| text.parse().unwrap());
-                let mut rest =
-                    self.objects.iter().filter(|(name, _)| Some(name.as_str()) >= asked.from());
+                let from = asked.query.get("continue");
+                let mut rest = self.objects.iter().filter(|(name, _)| Some(*name) >= from);
                 let items: Vec<_> = rest.by_ref().take(limit).map(|(_, object)| object).collect();
                 // As for a custom resource, the last page has an empty token.
                 let next = rest.next().map_or("", |(name, _)| name);

@@ -28,11 +28,14 @@ pub(super) enum Verb {
     Check,
     Watch,
     Discover,
+    /// `/version`.
+    Release,
 }
 
 #[derive(Clone, Debug)]
 pub(super) struct Asked {
     pub(super) verb: Verb,
+    pub(super) path: String,
     pub(super) query: BTreeMap<String, String>,
     pub(super) at: Instant,
 }
@@ -95,6 +98,12 @@ impl Mock {
     pub(super) async fn limited(&self, settings: Settings, limits: Limits) -> Informer<Thing> {
         let factory = self.config().with_limits(limits).connect().await.unwrap();
         factory.settings(settings).informer(Resource::new("v1", "things"))
+    }
+
+    /// An oracle on a new informer of a group that an aggregated server could serve.
+    pub(super) async fn start_aggregated(&self, settings: Settings) -> Oracle {
+        let factory = self.config().connect().await.unwrap().settings(settings);
+        Oracle::new(factory.informer(Resource::new("example.com/v1", "things").labels("app")))
     }
 
     /// An oracle on an informer that has made no request yet.

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
 use tokio::net::TcpStream;
 use tokio::net::tcp::OwnedWriteHalf;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
 use super::{Asked, Shared, Verb};
 
@@ -17,6 +18,12 @@ pub(in crate::faults) struct Reply {
     head: Option<(u16, String)>,
     pub(in crate::faults) chunks: Vec<Vec<u8>>,
     then: Then,
+    /// The headers wait for the first chunk, or for the end.
+    delays_head: bool,
+    /// The wait before each chunk.
+    gap: Duration,
+    /// A reply that follows changes ends at this time.
+    ends_at: Option<Instant>,
 }
 
 /// What comes after a reply's chunks.
@@ -35,7 +42,15 @@ pub(in crate::faults) enum Then {
 impl Reply {
     pub(in crate::faults) fn ok(chunks: impl IntoIterator<Item = impl Into<Vec<u8>>>) -> Self {
         let chunks = chunks.into_iter().map(Into::into).collect();
-        Self { head: Some((200, String::new())), chunks, then: Then::End }
+        let head = Some((200, String::new()));
+        Self {
+            head,
+            chunks,
+            then: Then::End,
+            delays_head: false,
+            gap: Duration::ZERO,
+            ends_at: None,
+        }
     }
 
     pub(in crate::faults) fn json(body: &Value) -> Self {
@@ -48,7 +63,7 @@ impl Reply {
     }
 
     pub(in crate::faults) fn silence() -> Self {
-        Self { head: None, chunks: Vec::new(), then: Then::Hang }
+        Self { head: None, then: Then::Hang, ..Self::ok([""]) }
     }
 
     pub(in crate::faults) fn code(self, code: u16) -> Self {
@@ -61,6 +76,17 @@ impl Reply {
 
     pub(in crate::faults) fn then(self, then: Then) -> Self {
         Self { then, ..self }
+    }
+
+    /// As from a server that ends a watch on time, behind a proxy that holds back the headers.
+    pub(in crate::faults) fn with_delayed_head(self, asked: &Asked) -> Self {
+        let seconds = asked.query.get("timeoutSeconds").map(|text| text.parse().unwrap());
+        let ends_at = seconds.map(|seconds| asked.at + Duration::from_secs(seconds));
+        Self { delays_head: true, ends_at, ..self }
+    }
+
+    pub(in crate::faults) fn with_gaps(self, gap: Duration) -> Self {
+        Self { gap, ..self }
     }
 
     /// Keeps this many whole chunks, and the first half of the next.
@@ -106,21 +132,31 @@ fn parse(head: &str) -> Asked {
         reqwest::Url::parse(&format!("http://mock{}", head.split(' ').nth(1).unwrap())).unwrap();
     let query: BTreeMap<_, _> = url.query_pairs().into_owned().collect();
     let verb = match () {
+        () if url.path() == "/version" => Verb::Release,
         () if !url.path().ends_with("/things") => Verb::Discover,
         () if query.contains_key("sendInitialEvents") => Verb::Stream,
         () if query.contains_key("watch") => Verb::Watch,
         () if head.contains("PartialObjectMetadataList") => Verb::Check,
         () => Verb::List,
     };
-    Asked { verb, query, at: Instant::now() }
+    Asked { verb, path: url.path().to_owned(), query, at: Instant::now() }
 }
 
-async fn send(mut to: OwnedWriteHalf, reply: Reply, shared: &Shared, epoch: u64) -> io::Result<()> {
+async fn send(socket: OwnedWriteHalf, reply: Reply, shared: &Shared, epoch: u64) -> io::Result<()> {
+    let mut to = BufWriter::new(socket);
     if let Some((code, headers)) = reply.head {
         let fixed = "connection: close\r\ntransfer-encoding: chunked\r\n";
         to.write_all(format!("HTTP/1.1 {code} X\r\n{fixed}{headers}\r\n").as_bytes()).await?;
     }
-    send_chunks(&mut to, reply.chunks).await?;
+    if !reply.delays_head {
+        to.flush().await?;
+    }
+    for chunk in reply.chunks {
+        if !reply.gap.is_zero() {
+            tokio::time::sleep(reply.gap).await;
+        }
+        send_chunks(&mut to, vec![chunk]).await?;
+    }
     match reply.then {
         Then::End => {}
         Then::Cut => return Ok(()),
@@ -140,16 +176,24 @@ async fn send(mut to: OwnedWriteHalf, reply: Reply, shared: &Shared, epoch: u64)
                 state => state.collection.events_after(&mut version),
             };
             send_chunks(&mut to, events).await?;
-            changed.await;
+            let Some(end) = reply.ends_at else {
+                changed.await;
+                continue;
+            };
+            if timeout_at(end, changed).await.is_err() {
+                break;
+            }
         },
     }
-    to.write_all(b"0\r\n\r\n").await
+    to.write_all(b"0\r\n\r\n").await?;
+    to.flush().await
 }
 
-async fn send_chunks(to: &mut OwnedWriteHalf, chunks: Vec<Vec<u8>>) -> io::Result<()> {
+async fn send_chunks(to: &mut BufWriter<OwnedWriteHalf>, chunks: Vec<Vec<u8>>) -> io::Result<()> {
     for chunk in chunks.iter().filter(|chunk| !chunk.is_empty()) {
         let size = format!("{:x}\r\n", chunk.len());
         to.write_all(&[size.as_bytes(), chunk, b"\r\n"].concat()).await?;
+        to.flush().await?;
     }
     Ok(())
 }

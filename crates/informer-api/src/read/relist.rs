@@ -1,0 +1,80 @@
+//! Relists from the watch cache of a server whose consistent lists read etcd.
+//!
+//! Up to 1.30, the cache serves a list only if it names a version and has no limit. Any other list
+//! reads etcd, and with a selector scans the whole collection there.
+
+use std::cmp::Ordering;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use informer_core::{Error, ErrorKind, compare_versions};
+
+use super::reader::Reader;
+use super::requests;
+use super::version_check::VersionCheck;
+use crate::transport::Body;
+
+/// From this minor version on, the watch cache serves consistent lists by itself.
+const CONSISTENT_CACHE_SINCE: u32 = 31;
+/// The cache of a quiet type seldom has etcd's latest version, and the server takes 3 s to say so.
+/// After that has happened, this many lists that need the latest version go straight to etcd.
+const SKIPS_AFTER_LAG: u32 = 8;
+
+#[derive(Default)]
+pub(super) struct CachedRelist {
+    skips: AtomicU32,
+}
+
+impl CachedRelist {
+    /// The whole collection from the watch cache, as of `min_version` or later, or if that is empty
+    /// as of the current version. Returns `None` if a consistent list is to be read instead.
+    pub(super) async fn list<T: Send + Sync + 'static>(
+        &self,
+        reader: &Reader<T>,
+        check: &VersionCheck,
+        min_version: &str,
+    ) -> Result<Option<Body>, Error> {
+        let collection = &reader.collection;
+        // Events have no watch cache, so all of them would be read from etcd in one piece.
+        let is_event =
+            matches!(collection.group(), "" | "events.k8s.io") && collection.plural() == "events";
+        let skip = || self.skips.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok();
+        if is_event
+            || collection.logical_cluster().is_some()
+            || reader
+                .connection
+                .minor_version()
+                .await
+                .is_none_or(|minor| minor >= CONSISTENT_CACHE_SINCE)
+            || min_version.is_empty() && skip()
+        {
+            return Ok(None);
+        }
+        let current = match check.current_version(reader).await {
+            Err(error) if matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Refused) => {
+                return Ok(None);
+            }
+            current => current?,
+        };
+        let wanted = if min_version.is_empty() { &current } else { min_version };
+        // A server that is behind us has been restored, and its cache may not have been.
+        if matches!(wanted, "" | "0")
+            || !compare_versions(wanted, &current).is_some_and(Ordering::is_le)
+        {
+            return Ok(None);
+        }
+        match reader.send(requests::list_not_older_than(collection, wanted)).await {
+            Ok(response) => Ok(Some(response.body)),
+            // Here "too new" only means that the cache lags.
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::VersionTooNew | ErrorKind::Expired | ErrorKind::Invalid
+                ) =>
+            {
+                self.skips.store(SKIPS_AFTER_LAG, Relaxed);
+                Ok(None)
+            }
+            Err(error) => Err(error),
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Streaming lists, and what to do about servers that lack them or send them empty.
+
+use std::future::ready;
+use std::sync::Arc;
+
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use informer_core::{Error, ErrorKind, Watch, WatchEvent, WatchRequest};
+
+use super::allowance::Allowance;
+use super::reader::Reader;
+use super::requests;
+use crate::decode;
+use crate::failure::Status;
+
+/// A response header with which a fake server says that an empty stream needs no confirmation.
+pub const COMPLETE_STREAM_HEADER: &str = "informer-complete-stream";
+
+/// The groups that kube-apiserver serves itself, besides the core group. Any other group may belong
+/// to an aggregated server: a client cannot tell its types from custom resources.
+const BUILT_IN_GROUPS: &str = "admissionregistration.k8s.io apiextensions.k8s.io \
+    apiregistration.k8s.io apps autoscaling batch certificates.k8s.io coordination.k8s.io \
+    discovery.k8s.io events.k8s.io flowcontrol.apiserver.k8s.io internal.apiserver.k8s.io \
+    networking.k8s.io node.k8s.io policy rbac.authorization.k8s.io resource.k8s.io \
+    scheduling.k8s.io storage.k8s.io storagemigration.k8s.io";
+
+fn is_built_in(group: &str) -> bool {
+    group.is_empty() || BUILT_IN_GROUPS.split(' ').any(|built_in| built_in == group)
+}
+
+impl<T: Send + Sync + 'static> Reader<T> {
+    pub(super) async fn stream_list(
+        self: Arc<Self>,
+        request: WatchRequest,
+    ) -> Result<Watch<T>, Error> {
+        if !self.lacks_streaming() {
+            self.connection.pace_list().await;
+        }
+        if self.lacks_streaming() {
+            return Err(Error::new(ErrorKind::Unsupported, "the server has no streaming lists"));
+        }
+        let response = self.send(requests::stream_list(&self.collection, &request)).await;
+        let response = response.map_err(|error| self.note_lack_of_streaming(error))?;
+        let is_trusted = is_built_in(self.collection.group())
+            || self.collection.logical_cluster().is_some()
+            || response.header(COMPLETE_STREAM_HEADER).is_some();
+        let allowance = Arc::<Allowance>::default();
+        let body = allowance.clone().meter(response.body, &self.connection.client.limits);
+        let reader = self.clone();
+        let events = decode::events(body, self.reading.clone()).map(move |event| {
+            match &event {
+                Ok(WatchEvent::Added(item)) => reader.note_scope(item),
+                Ok(WatchEvent::ListEnd(_)) => allowance.complete(),
+                _ => {}
+            }
+            event.map_err(|error| reader.note_lack_of_streaming(error))
+        });
+        let watch =
+            if is_trusted { Watch::new(events) } else { Watch::new(self.confirm_if_empty(events)) };
+        Ok(watch.timed_by_server())
+    }
+
+    fn lacks_streaming(&self) -> bool {
+        let groups = self.connection.groups_without_streaming.lock();
+        groups.contains("") || groups.contains(self.collection.group())
+    }
+
+    /// Tells a server without streaming lists from one that has failed. What an aggregated server
+    /// says holds for its own group alone.
+    fn note_lack_of_streaming(&self, error: Error) -> Error {
+        if !Status::of(&error).is_some_and(Status::lacks_streaming_lists) {
+            return error;
+        }
+        let group = self.collection.group();
+        let group = if is_built_in(group) { "" } else { group };
+        self.connection.groups_without_streaming.lock().insert(group.to_owned());
+        error.with_kind(ErrorKind::Unsupported)
+    }
+
+    /// Holds back an end marker that comes before any object, until a list has confirmed it. Some
+    /// aggregated servers send the marker alone, whatever the collection holds.
+    fn confirm_if_empty(
+        self: Arc<Self>,
+        events: impl Stream<Item = Result<WatchEvent<T>, Error>> + Send + 'static,
+    ) -> impl Stream<Item = Result<WatchEvent<T>, Error>> + Send + 'static {
+        let is_bookmark = |event: &_| ready(Ok(matches!(event, WatchEvent::Bookmark(_))));
+        let mut events = Box::pin(events.try_skip_while(is_bookmark).fuse());
+        let confirmed = stream::once(async move {
+            let first = events.try_next().await?;
+            if matches!(first, Some(WatchEvent::ListEnd(_))) {
+                self.confirm_empty().await?;
+            }
+            Ok::<_, Error>(stream::iter(first.map(Ok)).chain(events))
+        });
+        confirmed.try_flatten()
+    }
+
+    async fn confirm_empty(&self) -> Result<(), Error> {
+        match self.probe(self.collection.clone()).await {
+            // The object may have been created since the marker. Pages are right either way, and
+            // this kind of error leads to them at once without being reported.
+            Ok(probe) if probe.may_have_objects => Err(Error::new(
+                ErrorKind::Invalid,
+                "the streaming list is empty, but a list is not",
+            )),
+            // A program that may only watch has nothing better than the stream.
+            Err(error) if error.code() == Some(403) || error.kind() == ErrorKind::Invalid => Ok(()),
+            answer => answer.map(drop),
+        }
+    }
+}
