@@ -3,10 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use informer_core::{Error, ErrorKind};
+use informer_core::Error;
 
 use crate::connection::Connection;
 use crate::discovery::{self, Discovery};
+use crate::failure::invalid;
 use crate::resource::Selection;
 
 /// The name of kcp's logical cluster that stands for all of them.
@@ -26,6 +27,8 @@ pub(crate) struct Member {
 pub(crate) struct Route<'a> {
     pub(crate) connection: &'a Arc<Connection>,
     pub(crate) logical_cluster: Option<&'a str>,
+    /// The cluster in the keys of its objects, or empty if they have none.
+    pub(crate) name: &'a str,
 }
 
 /// One server, several named servers, or the logical clusters of one kcp. It is a cheap clone.
@@ -96,7 +99,7 @@ impl Clusters {
     /// The view of one cluster. It still has every member, as it shares the informers of the whole.
     pub(crate) fn view_of(&self, name: &str) -> Result<Self, Error> {
         check_name(name)?;
-        let Route { connection, logical_cluster } = self.route(Some(name))?;
+        let Route { connection, logical_cluster, .. } = self.route(Some(name))?;
         let discovery = connection.discovery_in(logical_cluster);
         Ok(Self { view: Some(name.into()), discovery, ..self.clone() })
     }
@@ -118,25 +121,24 @@ impl Clusters {
         if let Some((name, view)) = cluster.zip(view).filter(|(name, view)| name != view) {
             return Err(invalid(format!("the cluster {name:?} is outside this view of {view:?}")));
         }
-        let connection = &self.members[0].connection;
-        match cluster.or(view) {
+        let position = match cluster.or(view) {
             None if self.spans_clusters() => {
-                Err(invalid("this factory spans clusters, so a key must name one"))
+                return Err(invalid("this factory spans clusters, so a key must name one"));
             }
-            None => Ok(Route { connection, logical_cluster: None }),
             Some(name) if !self.spans_clusters() => {
-                Err(invalid(format!("there is no cluster {name:?}: this factory has one server")))
+                let message = format!("there is no cluster {name:?}: this factory has one server");
+                return Err(invalid(message));
             }
-            Some(WILDCARD) if self.is_logical => Err(invalid("\"*\" names no single cluster")),
-            Some(name) if self.is_logical => Ok(Route { connection, logical_cluster: Some(name) }),
-            Some(name) => {
-                let position = self.positions.get(name).ok_or_else(|| {
-                    let known: Vec<_> = self.members.iter().map(|each| &*each.cluster).collect();
-                    invalid(format!("there is no cluster {name:?}, only {}", known.join(", ")))
-                })?;
-                Ok(Route { connection: &self.members[*position].connection, logical_cluster: None })
-            }
-        }
+            Some(WILDCARD) if self.is_logical => return Err(invalid("\"*\" names no single cluster")),
+            Some(name) if !self.is_logical => *self.positions.get(name).ok_or_else(|| {
+                let known: Vec<_> = self.members.iter().map(|each| &*each.cluster).collect();
+                invalid(format!("there is no cluster {name:?}, only {}", known.join(", ")))
+            })?,
+            _ => 0,
+        };
+        let (connection, name) = (&self.members[position].connection, cluster.or(view));
+        let logical_cluster = name.filter(|_| self.is_logical);
+        Ok(Route { connection, logical_cluster, name: name.unwrap_or("") })
     }
 }
 
@@ -146,8 +148,4 @@ fn check_name(name: &str) -> Result<(), Error> {
         return Err(invalid(format!("{name:?} cannot name a cluster: it is empty or holds a `|`")));
     }
     Ok(())
-}
-
-fn invalid(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Invalid, message)
 }

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use informer_core::internal::outside_deadline;
+use informer_core::internal::{RateLimiter, outside_deadline};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::sync::OnceCell;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep};
 
 use crate::client::Client;
 use crate::discovery::{Discovery, Server};
@@ -25,19 +25,20 @@ pub(crate) struct Connection {
     /// ask again. The empty name stands for kube-apiserver itself, and so for every group.
     pub(crate) groups_without_streaming: Mutex<HashSet<String>>,
     minor_version: OnceCell<Option<u32>>,
-    /// When the lists started so far would be through, had they all kept the gap.
-    lists_until: Mutex<Option<Instant>>,
+    list_limiter: Mutex<RateLimiter>,
+    /// The time from which `list_limiter` counts.
+    created: Instant,
 }
 
 impl Connection {
     pub(crate) fn new(client: Client) -> Self {
-        let (groups_without_streaming, minor_version, lists_until) = Default::default();
         Self {
             discovery: Discovery::new(Server { client: client.clone(), logical_cluster: None }),
             client,
-            groups_without_streaming,
-            minor_version,
-            lists_until,
+            groups_without_streaming: Mutex::default(),
+            minor_version: OnceCell::new(),
+            list_limiter: Mutex::new(RateLimiter::new(LIST_GAP, LIST_BURST)),
+            created: Instant::now(),
         }
     }
 
@@ -70,14 +71,9 @@ impl Connection {
 
     /// Waits for a turn to start a list, so that hundreds of informers are not one burst.
     pub(crate) async fn pace_list(&self) {
-        let now = Instant::now();
-        let until = {
-            let mut until = self.lists_until.lock();
-            let from = until.map_or(now, |until| until.max(now));
-            *until.insert(from + LIST_GAP)
-        };
-        if until > now + LIST_GAP * LIST_BURST {
-            outside_deadline(sleep_until(until - LIST_GAP * LIST_BURST)).await;
+        let wait = self.list_limiter.lock().take(self.created.elapsed());
+        if !wait.is_zero() {
+            outside_deadline(sleep(wait)).await;
         }
     }
 }

@@ -69,6 +69,11 @@ impl Status {
     }
 }
 
+/// The error for a mistake by the caller.
+pub(crate) fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Invalid, message)
+}
+
 /// The error for a failure status. The body may be a `Status`, plain text, a proxy's page or empty.
 pub(crate) fn error_from_response(code: u16, retry_after: Option<&str>, body: &[u8]) -> Error {
     retry_after

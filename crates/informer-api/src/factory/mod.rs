@@ -170,7 +170,7 @@ impl Factory {
     /// A writer for a resource. The server records `field_manager` as having set the fields that
     /// it writes, so use your controller's name and keep it from one release to the next.
     pub fn writer<T>(&self, resource: Resource<T>, field_manager: &str) -> Writer<T> {
-        Writer::new(&self.starter, self.registry.clone(), resource, field_manager)
+        Writer::new(&self.starter, self.registry.clone(), resource, field_manager.to_owned())
     }
 
     /// Sends a request and returns the body of its answer, which may take 30 s. Any answer but a

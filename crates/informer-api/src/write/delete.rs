@@ -1,10 +1,10 @@
-//! The terms of a deletion.
+//! The options of a deletion.
 
 use std::time::Duration;
 
 use serde::Serialize;
 
-/// The terms of a [`delete`](crate::Writer::delete). A precondition that does not hold fails it
+/// The options of a [`delete`](crate::Writer::delete). A precondition that does not hold fails it
 /// with [`Conflict`](informer_core::ErrorKind::Conflict).
 #[derive(Clone, Debug, Default)]
 #[must_use]
@@ -15,7 +15,7 @@ pub struct DeleteOptions {
     grace_period: Option<Duration>,
 }
 
-/// What becomes of the objects that a deleted one owns.
+/// What happens to the objects that a deleted object owns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Propagation {
@@ -43,12 +43,12 @@ impl DeleteOptions {
         Self { resource_version: Some(version.to_owned()), ..self }
     }
 
-    /// Sets what becomes of the objects that it owns.
+    /// Sets what happens to the objects that it owns.
     pub fn propagation(self, propagation: Propagation) -> Self {
         Self { propagation: Some(propagation), ..self }
     }
 
-    /// Sets how long a pod has to end, rounded up to whole seconds.
+    /// Sets how long a pod gets to terminate, rounded up to whole seconds.
     pub fn grace_period(self, period: Duration) -> Self {
         Self { grace_period: Some(period), ..self }
     }

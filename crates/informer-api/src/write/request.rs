@@ -12,7 +12,7 @@ use crate::{Collection, RawRequest};
 pub enum Operation {
     /// Reads the object. There is no body.
     Get,
-    /// Makes the object in the body.
+    /// Creates the object in the body.
     Create,
     /// Server-side apply of the fields in the body.
     Apply(OnConflict),
@@ -107,7 +107,7 @@ impl WriteRequest {
         }
     }
 
-    /// What to do.
+    /// What the request does.
     pub fn operation(&self) -> Operation {
         self.operation
     }
@@ -117,17 +117,17 @@ impl WriteRequest {
         &self.collection
     }
 
-    /// The object's name. Only that of a create may be empty, for the server to make one up.
+    /// The object's name. Only that of a create may be empty, so that the server generates one.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// The part of the object, such as `status`.
+    /// The subresource, such as `status`.
     pub fn subresource(&self) -> Option<&str> {
         self.subresource.as_deref()
     }
 
-    /// Whom the server records as having set the fields.
+    /// The name that the server records as the manager of the written fields.
     pub fn field_manager(&self) -> &str {
         &self.field_manager
     }

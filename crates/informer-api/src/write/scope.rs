@@ -1,10 +1,10 @@
-//! Telling a key that does not suit its resource from an object that does not exist.
+//! Checks that a key has a namespace exactly if its resource has namespaces. The server answers a
+//! key of the wrong form with a 404, which must not be mistaken for a missing object.
 
 use informer_core::{Error, ErrorKind, Key};
 
-use super::invalid;
 use crate::connection::Connection;
-use crate::failure::Status;
+use crate::failure::{Status, invalid};
 use crate::{Collection, ResourceScope};
 
 pub(super) fn check_scope(key: &Key, scope: Option<ResourceScope>) -> Result<(), Error> {
@@ -23,6 +23,7 @@ pub(super) fn is_about_the_path(error: &Error, key: &Key) -> bool {
         && Status::of(error).and_then(Status::object_name) != Some(key.name())
 }
 
+/// The scope of a resource according to discovery, if that can be found out.
 pub(super) async fn served_scope(
     connection: &Connection,
     collection: &Collection,

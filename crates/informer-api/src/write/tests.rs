@@ -1,14 +1,16 @@
 //! What a writer sends, where to, and what it makes of the answer.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use async_trait::async_trait;
+use informer_core::ErrorKind;
 use parking_lot::Mutex;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
-use crate::{Factory, RawResponse, Transport};
+use crate::{Factory, RawRequest, RawResponse, Resource, Transport};
 
 /// A body, or the status of a failure.
 type Answer = Result<Value, u16>;

@@ -83,21 +83,11 @@ impl Lifecycle {
                 }
             });
         }
-        let tracker = self.tracker.clone();
-        triggers.spawn(async move {
-            loop {
-                sleep(RECHECK_EVERY).await;
-                tracker.recheck();
-            }
-        });
-        let (tracker, period) = (self.tracker.clone(), self.options.period);
+        triggers.spawn(repeat(self.tracker.clone(), KeyTracker::recheck, || RECHECK_EVERY));
+        let period = self.options.period;
         if !period.is_zero() {
-            triggers.spawn(async move {
-                loop {
-                    sleep(jitter(period, 0.9..1.1, &mut fastrand::Rng::new())).await;
-                    tracker.add_all();
-                }
-            });
+            let delay = move || jitter(period, 0.9..1.1, &mut fastrand::Rng::new());
+            triggers.spawn(repeat(self.tracker.clone(), KeyTracker::add_all, delay));
         }
         triggers
     }
@@ -151,6 +141,13 @@ impl Drop for Lifecycle {
     fn drop(&mut self) {
         self.handlers.iter().for_each(Handler::remove);
         self.tracker.set_phase(ControllerPhase::Stopped);
+    }
+}
+
+async fn repeat(tracker: Arc<KeyTracker>, action: fn(&KeyTracker), delay: impl Fn() -> Duration) {
+    loop {
+        sleep(delay()).await;
+        action(&tracker);
     }
 }
 

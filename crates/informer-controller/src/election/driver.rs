@@ -1,5 +1,6 @@
 //! The task that sends the machine's requests and keeps its time.
 
+use std::fmt;
 use std::sync::Arc;
 
 use informer_api::{Activity, Factory, Writer};
@@ -11,6 +12,22 @@ use tokio::time::{Instant, sleep_until};
 
 use super::lease::Lease;
 use super::machine::{Machine, Request};
+
+/// The other ends of the driver's channels. The clones of an `Election` and its `Term`s share this.
+pub(super) struct Handle {
+    pub(super) identity: String,
+    pub(super) machine: watch::Receiver<Machine>,
+    /// Set to true by the first wait for a term, which starts the driver. When this is dropped,
+    /// the driver releases the Lease and ends.
+    pub(super) wanted: watch::Sender<bool>,
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let holder = self.machine.borrow().holder().map(str::to_owned);
+        write!(f, "identity: {:?}, holder: {holder:?}", self.identity)
+    }
+}
 
 pub(super) struct Driver {
     pub(super) leases: Writer<Lease>,

@@ -4,7 +4,6 @@
 //! and [`Term`] are the user's handles, which only read the machine.
 
 mod driver;
-mod handle;
 mod lease;
 mod machine;
 mod term;
@@ -19,8 +18,7 @@ use informer_core::{Error, ErrorKind, Key};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use self::driver::Driver;
-use self::handle::Handle;
+use self::driver::{Driver, Handle};
 pub(crate) use self::machine::Machine;
 use self::machine::Timing;
 pub use self::term::Term;

@@ -7,7 +7,7 @@ use std::task::Poll;
 
 use tokio::time::{Instant, timeout_at};
 
-use super::handle::Handle;
+use super::driver::Handle;
 use super::machine::Machine;
 
 /// One continuous period in which this replica is the leader. Made by

@@ -1,0 +1,55 @@
+//! Turns the caller's value into the body of a request.
+
+use bytes::Bytes;
+use informer_core::{Error, Key};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::request::Operation;
+use crate::failure::invalid;
+use crate::resource::Spec;
+
+/// Serializes `body`. If the operation takes a whole object, this fills in what the resource and
+/// the key say about it.
+pub(super) fn encode(
+    body: &impl Serialize,
+    operation: Operation,
+    spec: &Spec,
+    key: &Key,
+) -> Result<Bytes, Error> {
+    let not_json = |error| invalid(format!("the body is not JSON: {error}"));
+    let mut body = serde_json::to_value(body).map_err(not_json)?;
+    if matches!(operation, Operation::Create | Operation::Apply(_)) {
+        complete(&mut body, spec, key)?;
+    }
+    match operation {
+        Operation::Get => Ok(Bytes::new()),
+        // The server would refuse this too, but its message does not say what is missing.
+        Operation::Apply(_) if body["kind"].is_null() => {
+            Err(invalid("the body has no `kind`; add one, or give the resource one"))
+        }
+        _ => Ok(body.to_string().into()),
+    }
+}
+
+fn complete(object: &mut Value, spec: &Spec, key: &Key) -> Result<(), Error> {
+    let fields = object.as_object_mut().ok_or_else(|| invalid("the body is not an object"))?;
+    fields.entry("apiVersion").or_insert_with(|| spec.collection.api_version().into());
+    if let Some(kind) = &spec.kind {
+        fields.entry("kind").or_insert_with(|| kind.as_str().into());
+    }
+    let metadata = &mut object["metadata"];
+    if !metadata.is_object() && !metadata.is_null() {
+        return Err(invalid("the body's metadata is not an object"));
+    }
+    for (field, ours) in [("name", key.name()), ("namespace", key.namespace().unwrap_or(""))] {
+        match metadata.get(field).and_then(Value::as_str).unwrap_or("") {
+            given if given == ours => {}
+            "" => metadata[field] = ours.into(),
+            given => {
+                return Err(invalid(format!("the body's {field} is {given:?}, not the key's")));
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,291 @@
+//! The `Writer`: gets, creates, patches and deletes single objects.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use informer_core::internal::with_deadline;
+use informer_core::{Error, ErrorKind, Key, Object};
+use serde::Serialize;
+
+use super::body::encode;
+use super::delete::DeleteOptions;
+use super::request::{OnConflict, Operation, WriteRequest};
+use super::scope::{check_scope, is_about_the_path, served_scope};
+use super::send::DEFAULT_TIMEOUT;
+use super::written::Written;
+use crate::clusters::Clusters;
+use crate::decode::Reading;
+use crate::failure::invalid;
+use crate::registry::Registry;
+use crate::starter::Starter;
+use crate::{Resource, ResourceScope};
+
+const STATUS: Option<&str> = Some("status");
+
+/// Gets, creates, patches and deletes the objects of one resource. Made by
+/// [`Factory::writer`](crate::Factory::writer).
+///
+/// The key alone says which object is meant, in which namespace and cluster. The resource's
+/// selectors are ignored. A body is anything that serializes to JSON, and answers are decoded as
+/// an informer would decode them. Nothing replaces a whole object, since a cached `T` that omits fields would
+/// erase them.
+///
+/// Tell failures apart by [`ErrorKind::Conflict`], [`ErrorKind::NotFound`] and
+/// [`ErrorKind::AlreadyExists`]. Nothing is retried. If a call times out or fails in
+/// transport, the server may still act on it.
+///
+/// It is cheap to clone. It keeps its factory alive, as a clone of the factory would.
+///
+/// ```
+/// use informer_api::{Factory, Resource};
+/// use informer_core::Error;
+/// use serde_json::{Value, json};
+///
+/// async fn scale(factory: &Factory) -> Result<(), Error> {
+///     let deployments = factory.writer(Resource::<Value>::new("apps/v1", "deployments"), "scaler");
+///     deployments.merge_patch("shop/web", &json!({"spec": {"replicas": 3}})).await?;
+///     Ok(())
+/// }
+/// ```
+pub struct Writer<T> {
+    target: Arc<Target<T>>,
+    timeout: Duration,
+}
+
+/// What the clones of a writer share.
+struct Target<T> {
+    clusters: Clusters,
+    /// Keeps the factory's informers running.
+    _registry: Arc<Registry>,
+    resource: Resource<T>,
+    /// The scope that the resource states, or that its namespaces imply.
+    scope: Option<ResourceScope>,
+    field_manager: String,
+}
+
+impl<T> Writer<T> {
+    pub(crate) fn new(
+        starter: &Starter,
+        _registry: Arc<Registry>,
+        resource: Resource<T>,
+        field_manager: String,
+    ) -> Self {
+        let (clusters, scope) = (starter.clusters.clone(), starter.scope_of(&resource.spec));
+        let target = Arc::new(Target { clusters, _registry, resource, scope, field_manager });
+        Self { target, timeout: DEFAULT_TIMEOUT }
+    }
+}
+
+impl<T: Send + Sync + 'static> Writer<T> {
+    /// Sets how long one request may take. Default: 30 s.
+    #[must_use]
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Reads an object, with its status, from the server and not from any cache. It is cancel safe.
+    pub async fn get(&self, key: impl Into<Key>) -> Result<Object<T>, Error> {
+        let key = key.into();
+        let object = self.fetch(&key).await?.object();
+        object.map_err(|error| self.describe(error, Operation::Get, None, &key))
+    }
+
+    /// Creates an object. Its `apiVersion`, name and namespace are filled in, and its `kind` if the
+    /// resource [has one](Resource::kind). For `metadata.generateName`, give an empty name.
+    ///
+    /// If this is cancelled, the server may still act on it.
+    pub async fn create(
+        &self,
+        key: impl Into<Key>,
+        object: &impl Serialize,
+    ) -> Result<Written<T>, Error> {
+        self.call(Operation::Create, None, &key.into(), object).await
+    }
+
+    /// Server-side apply: creates the object if it is missing, sets these fields, and removes those
+    /// that this field manager applied before and now leaves out. The body is filled in as for
+    /// [`create`](Self::create).
+    ///
+    /// If this is cancelled, the server may still act on it.
+    pub async fn apply(
+        &self,
+        key: impl Into<Key>,
+        fields: &impl Serialize,
+        on_conflict: OnConflict,
+    ) -> Result<Written<T>, Error> {
+        self.call(Operation::Apply(on_conflict), None, &key.into(), fields).await
+    }
+
+    /// Like [`apply`](Self::apply), for the status of an object that exists.
+    ///
+    /// If this is cancelled, the server may still act on it.
+    pub async fn apply_status(
+        &self,
+        key: impl Into<Key>,
+        fields: &impl Serialize,
+        on_conflict: OnConflict,
+    ) -> Result<Written<T>, Error> {
+        self.call(Operation::Apply(on_conflict), STATUS, &key.into(), fields).await
+    }
+
+    /// A JSON merge patch: maps merge, `null` removes, and lists are replaced. If the patch has a
+    /// `metadata.resourceVersion`, it fails with a conflict unless the object is at that version.
+    ///
+    /// If this is cancelled, the server may still act on it.
+    pub async fn merge_patch(
+        &self,
+        key: impl Into<Key>,
+        patch: &impl Serialize,
+    ) -> Result<Written<T>, Error> {
+        self.call(Operation::MergePatch, None, &key.into(), patch).await
+    }
+
+    /// Like [`merge_patch`](Self::merge_patch), for the status: `{"status": {…}}`.
+    ///
+    /// If this is cancelled, the server may still act on it.
+    pub async fn merge_patch_status(
+        &self,
+        key: impl Into<Key>,
+        patch: &impl Serialize,
+    ) -> Result<Written<T>, Error> {
+        self.call(Operation::MergePatch, STATUS, &key.into(), patch).await
+    }
+
+    /// A JSON patch: a list of operations, of which all apply or none. A failed `test` is
+    /// [`ErrorKind::Invalid`].
+    ///
+    /// If this is cancelled, the server may still act on it.
+    pub async fn json_patch(
+        &self,
+        key: impl Into<Key>,
+        operations: &impl Serialize,
+    ) -> Result<Written<T>, Error> {
+        self.call(Operation::JsonPatch, None, &key.into(), operations).await
+    }
+
+    /// Like [`json_patch`](Self::json_patch), for paths under `/status`.
+    ///
+    /// If this is cancelled, the server may still act on it.
+    pub async fn json_patch_status(
+        &self,
+        key: impl Into<Key>,
+        operations: &impl Serialize,
+    ) -> Result<Written<T>, Error> {
+        self.call(Operation::JsonPatch, STATUS, &key.into(), operations).await
+    }
+
+    /// Deletes an object. If a finalizer or a grace period delays its removal, the result has a
+    /// resource version, and the object in it has a `deletionTimestamp`.
+    ///
+    /// If this is cancelled, the server may still act on it.
+    pub async fn delete(
+        &self,
+        key: impl Into<Key>,
+        options: DeleteOptions,
+    ) -> Result<Written<T>, Error> {
+        let mut written = self.call(Operation::Delete, None, &key.into(), &options.body()).await?;
+        if let (None, Some(uid)) = (written.header.uid(), &options.uid) {
+            written.header = written.header.with_uid(uid);
+        }
+        Ok(written)
+    }
+
+    /// Like [`delete`](Self::delete), but an object that is gone already is a success, as a
+    /// cleanup that may run twice needs.
+    ///
+    /// If this is cancelled, the server may still act on it.
+    pub async fn delete_if_present(
+        &self,
+        key: impl Into<Key>,
+        options: DeleteOptions,
+    ) -> Result<Written<T>, Error> {
+        let (key, uid) = (key.into(), options.uid.clone());
+        match self.delete(&key, options).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                Ok(Written::gone(&key, uid.as_deref()))
+            }
+            answer => answer,
+        }
+    }
+
+    /// Reads an object. Unlike `get`, this succeeds even if its value does not fit `T`.
+    pub(super) async fn fetch(&self, key: &Key) -> Result<Written<T>, Error> {
+        self.call(Operation::Get, None, key, &()).await
+    }
+
+    /// Checks the key and the body, sends the request, and reads the answer.
+    async fn call(
+        &self,
+        operation: Operation,
+        subresource: Option<&str>,
+        key: &Key,
+        body: &impl Serialize,
+    ) -> Result<Written<T>, Error> {
+        let Target { clusters, resource, scope, field_manager, .. } = &*self.target;
+        let spec = &resource.spec;
+        let written = async {
+            let body = encode(body, operation, spec, key)?;
+            // The server would answer each of these mistakes with a 404, which would look like a
+            // missing object.
+            check_scope(key, *scope)?;
+            if key.name().is_empty() && operation != Operation::Create {
+                return Err(invalid("the key has no name"));
+            }
+
+            let route = clusters.route(key.cluster())?;
+            let mut collection = spec.collection.clone();
+            if let Some(cluster) = route.logical_cluster {
+                collection = collection.with_logical_cluster(cluster);
+            }
+            if let Some(namespace) = key.namespace() {
+                collection = collection.with_namespace(namespace);
+            }
+            let (client, name) = (&route.connection.client, key.name());
+            let request =
+                WriteRequest::new(operation, collection, name, subresource, field_manager, body);
+            let answer = with_deadline(self.timeout, client.fetch(request.to_raw())).await;
+            if spec.scope.is_none() && answer.as_ref().is_err_and(|it| is_about_the_path(it, key)) {
+                check_scope(key, served_scope(route.connection, &spec.collection).await)?;
+            }
+
+            let reading = Reading {
+                decoder: resource.decoder.clone(),
+                keep_managed_fields: spec.keep_managed_fields,
+                logical_clusters: false,
+                limits: client.limits,
+            };
+            let json = answer?;
+            Written::from_answer(operation, key, &json, reading.object(&json, route.name))
+        };
+        written.await.map_err(|error| self.describe(error, operation, subresource, key))
+    }
+
+    /// Adds to an error what was being done, and to which object.
+    pub(super) fn describe(
+        &self,
+        error: Error,
+        operation: Operation,
+        subresource: Option<&str>,
+        key: &Key,
+    ) -> Error {
+        let part = subresource.map(|part| format!("/{part}")).unwrap_or_default();
+        let target = format!("{}{part}", self.target.resource.spec.collection.resource_name());
+        error.with_key(key).during(operation.as_str(), target)
+    }
+}
+
+impl<T> Clone for Writer<T> {
+    fn clone(&self) -> Self {
+        Self { target: self.target.clone(), timeout: self.timeout }
+    }
+}
+
+impl<T> fmt::Debug for Writer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Writer")
+            .field("resource", &self.target.resource.spec.collection.resource_name())
+            .field("field_manager", &self.target.field_manager)
+            .finish_non_exhaustive()
+    }
+}
