@@ -22,6 +22,7 @@ macro_rules! on_both {
     )+};
 }
 
+mod differential;
 mod lists;
 mod objects;
 mod side;

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use informer_api::{ApiResource, ResourceScope};
 
 use super::registry::Type;
+use super::schema;
 
 /// The API version, plural and kind, then `N` if it is namespaced, `S` if it has a status
 /// subresource and `G` if it has generations, then short names and (after a dot) selectable fields.
@@ -59,6 +60,7 @@ fn row(line: &str) -> Option<Arc<Type>> {
         has_status: traits.contains('S'),
         has_generation: traits.contains('G'),
         fields: rest.iter().filter_map(|word| word.strip_prefix('.')).map(Into::into).collect(),
+        schema: schema::of_builtin(kind),
         ..Type::custom(api)
     }))
 }

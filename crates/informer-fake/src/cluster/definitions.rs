@@ -6,8 +6,10 @@ use informer_api::{ApiResource, ResourceScope};
 use informer_core::Error;
 use serde_json::{Value, json};
 
+use super::json::{list, text};
 use super::registry::Type;
-use super::wire::{failure, list, text};
+use super::schema::with_metadata;
+use super::status::failure;
 
 pub(super) const DEFINITIONS: &str = "customresourcedefinitions.apiextensions.k8s.io";
 
@@ -52,6 +54,7 @@ pub(super) fn served(definition: &Value) -> Vec<Arc<Type>> {
         Arc::new(Type {
             has_status: version["subresources"]["status"].is_object(),
             fields: fields.map(|f| text(&f["jsonPath"]).trim_start_matches('.').into()).collect(),
+            schema: with_metadata(version["schema"]["openAPIV3Schema"].clone()),
             ..Type::custom(api)
         })
     };

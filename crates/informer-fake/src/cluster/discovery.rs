@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::FakeCluster;
 use super::registry::Type;
-use super::wire::page_not_found;
+use super::status::page_not_found;
 use crate::Request;
 
 impl FakeCluster {

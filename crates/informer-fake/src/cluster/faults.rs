@@ -11,8 +11,9 @@ use informer_api::Collection;
 use informer_core::{Error, ErrorKind};
 use tokio::time::Instant;
 
+use super::status::failure;
 use super::watches::reset;
-use super::wire::{Body, failure};
+use super::wire::Body;
 use super::{FakeCluster, or_panic};
 use crate::{Request, Verb};
 

@@ -9,8 +9,9 @@ use serde_json::Value;
 
 use super::history::Change;
 use super::registry::Type;
+use super::status::failure;
 use super::storage::Stored;
-use super::wire::{Form, event, failure};
+use super::wire::{Form, event};
 
 /// Fields that count as their zero value when they are left out, where that is not empty text.
 const ZEROES: [(&str, &str); 3] =

@@ -9,11 +9,16 @@ mod discovery;
 mod faults;
 mod filter;
 mod history;
+mod json;
 mod objects;
+mod ownership;
 mod reads;
 mod registry;
+mod schema;
 mod settle;
+mod status;
 mod storage;
+mod validation;
 mod watches;
 mod wire;
 mod writes;
@@ -115,7 +120,7 @@ impl Transport for FakeCluster {
             _ if request.verb == Verb::Discover => self.discover(request).await.map(whole),
             _ => self.raw(request, &raw).await.map(whole),
         };
-        let response = answer.or_else(wire::failure_response)?;
+        let response = answer.or_else(status::failure_response)?;
         Ok(response
             .with_header("content-type", "application/json")
             .with_header(COMPLETE_STREAM_HEADER, "true"))

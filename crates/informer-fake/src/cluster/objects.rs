@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use informer_core::Key;
+use informer_core::{Error, Key};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::json::text;
+use super::ownership::{Manager, Owners};
 use super::registry::Type;
-use super::storage::Stored;
-use super::wire::text;
+use super::storage::{Stored, encode_string_data};
 use super::{FakeCluster, State, or_panic};
 
 impl FakeCluster {
@@ -28,7 +29,7 @@ impl FakeCluster {
         let mut state = self.0.lock();
         let of =
             or_panic(state.registry.of_kind(text(&object["apiVersion"]), text(&object["kind"])));
-        or_panic(state.store(&of, object))
+        or_panic(state.put(&of, object))
     }
 
     /// Changes an object that exists, and returns it as stored. `key` is `name`,
@@ -51,7 +52,7 @@ impl FakeCluster {
         let mut state = self.0.lock();
         let edited = or_panic(state.storage.place(&of, &mut object));
         assert!(edited == key, "fake cluster: an edit cannot move {key} to {edited}");
-        or_panic(state.store(&of, object))
+        or_panic(state.put(&of, object))
     }
 
     /// Deletes an object that exists. One with finalizers is marked, and goes with the last of them.
@@ -77,7 +78,11 @@ impl FakeCluster {
         let (of, stored) = state.existing(resource, &key);
         let mut json = stored.json.clone();
         json["metadata"]["resourceVersion"] = (state.history.version + 1).to_string().into();
-        state.commit(&of.name, &key, Some(Stored { json, is_corrupt: true }));
+        state.commit(
+            &of.name,
+            &key,
+            Some(Stored { json, owners: stored.owners.clone(), is_corrupt: true }),
+        );
     }
 
     /// An object as it is stored now.
@@ -110,6 +115,18 @@ impl FakeCluster {
 }
 
 impl State {
+    /// Stores an object without validating it. It takes over the fields that it changes.
+    fn put(&mut self, of: &Type, mut object: Value) -> Result<Value, Error> {
+        let key = self.storage.place(of, &mut object)?;
+        encode_string_data(of, &mut object);
+        let mut owners = Owners::default();
+        if let Some(old) = self.storage.get(of, &key).ok().filter(|old| !old.owners.is_empty()) {
+            owners = old.owners.clone();
+            owners.update(&Manager::unknown(), of.schema(), &old.json, &object);
+        }
+        self.store(of, object, owners)
+    }
+
     #[track_caller]
     fn existing(&self, resource: &str, key: &Key) -> (Arc<Type>, Arc<Stored>) {
         let of = or_panic(self.registry.named(resource));

@@ -8,7 +8,8 @@ use informer_api::Collection;
 use informer_core::{Error, Key, ListRequest};
 
 use super::filter::Filter;
-use super::wire::{Body, event, failure, no_streaming_lists, too_old};
+use super::status::{failure, no_streaming_lists};
+use super::wire::{Body, event, too_old};
 use super::{FakeCluster, State};
 use crate::{Request, Verb};
 

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use informer_api::{ApiResource, Collection, ResourceScope};
 use informer_core::Error;
+use serde_json::Value;
 
 use super::builtins::BUILTINS;
-use super::wire::{failure, page_not_found};
+use super::schema::{Schema, with_metadata};
+use super::status::{failure, page_not_found};
 use super::{FakeCluster, State, or_panic};
 
 /// One resource at one version.
@@ -21,12 +23,27 @@ pub(super) struct Type {
     pub(super) has_generation: bool,
     /// What a field selector may name, beside the name and namespace.
     pub(super) fields: Vec<String>,
+    /// The OpenAPI schema of a whole object.
+    pub(super) schema: Value,
 }
 
 impl Type {
     pub(super) fn custom(api: ApiResource) -> Self {
         let (name, fields) = (api.to_string().into(), Vec::new());
-        Self { api, name, is_builtin: false, has_status: true, has_generation: true, fields }
+        let schema = with_metadata(Value::Null);
+        Self {
+            api,
+            name,
+            is_builtin: false,
+            has_status: true,
+            has_generation: true,
+            fields,
+            schema,
+        }
+    }
+
+    pub(super) fn schema(&self) -> Schema<'_> {
+        Schema::new(&self.schema)
     }
 
     pub(super) fn is_namespaced(&self) -> bool {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use imbl::OrdMap;
 use informer_core::{Error, Key};
 use serde_json::{Value, json};
@@ -10,11 +11,15 @@ use serde_json::{Value, json};
 use super::State;
 use super::definitions::{self, DEFINITIONS};
 use super::history::Change;
+use super::json::{copy_field, fields, list, remove, text};
+use super::ownership::Owners;
 use super::registry::Type;
-use super::wire::{failure, failure_with, list, text};
+use super::status::{failure, not_found};
 
 /// Every timestamp, so that a test's objects are the same on each run.
 const TIMESTAMP: &str = "2000-01-01T00:00:00Z";
+/// A longer `generateName` is cut, so that the name has at most 63 characters.
+const MAX_PREFIX_LENGTH: usize = 58;
 /// What the server sets, whatever a writer says.
 const SERVER_FIELDS: [&str; 6] = [
     "uid",
@@ -30,6 +35,7 @@ pub(super) type Table = OrdMap<Key, Arc<Stored>>;
 
 pub(super) struct Stored {
     pub(super) json: Value,
+    pub(super) owners: Owners,
     /// It is served in a form that no informer can read.
     pub(super) is_corrupt: bool,
 }
@@ -49,13 +55,12 @@ impl Storage {
 
     pub(super) fn get(&self, of: &Type, key: &Key) -> Result<Arc<Stored>, Error> {
         let found = self.tables.get(&of.name).and_then(|table| table.get(key)).cloned();
-        found.ok_or_else(|| {
-            failure_with(
-                404,
-                &format!("{} {:?} not found", of.name, key.name()),
-                json!({"details": {"name": key.name()}}),
-            )
-        })
+        found.ok_or_else(|| not_found(&of.api, key.name()))
+    }
+
+    pub(super) fn generate_name(&mut self, prefix: &str) -> String {
+        self.serial += 1;
+        format!("{prefix:.MAX_PREFIX_LENGTH$}{:05}", self.serial)
     }
 
     /// Completes an object's name and namespace, and returns its key.
@@ -65,8 +70,7 @@ impl Storage {
         let metadata = metadata.ok_or_else(nameless)?;
         if text(&metadata["name"]).is_empty() {
             let prefix = Some(text(&metadata["generateName"])).filter(|prefix| !prefix.is_empty());
-            self.serial += 1;
-            metadata["name"] = format!("{}{:05}", prefix.ok_or_else(nameless)?, self.serial).into();
+            metadata["name"] = self.generate_name(prefix.ok_or_else(nameless)?).into();
         }
         if !of.is_namespaced() {
             remove(metadata, "namespace");
@@ -81,9 +85,14 @@ impl Storage {
 impl State {
     /// Creates or replaces an object, status and all, and returns it as stored.
     ///
-    /// A write that changes nothing keeps the version and makes no event. One that takes the last
+    /// A write that changes neither a field nor its owners keeps the version and makes no event. One that takes the last
     /// finalizer from an object that is being deleted removes it.
-    pub(super) fn store(&mut self, of: &Type, mut new: Value) -> Result<Value, Error> {
+    pub(super) fn store(
+        &mut self,
+        of: &Type,
+        mut new: Value,
+        owners: Owners,
+    ) -> Result<Value, Error> {
         let key = self.storage.place(of, &mut new)?;
         let old = self.storage.get(of, &key).ok();
         new["apiVersion"] = of.api.api_version().into();
@@ -93,10 +102,11 @@ impl State {
         }
         let metadata = &mut new["metadata"];
         for field in SERVER_FIELDS {
-            match old.as_ref().and_then(|old| old.json["metadata"].get(field)) {
-                Some(value) => metadata[field] = value.clone(),
-                None => remove(metadata, field),
-            }
+            copy_field(
+                old.as_ref().map_or(&Value::Null, |old| &old.json["metadata"]),
+                metadata,
+                field,
+            );
         }
         for field in ["labels", "annotations", "finalizers", "ownerReferences"] {
             if [json!(null), json!({}), json!([])].contains(&metadata[field]) {
@@ -108,25 +118,29 @@ impl State {
             metadata["uid"] = format!("00000000-0000-4000-8000-{:012}", self.storage.serial).into();
             metadata["creationTimestamp"] = TIMESTAMP.into();
             next_generation(of, &mut new);
-            return Ok(self.keep(of, &key, new));
+            return Ok(self.keep(of, &key, new, owners));
         };
         if metadata.get("deletionTimestamp").is_some() && list(&metadata["finalizers"]).is_empty() {
             self.erase(of, &key);
             return Ok(new);
         }
-        if !old.is_corrupt && equal_but_for(&old.json, &new, &["apiVersion"]) {
+        if !old.is_corrupt
+            && old.owners == owners
+            && equal_but_for(&old.json, &new, &["apiVersion"])
+        {
             return Ok(new);
         }
         let apart = ["apiVersion", "metadata", if of.has_status { "status" } else { "" }];
         if !equal_but_for(&old.json, &new, &apart) {
             next_generation(of, &mut new);
         }
-        Ok(self.keep(of, &key, new))
+        Ok(self.keep(of, &key, new, owners))
     }
 
     /// Deletes an object. While finalizers hold it, it is only marked, and is returned.
     pub(super) fn delete(&mut self, of: &Type, key: &Key) -> Result<Option<Value>, Error> {
-        let mut object = self.storage.get(of, key)?.json.clone();
+        let old = self.storage.get(of, key)?;
+        let mut object = old.json.clone();
         let metadata = &mut object["metadata"];
         if list(&metadata["finalizers"]).is_empty() {
             self.erase(of, key);
@@ -138,12 +152,12 @@ impl State {
         metadata["deletionTimestamp"] = TIMESTAMP.into();
         metadata["deletionGracePeriodSeconds"] = 0.into();
         next_generation(of, &mut object);
-        Ok(Some(self.keep(of, key, object)))
+        Ok(Some(self.keep(of, key, object, old.owners.clone())))
     }
 
-    fn keep(&mut self, of: &Type, key: &Key, mut json: Value) -> Value {
+    fn keep(&mut self, of: &Type, key: &Key, mut json: Value, owners: Owners) -> Value {
         json["metadata"]["resourceVersion"] = (self.history.version + 1).to_string().into();
-        self.commit(&of.name, key, Some(Stored { json: json.clone(), is_corrupt: false }));
+        self.commit(&of.name, key, Some(Stored { json: json.clone(), owners, is_corrupt: false }));
         if &*of.name == DEFINITIONS {
             self.serve_versions(key.name(), definitions::served(&json));
         }
@@ -186,8 +200,11 @@ fn equal_but_for(a: &Value, b: &Value, apart: &[&str]) -> bool {
     names.all(|name| apart.contains(&name.as_str()) || a[name] == b[name])
 }
 
-pub(super) fn remove(object: &mut Value, field: &str) {
-    if let Some(members) = object.as_object_mut() {
-        members.remove(field);
+/// Moves a Secret's `stringData`, which can only be written, into its `data`.
+pub(super) fn encode_string_data(of: &Type, object: &mut Value) {
+    if &*of.name == "secrets" && (object["data"].is_object() || object["data"].is_null()) {
+        for (key, value) in fields(&remove(object, "stringData")) {
+            object["data"][key] = BASE64_STANDARD.encode(text(value)).into();
+        }
     }
 }

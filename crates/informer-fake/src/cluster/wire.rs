@@ -2,83 +2,16 @@
 
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
-use informer_api::RawResponse;
-use informer_core::{Error, ErrorKind};
+use informer_core::Error;
 use serde_json::{Value, json};
 
+use super::json::remove;
 use super::registry::Type;
-use super::storage::{Stored, remove};
+use super::status::status;
+use super::storage::Stored;
 
 /// The bytes of an answer.
 pub(super) type Body = BoxStream<'static, Result<Bytes, Error>>;
-
-/// A string's text, and nothing for anything else.
-pub(super) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or("")
-}
-
-/// An array's items, and none for anything else.
-pub(super) fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-pub(super) fn status(code: u16, message: &str) -> Value {
-    let reason = match code {
-        400 => "BadRequest",
-        401 => "Unauthorized",
-        403 => "Forbidden",
-        404 => "NotFound",
-        405 => "MethodNotAllowed",
-        409 => "Conflict",
-        410 => "Expired",
-        422 => "Invalid",
-        429 => "TooManyRequests",
-        503 => "ServiceUnavailable",
-        504 => "Timeout",
-        _ => "InternalError",
-    };
-    json!({
-        "kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure",
-        "message": message, "reason": reason, "code": code,
-    })
-}
-
-/// The body that a failure is answered with.
-struct FailureBody(String);
-
-/// A failure that is answered with this code and a `Status`.
-pub(super) fn failure(code: u16, message: &str) -> Error {
-    failure_with(code, message, json!({}))
-}
-
-/// Like [`failure`], with more members in the `Status`, such as `reason` and `details`.
-pub(super) fn failure_with(code: u16, message: &str, members: Value) -> Error {
-    let mut body = status(code, message);
-    json_patch::merge(&mut body, &members);
-    let error = Error::new(ErrorKind::Transport, message).with_code(code);
-    error.with_extension(FailureBody(body.to_string()))
-}
-
-/// A server answers an unknown path in plain text.
-pub(super) fn page_not_found() -> Error {
-    failure(404, "404 page not found").with_extension(FailureBody("404 page not found\n".into()))
-}
-
-pub(super) fn no_streaming_lists() -> Error {
-    let why =
-        "sendInitialEvents is forbidden for watch unless the WatchList feature gate is enabled";
-    failure_with(422, why, json!({"details": {"causes": [{"field": "sendInitialEvents"}]}}))
-}
-
-/// The response for a [`failure`]. Any other error stands for a failure of the connection.
-pub(super) fn failure_response(error: Error) -> Result<RawResponse, Error> {
-    let Some((code, FailureBody(body))) = error.code().zip(error.extension()) else {
-        return Err(error);
-    };
-    let delay = error.retry_after().map(|delay| delay.as_secs_f64().to_string());
-    let response = RawResponse::new(code, body.clone());
-    Ok(delay.iter().fold(response, |response, delay| response.with_header("retry-after", delay)))
-}
 
 /// One line of a watch.
 pub(super) fn event(change: &str, object: &Value) -> Bytes {
