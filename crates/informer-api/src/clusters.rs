@@ -129,7 +129,9 @@ impl Clusters {
                 let message = format!("there is no cluster {name:?}: this factory has one server");
                 return Err(invalid(message));
             }
-            Some(WILDCARD) if self.is_logical => return Err(invalid("\"*\" names no single cluster")),
+            Some(WILDCARD) if self.is_logical => {
+                return Err(invalid("\"*\" names no single cluster"));
+            }
             Some(name) if !self.is_logical => *self.positions.get(name).ok_or_else(|| {
                 let known: Vec<_> = self.members.iter().map(|each| &*each.cluster).collect();
                 invalid(format!("there is no cluster {name:?}, only {}", known.join(", ")))

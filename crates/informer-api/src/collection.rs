@@ -10,7 +10,8 @@ use crate::api_version::{api_path, qualified, split_api_version};
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Collection {
     api_version: String,
-    plural: String,
+    /// The plural, or for kcp `plural:identityHash`.
+    resource: String,
     logical_cluster: Option<String>,
     namespace: Option<String>,
     label_selector: String,
@@ -24,7 +25,7 @@ impl Collection {
     pub fn new(api_version: &str, plural: &str) -> Self {
         Self {
             api_version: api_version.to_owned(),
-            plural: plural.to_owned(),
+            resource: plural.to_owned(),
             logical_cluster: None,
             namespace: None,
             label_selector: String::new(),
@@ -87,7 +88,12 @@ impl Collection {
 
     /// The resource's name in URLs, such as `deployments`.
     pub fn plural(&self) -> &str {
-        &self.plural
+        self.resource.split_once(':').map_or(&self.resource, |(plural, _)| plural)
+    }
+
+    /// The identity of the kcp APIExport that the type comes from, if one was given.
+    pub(crate) fn identity_hash(&self) -> Option<&str> {
+        Some(self.resource.split_once(':')?.1)
     }
 
     /// The logical cluster, or `*` for all of them.
@@ -121,7 +127,9 @@ impl Collection {
         path.extend(self.logical_cluster().into_iter().flat_map(|name| ["clusters", name]));
         path.extend(api_path(&self.api_version));
         path.extend(self.namespace().into_iter().flat_map(|name| ["namespaces", name]));
-        path.push(self.plural());
+        // Inside one logical cluster a plural has only one meaning, so it needs no identity.
+        let is_one_cluster = self.logical_cluster().is_some_and(|name| name != "*");
+        path.push(if is_one_cluster { self.plural() } else { &self.resource });
         path
     }
 
@@ -141,7 +149,7 @@ impl Collection {
 
     /// The resource as kubectl names it in full: `pods`, `deployments.apps`.
     pub(crate) fn resource_name(&self) -> String {
-        qualified(&self.plural, self.group())
+        qualified(self.plural(), self.group())
     }
 }
 

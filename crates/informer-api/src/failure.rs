@@ -53,6 +53,13 @@ impl Status {
         self.causes().any(is_parameter) || self.says("requestwatchprogress")
     }
 
+    /// Whether a precondition failed because the name belongs to an object with another uid.
+    pub(crate) fn is_other_uid(&self) -> bool {
+        // The reason and the details are the same as for a precondition on the version.
+        self.code == Some(409)
+            && (self.says("uid in the precondition") || self.says("uid in precondition"))
+    }
+
     fn is_version_too_new(&self) -> bool {
         // Old servers say it only in text.
         self.causes().any(|cause| cause.reason.as_deref() == Some("ResourceVersionTooLarge"))

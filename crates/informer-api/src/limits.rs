@@ -72,6 +72,9 @@ impl Limits {
     }
 
     /// Sets the size of an answer that is read whole, such as discovery's. Default: 64 MiB.
+    ///
+    /// Once decoded, one server's discovery documents together may take twice this much memory,
+    /// or 128 MiB if that is more. That is enough for about 30,000 resources.
     #[must_use]
     pub fn with_document_size(self, bytes: usize) -> Self {
         Self { document_size: bytes, ..self }

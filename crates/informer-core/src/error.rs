@@ -189,7 +189,9 @@ impl Error {
         self.edit(|error| error.retry_after = Some(delay.min(LONGEST_RETRY_AFTER)))
     }
 
-    /// Keeps the underlying error, without printing it.
+    /// Keeps the underlying error for callers to downcast, without printing it. The informer crates
+    /// do this for other libraries' errors. Their own are quoted in the message instead, so that a
+    /// printed chain has each of them once.
     #[must_use]
     pub fn with_source(self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         self.edit(|error| error.source = Some(source.into().into()))

@@ -266,7 +266,7 @@ impl SourceStatus {
         let message = format!("the cache of {} {problem}", self.name);
         match &self.last_error {
             Some(cause) if self.stale_since.is_some() => {
-                Error::new(cause.kind(), format!("{message}: {cause}")).with_source(cause.clone())
+                Error::new(cause.kind(), format!("{message}: {cause}"))
             }
             _ => Error::new(ErrorKind::TimedOut, message),
         }

@@ -62,7 +62,7 @@ fn ensure(holds: bool, rule: &str, detail: impl fmt::Display) -> Result<(), Erro
 }
 
 fn failed(error: Error) -> Error {
-    broken(WORKS, &error).with_source(error)
+    broken(WORKS, &error)
 }
 
 /// Turns an error of one kind, which is allowed here, into `None`.

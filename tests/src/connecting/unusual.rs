@@ -54,7 +54,7 @@ fn with_critical_policies(name: &'static str, level: usize) -> Sample {
 
 async fn read_namespace(config: Config) -> Result<(), Error> {
     let namespaces = Resource::<IgnoredAny>::new("v1", "namespaces").cluster_scoped();
-    config.connect().await?.writer(namespaces).get("default").await.map(drop)
+    config.connect().await?.writer(namespaces, "test").get("default").await.map(drop)
 }
 
 #[tokio::test]

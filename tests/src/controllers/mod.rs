@@ -1,5 +1,6 @@
 //! Writes, controllers and replicas on a real server.
 
+mod election;
 mod replicas;
 mod website;
 mod writes;

@@ -42,6 +42,31 @@ async fn a_raw_request_reaches_any_path_and_its_text_stays_text() {
     assert_eq!(factory.raw(RawRequest::new("GET", ["livez"])).await.unwrap(), b"ok");
 }
 
+#[tokio::test]
+async fn a_review_gives_its_answer_though_that_has_no_name() {
+    let server = Server::cached();
+    for (user, is_allowed) in [(server.fresh_admin(), true), (server.fresh_user(), false)] {
+        let resource = Resource::new("authorization.k8s.io/v1", "selfsubjectaccessreviews");
+        let reviews = connect(&server.kubeconfig(&user)).await.writer(resource, "test");
+        let question =
+            json!({"spec": {"resourceAttributes": {"verb": "list", "resource": "pods"}}});
+        assert_eq!(value(reviews.create("", &question).await)["status"]["allowed"], is_allowed);
+    }
+}
+
+#[tokio::test]
+async fn a_cleanup_fails_in_a_version_that_is_not_served_and_succeeds_for_a_type_that_is_not() {
+    let server = Server::cached();
+    let crd = server.admin().crd().await;
+    let factory = connect(&server.kubeconfig(&server.fresh_admin())).await;
+    let delete = async |version: &str, plural| {
+        let resource = Resource::<Value>::new(&format!("{}/{version}", crd.group), plural);
+        factory.writer(resource, "test").delete_if_present("a/one", DeleteOptions::new()).await
+    };
+    assert_eq!(kind(delete("v1beta1", "widgets").await), NotFound);
+    assert_eq!(delete("v1", "gadgets").await.unwrap().resource_version(), None);
+}
+
 struct Scene {
     factory: Factory,
     namespace: String,
@@ -78,6 +103,35 @@ impl Scene {
         self.appliers_share_a_list_of_containers().await;
         self.finalizers_hold_a_deletion().await;
         self.deletions_check_their_preconditions().await;
+        self.a_cleanup_leaves_a_successor_alone().await;
+        self.every_character_survives_an_apply().await;
+    }
+
+    async fn a_cleanup_leaves_a_successor_alone(&self) {
+        for resource in [self.widgets.clone().kind("Widget"), Resource::new("v1", "configmaps")] {
+            let (writer, key) = (self.factory.writer(resource, "one"), &self.key("successor"));
+            let object = writer.create(key, &json!({})).await.unwrap().object().unwrap();
+            let (other, stale) = (DeleteOptions::new().if_uid("earlier"), "1");
+            for options in [other.clone(), other.if_resource_version(stale)] {
+                assert_eq!(kind(writer.delete(key, options.clone()).await), Conflict);
+                let gone = writer.delete_if_present(key, options).await.unwrap();
+                assert_eq!(gone.resource_version(), None);
+            }
+            let same = DeleteOptions::new().if_uid(object.header().uid().unwrap());
+            assert_eq!(
+                kind(writer.delete_if_present(key, same.if_resource_version(stale)).await),
+                Conflict
+            );
+            writer.get(key).await.unwrap();
+        }
+    }
+
+    async fn every_character_survives_an_apply(&self) {
+        let writer = self.factory.writer(self.widgets.clone(), "one");
+        let all: String = ('\0'..='\u{10100}').chain(['\u{10ffff}']).collect();
+        let spec = json!({"all": all, "a\u{85}b": " a\u{2028} b ", "<<": {"~": "null"}, "n": 1e21});
+        let written = writer.apply(self.key("text"), &widget(spec.clone()), Fail).await;
+        assert!(value(written)["spec"] == spec);
     }
 
     async fn a_key_that_does_not_suit_is_no_missing_object(&self) {

@@ -49,10 +49,17 @@ impl<T: Send + 'static> Reading<T> {
         self.keyed(key, frame, outline, item_type)
     }
 
-    /// An answer that is one object, from the cluster of this name.
-    pub(crate) fn object(&self, json: &Bytes, cluster: &str) -> Result<Item<T>, Error> {
+    /// Reads an answer that is one object from `cluster`. If it has no name, it gets the key
+    /// `if_nameless`, or else is an error.
+    pub(crate) fn object(
+        &self,
+        json: &Bytes,
+        cluster: &str,
+        if_nameless: Option<&Key>,
+    ) -> Result<Item<T>, Error> {
         let outline = Outline::scan(&mut Cursor::new(json)).ok_or_else(malformed)?;
-        self.keyed(outline.key()?.in_cluster(cluster), json, &outline, &ItemType::default())
+        let key = outline.key().or_else(|error| if_nameless.cloned().ok_or(error))?;
+        self.keyed(key.in_cluster(cluster), json, &outline, &ItemType::default())
     }
 
     fn keyed(

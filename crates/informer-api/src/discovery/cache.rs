@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use super::catalog::Catalog;
 use super::resource::ApiResource;
+use crate::Collection;
 
 /// Whom a [`Discovery`] asks: one server, one logical cluster, or several servers.
 #[async_trait]
@@ -107,6 +108,15 @@ impl Discovery {
     /// is uncertain the result is an error, whose kind is never `NotFound`.
     pub(crate) async fn serves(&self, api_version: &str, plural: &str) -> Result<bool, Error> {
         self.0.origin.serves(api_version, plural).await
+    }
+
+    /// Whether a new catalog has the collection's type in some version, or cannot rule that out.
+    pub(crate) async fn may_serve_any_version(&self, of: &Collection) -> Result<bool, Error> {
+        let catalog = self.refresh().await?;
+        Ok(catalog.versions().filter(|version| version.group() == of.group()).any(|version| {
+            let mut plurals = version.resources().iter().map(ApiResource::plural);
+            version.error().is_some() || plurals.any(|plural| plural == of.plural())
+        }))
     }
 
     async fn look_up(

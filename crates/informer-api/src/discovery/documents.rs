@@ -1,12 +1,49 @@
 //! Reads discovery documents, aggregated and legacy.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
 use informer_core::{Error, ErrorKind};
+use memchr::memchr_iter;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::catalog::GroupVersion;
 use super::resource::{ApiResource, ResourceScope};
 use crate::api_version::join_api_version;
+use crate::limits::{Limits, exceeded};
+
+/// No server accepts a longer group (253) and version (63). Each resource keeps a copy of this name.
+const LONGEST_API_VERSION: usize = 317;
+/// Each one can cost a request, and keep that request's error.
+const MOST_GROUP_VERSIONS: usize = 20_000;
+
+/// The memory that the documents of one catalog may still take once they are decoded.
+///
+/// An entry of a few bytes decodes to hundreds, so the size of a document is no bound on that.
+pub(super) struct Budget {
+    total: usize,
+    spent: AtomicUsize,
+}
+
+impl Budget {
+    pub(super) fn new(limits: &Limits) -> Self {
+        let size = limits.document_size().max(Limits::default().document_size());
+        Self { total: size.saturating_mul(2), spent: AtomicUsize::new(0) }
+    }
+
+    /// Charges an upper estimate for a document, from the most objects and values that it can have.
+    pub(super) fn spend(&self, body: &[u8]) -> Result<(), Error> {
+        let [objects, values] = [b'{', b','].map(|byte| memchr_iter(byte, body).count());
+        let cost = objects.saturating_mul(640).saturating_add(values.saturating_mul(64));
+        let cost = cost.saturating_add(body.len());
+        let add = |spent: usize| spent.checked_add(cost).filter(|sum| *sum <= self.total);
+        self.spent.fetch_update(Relaxed, Relaxed, add).map(drop).map_err(|_| {
+            let fault = format!("discovery would take more than {} bytes of memory", self.total);
+            exceeded(fault, "document_size")
+        })
+    }
+}
 
 /// A group version as `/api` or `/apis` lists it.
 pub(super) enum Listed {
@@ -36,7 +73,7 @@ struct Root {
     versions: List<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Group {
     metadata: Option<Metadata>,
@@ -50,7 +87,7 @@ struct Metadata {
     name: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Version {
     #[serde(default)]
     version: String,
@@ -90,29 +127,38 @@ struct ResponseKind {
 /// Reads the answer of `/api` or `/apis`, keeping its order of priority.
 pub(super) fn root(body: &[u8]) -> Result<Vec<Listed>, Error> {
     let root: Root = decode(body)?;
-    let mut listed = Vec::new();
-    match root.kind.as_deref() {
-        Some("APIGroupDiscoveryList") => {
-            for group in root.items.unwrap_or_default() {
-                let name = group.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
-                let versions = group.versions.into_iter().flatten();
-                listed.extend(versions.map(|version| Listed::Whole(aggregated(&name, version))));
-            }
-        }
-        Some("APIGroupList") => {
-            for group in root.groups.unwrap_or_default() {
-                let name = group.name.unwrap_or_default();
-                let preferred = group.preferred_version.map(|preferred| preferred.version);
-                let mut versions = group.versions.unwrap_or_default();
-                versions.sort_by_key(|version| Some(&version.version) != preferred.as_ref());
-                let versions = versions.iter().map(|each| join_api_version(&name, &each.version));
-                listed.extend(versions.map(Listed::Named));
-            }
-        }
+    let is_aggregated = root.kind.as_deref() == Some("APIGroupDiscoveryList");
+    let groups = match root.kind.as_deref() {
+        _ if is_aggregated => root.items,
+        Some("APIGroupList") => root.groups,
         Some("APIVersions") => {
-            listed.extend(root.versions.into_iter().flatten().map(Listed::Named))
+            let names = root.versions.into_iter().flatten().take(MOST_GROUP_VERSIONS + 1);
+            let versions = names.map(|version| Version { version, ..Version::default() });
+            Some(vec![Group { versions: Some(versions.collect()), ..Group::default() }])
         }
         other => return Err(wrong_kind(other)),
+    };
+    let mut listed = Vec::new();
+    for group in groups.unwrap_or_default() {
+        let name = group.name.or(group.metadata.and_then(|it| it.name)).unwrap_or_default();
+        let preferred = group.preferred_version.map(|preferred| preferred.version);
+        let mut versions = group.versions.unwrap_or_default();
+        versions.sort_by_key(|version| Some(&version.version) != preferred.as_ref());
+        for version in versions {
+            let api_version = join_api_version(&name, &version.version);
+            if api_version.len() > LONGEST_API_VERSION {
+                return Err(refused(&format!(
+                    "an API version is over {LONGEST_API_VERSION} bytes"
+                )));
+            }
+            if listed.len() == MOST_GROUP_VERSIONS {
+                return Err(refused(&format!("it has over {MOST_GROUP_VERSIONS} group versions")));
+            }
+            listed.push(match is_aggregated {
+                true => Listed::Whole(aggregated(api_version, version)),
+                false => Listed::Named(api_version),
+            });
+        }
     }
     Ok(listed)
 }
@@ -129,8 +175,7 @@ pub(super) fn resource_list(api_version: &str, body: &[u8]) -> Result<Vec<ApiRes
     Ok(resources(api_version, list.resources))
 }
 
-fn aggregated(group: &str, version: Version) -> GroupVersion {
-    let api_version = join_api_version(group, &version.version);
+fn aggregated(api_version: String, version: Version) -> GroupVersion {
     let error = (version.freshness.as_deref() == Some("Stale")).then(|| {
         let message = "the server marks it as stale, so its API service may be down";
         Error::new(ErrorKind::Transport, message).during("discover", &api_version)
@@ -160,14 +205,17 @@ fn resources(api_version: &str, entries: List<Entry>) -> Vec<ApiResource> {
 }
 
 fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
-    serde_json::from_slice(body).map_err(|error| {
-        let message = format!("the answer is not a discovery document: {error}");
-        Error::new(ErrorKind::Undecodable, message).with_source(error)
-    })
+    serde_json::from_slice(body).map_err(|error| refused(&error.to_string()))
 }
 
 fn wrong_kind(kind: Option<&str>) -> Error {
     let kind = kind.map_or("missing".to_owned(), |kind| format!("{kind:?}"));
-    let message = format!("the answer is not a discovery document: its kind is {kind}");
-    Error::new(ErrorKind::Undecodable, message)
+    refused(&format!("its kind is {kind}"))
+}
+
+fn refused(why: &str) -> Error {
+    Error::new(
+        ErrorKind::Undecodable,
+        format!("the answer is not a discovery document: {why:.500}"),
+    )
 }

@@ -1,5 +1,6 @@
 //! The discovery requests to one server: for its catalog, and to confirm that a resource is gone.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -11,7 +12,7 @@ use informer_core::{Error, ErrorKind};
 
 use super::cache::Origin;
 use super::catalog::{Catalog, GroupVersion};
-use super::documents::{self, Listed};
+use super::documents::{self, Budget, Listed};
 use super::resource::ApiResource;
 use crate::RawRequest;
 use crate::api_version::{api_path, split_api_version};
@@ -39,20 +40,25 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    async fn get(&self, path: Vec<&str>, accept: &str) -> Result<Bytes, Error> {
+    async fn get(&self, path: Vec<&str>, accept: &str, budget: &Budget) -> Result<Bytes, Error> {
         let request = RawRequest::new("GET", path).with_accept(accept);
         let request = request.in_logical_cluster(self.logical_cluster.as_deref());
-        with_deadline(DEADLINE, self.client.fetch(request)).await
+        let body = with_deadline(DEADLINE, self.client.fetch(request)).await?;
+        budget.spend(&body).map(|()| body)
     }
 
     /// Reads `/api` or `/apis`.
-    async fn root(&self, name: &str) -> Result<Vec<Listed>, Error> {
-        let listed = async { documents::root(&self.get(vec![name], AGGREGATED).await?) };
+    async fn root(&self, name: &str, budget: &Budget) -> Result<Vec<Listed>, Error> {
+        let listed = async { documents::root(&self.get(vec![name], AGGREGATED, budget).await?) };
         listed.await.map_err(|error| error.during("discover", format!("/{name}")))
     }
 
-    async fn resources(&self, api_version: &str) -> Result<Vec<ApiResource>, Error> {
-        let body = self.get(api_path(api_version), "application/json").await;
+    async fn resources(
+        &self,
+        api_version: &str,
+        budget: &Budget,
+    ) -> Result<Vec<ApiResource>, Error> {
+        let body = self.get(api_path(api_version), "application/json", budget).await;
         let resources = body.and_then(|body| documents::resource_list(api_version, &body));
         resources.map_err(|error| error.during("discover", api_version))
     }
@@ -61,7 +67,8 @@ impl Server {
 #[async_trait]
 impl Origin for Server {
     async fn catalog(&self, previous: &Catalog) -> Result<Catalog, Error> {
-        let (core, groups) = join(self.root("api"), self.root("apis")).await;
+        let budget = &Budget::new(&self.client.limits);
+        let (core, groups) = join(self.root("api", budget), self.root("apis", budget)).await;
         let mut listed = match core {
             // A server made only of extension APIs has no core group.
             Err(error) if error.kind() == ErrorKind::NotFound => match previous.group_version("v1")
@@ -76,7 +83,7 @@ impl Origin for Server {
             let version = match listed {
                 Listed::Whole(version) => version,
                 Listed::Named(api_version) => {
-                    let answer = self.resources(&api_version).await;
+                    let answer = self.resources(&api_version, budget).await;
                     GroupVersion::new(api_version, answer)
                 }
             };
@@ -90,10 +97,12 @@ impl Origin for Server {
             .collect()
             .await;
         versions.sort_by_key(|(place, _)| *place);
+        let previous: HashMap<_, _> =
+            previous.versions().map(|it| (it.api_version(), it)).collect();
         let versions = versions.into_iter().map(|(_, mut version)| {
             if version.error.is_some()
                 && version.resources.is_empty()
-                && let Some(known) = previous.group_version(&version.api_version)
+                && let Some(known) = previous.get(version.api_version())
             {
                 version.resources.clone_from(&known.resources);
             }
@@ -103,12 +112,13 @@ impl Origin for Server {
     }
 
     async fn serves(&self, api_version: &str, plural: &str) -> Result<bool, Error> {
+        let budget = || Budget::new(&self.client.limits);
         let is_in =
             |resources: &[ApiResource]| resources.iter().any(|each| each.plural() == plural);
         // The group version's own document comes first: a starting server refuses it with a 503,
         // whereas `/apis` answers 200 and silently leaves out the custom groups.
         let fetch = || async {
-            match self.resources(api_version).await {
+            match self.resources(api_version, &budget()).await {
                 Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
                 answer => answer,
             }
@@ -124,7 +134,7 @@ impl Origin for Server {
         // A 404 may be a proxy's or a broken extension server's, so the list of groups must agree.
         let in_core = split_api_version(api_version).0.is_empty();
         let request = if in_core { "api" } else { "apis" };
-        let listed = self.root(request).await.map_err(|error| match error.kind() {
+        let listed = self.root(request, &budget()).await.map_err(|error| match error.kind() {
             ErrorKind::NotFound => error.with_kind(ErrorKind::Transport),
             _ => error,
         })?;

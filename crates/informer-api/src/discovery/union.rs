@@ -49,5 +49,5 @@ pub(crate) fn on_cluster(cluster: &str, error: Error) -> Error {
         return error;
     }
     let placed = Error::new(error.kind(), format!("on {cluster}: {error}"));
-    error.retry_after().into_iter().fold(placed, Error::with_retry_after).with_source(error)
+    error.retry_after().into_iter().fold(placed, Error::with_retry_after)
 }

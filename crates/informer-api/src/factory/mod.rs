@@ -28,7 +28,8 @@ use crate::{
 ///
 /// It is a cheap clone. The methods that set a default return a handle with that default, which
 /// shares its informers with the one that it came from. Its informers run for as long as any
-/// handle exists, and after that for as long as anything else needs them.
+/// handle exists, and after that for as long as anything else needs them. The exception is an
+/// informer with a [transform](Resource::transform) that nobody can ask for again.
 #[derive(Clone)]
 pub struct Factory {
     starter: Starter,
@@ -174,7 +175,7 @@ impl Factory {
     }
 
     /// Sends a request and returns the body of its answer, which may take 30 s. Any answer but a
-    /// success is an error. With several clusters, ask the [view](Self::cluster) of one.
+    /// success is an error, and a 429 is retried as by a [`Writer`]. With several clusters, ask the [view](Self::cluster) of one.
     ///
     /// If this is cancelled or times out, the server may still act on it.
     pub async fn raw(&self, request: RawRequest) -> Result<Vec<u8>, Error> {

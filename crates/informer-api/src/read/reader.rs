@@ -10,6 +10,7 @@ use super::allowance::Allowance;
 use super::requests;
 use crate::connection::Connection;
 use crate::decode::{self, Reading};
+use crate::failure::invalid;
 use crate::{Collection, RawRequest, RawResponse};
 
 /// What it means when the version that a source reads is no longer served.
@@ -61,13 +62,16 @@ impl<T: Send + Sync + 'static> Reader<T> {
     pub(super) async fn send(&self, request: RawRequest) -> Result<RawResponse, Error> {
         let collection = &self.collection;
         if collection.namespace() == Some("") {
-            let message = "the namespace is empty; name one, or ask for `all_namespaces()`";
-            return Err(Error::new(ErrorKind::Invalid, message));
+            return Err(invalid("the namespace is empty; name one, or ask for `all_namespaces()`"));
         }
         // An optional resource would pass for absent, and so for synced and empty.
         if collection.plural().contains(char::is_uppercase) {
-            let message = "a resource is named by its plural in lower case, not by its kind";
-            return Err(Error::new(ErrorKind::Invalid, message));
+            return Err(invalid(
+                "a resource is named by its plural in lower case, not by its kind",
+            ));
+        }
+        if collection.identity_hash() == Some("") {
+            return Err(invalid("the identity hash after the plural's `:` is empty"));
         }
         let answer = self.connection.client.send(request).await;
         let was_absent = self.absent.swap(false, Ordering::Relaxed);
@@ -87,9 +91,8 @@ impl<T: Send + Sync + 'static> Reader<T> {
             false => self.connection.discovery.serves(api_version, plural).await,
         };
         if matches!(served, Ok(false)) && !was_absent && self.version == Version::Preferred {
-            let Ok(catalog) = self.connection.discovery.refresh().await else { return Err(error) };
-            let names = (collection.group(), plural);
-            if catalog.resources().iter().any(|each| (each.group(), each.plural()) == names) {
+            let elsewhere = self.connection.discovery.may_serve_any_version(collection).await;
+            if elsewhere.map_err(|_| error.clone())? {
                 let message = format!("the server has {plural}, but no longer in {api_version}");
                 return Err(Error::new(ErrorKind::NotFound, message).with_code(404));
             }
@@ -105,7 +108,7 @@ impl<T: Send + Sync + 'static> Reader<T> {
             }
             Ok(true) | Err(_) => return Err(error),
         };
-        Err(Error::new(kind, message).with_code(404).with_source(error))
+        Err(Error::new(kind, message).with_code(404))
     }
 
     /// Lists the metadata of at most one object of `collection`, consistently.

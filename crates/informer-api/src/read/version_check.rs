@@ -23,10 +23,10 @@ pub const VERSION_CHECK_NAME: &str = "informer-version-check";
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Form {
     #[default]
-    ByName,
-    ByLimitOnce,
-    ByNameThenByLimit,
-    ByLimit,
+    Name,
+    LimitOnce,
+    NameThenLimit,
+    Limit,
 }
 
 #[derive(Default)]
@@ -42,31 +42,31 @@ impl VersionCheck {
         reader: &Reader<T>,
     ) -> Result<String, Error> {
         let form = *self.form.lock();
-        let tries_name = matches!(form, Form::ByName | Form::ByNameThenByLimit);
+        let tries_name = matches!(form, Form::Name | Form::NameThenLimit);
         let form_if_limit_works = match by_name(reader).filter(|_| tries_name) {
-            None if form == Form::ByLimitOnce => Form::ByNameThenByLimit,
+            None if form == Form::LimitOnce => Form::NameThenLimit,
             None => form,
             Some(collection) => match reader.probe(collection).await {
                 Ok(probe) if !matches!(&*probe.version, "" | "0") => {
-                    *self.form.lock() = Form::ByName;
+                    *self.form.lock() = Form::Name;
                     return Ok(probe.version);
                 }
                 // An extension server may lack field selectors, or give no version for a name.
-                Ok(_) => Form::ByLimit,
+                Ok(_) => Form::Limit,
                 Err(error) => match (error.kind(), error.code()) {
-                    (ErrorKind::Invalid, Some(400 | 422)) => Form::ByLimit,
+                    (ErrorKind::Invalid, Some(400 | 422)) => Form::Limit,
                     _ if !may_be_about_the_form(&error) => return Err(error),
-                    _ if form == Form::ByNameThenByLimit => Form::ByLimit,
+                    _ if form == Form::NameThenLimit => Form::Limit,
                     _ => {
-                        *self.form.lock() = Form::ByLimitOnce;
+                        *self.form.lock() = Form::LimitOnce;
                         return Err(error);
                     }
                 },
             },
         };
         let version = self.by_limit(reader).await;
-        let keeps_limit = version.is_ok() || form == Form::ByLimit;
-        *self.form.lock() = if keeps_limit { form_if_limit_works } else { Form::ByName };
+        let keeps_limit = version.is_ok() || form == Form::Limit;
+        *self.form.lock() = if keeps_limit { form_if_limit_works } else { Form::Name };
         version
     }
 

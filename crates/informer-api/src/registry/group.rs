@@ -44,10 +44,10 @@ pub(crate) async fn all_synced(
 ) -> Result<(), Error> {
     let in_groups = try_join_all(groups.iter().map(|group| unless_stopped(group.synced(view))));
     let waits = try_join(first_failure(informers), in_groups);
-    let (kind, when, cause) = match tokio::time::timeout(timeout, waits).await {
+    let (kind, when) = match tokio::time::timeout(timeout, waits).await {
         Ok(Ok(_)) => return Ok(()),
-        Ok(Err(error)) => (error.kind(), String::new(), Some(error)),
-        Err(_) => (ErrorKind::TimedOut, format!(" within {timeout:?}"), None),
+        Ok(Err(error)) => (error.kind(), String::new()),
+        Err(_) => (ErrorKind::TimedOut, format!(" within {timeout:?}")),
     };
     let grouped = groups.iter().flat_map(|group| group.informers(view));
     let running = informers.iter().cloned().chain(grouped).filter(|each| !each.is_stopped());
@@ -68,7 +68,5 @@ pub(crate) async fn all_synced(
     if reasons.is_empty() {
         return Ok(());
     }
-    let error =
-        Error::new(kind, format!("not every informer synced{when}: {}", reasons.join("; ")));
-    Err(cause.into_iter().fold(error, Error::with_source))
+    Err(Error::new(kind, format!("not every informer synced{when}: {}", reasons.join("; "))))
 }

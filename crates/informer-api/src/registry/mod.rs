@@ -3,11 +3,13 @@
 mod group;
 
 use std::collections::HashMap;
+use std::future::pending;
 use std::sync::Arc;
 
 use informer_core::internal::WeakInformer;
 use informer_core::{AnyInformer, Informer};
 use parking_lot::Mutex;
+use tokio::sync::watch;
 
 pub(crate) use self::group::{InformerGroup, all_synced, first_failure, unless_stopped};
 use crate::Resource;
@@ -27,8 +29,8 @@ pub(crate) struct Registry {
 
 struct Entry {
     informer: WeakInformer,
-    /// Keeps the informer running.
-    _handle: AnyInformer,
+    /// Keeps the informer running, for as long as somebody could ask for it again.
+    handle: Option<AnyInformer>,
 }
 
 impl Entry {
@@ -53,17 +55,29 @@ impl Registry {
         let (informer, sources) = starter.start(resource);
         let weak = WeakInformer::new(&informer);
         let (stopped, registry) = (weak.stopped(), Arc::downgrade(self));
-        let entry = Entry { informer: weak, _handle: informer.clone().into() };
+        let entry = Entry { informer: weak, handle: Some(informer.clone().into()) };
         // Dropping an entry can drop the user's values, so that happens after the lock is released.
         let _replaced = informers.insert(identity.clone(), entry);
         drop(informers);
+        let mut clones = resource.clones.as_ref().map(watch::Sender::subscribe);
         // This task owns the source set, which must last as long as the informer and no longer.
         tokio::spawn(async move {
-            stopped.await;
+            let release = async {
+                if let Some(clones) = &mut clones {
+                    let _closed = clones.changed().await;
+                    registry.upgrade().inspect(|registry| registry.release(&identity));
+                }
+                pending().await
+            };
+            tokio::select! { biased; () = stopped => {} () = release => {} }
             registry.upgrade().inspect(|registry| registry.forget_if_stopped(&identity));
             drop(sources);
         });
         informer
+    }
+
+    fn release(&self, identity: &Identity) {
+        let _handle = self.informers.lock().get_mut(identity).and_then(|entry| entry.handle.take());
     }
 
     fn forget_if_stopped(&self, identity: &Identity) {

@@ -11,6 +11,7 @@ use std::fmt;
 
 use informer_core::Shard;
 use serde::de::DeserializeOwned;
+use tokio::sync::watch;
 
 pub use self::metadata::Metadata;
 pub(crate) use self::namespaces::Follower;
@@ -37,6 +38,9 @@ use crate::{ApiResource, Collection, Packed, ResourceScope};
 pub struct Resource<T> {
     pub(crate) spec: Spec,
     pub(crate) decoder: Decoder<T>,
+    /// Set if there is a transform, since only clones of this value can then ask for its informer.
+    /// The channel closes when the last of them is dropped.
+    pub(crate) clones: Option<watch::Sender<()>>,
 }
 
 /// All of a resource but its type.
@@ -55,6 +59,8 @@ pub(crate) struct Spec {
 impl<T: DeserializeOwned + 'static> Resource<T> {
     /// A resource by its `apiVersion` and its plural name: `("v1", "pods")`,
     /// `("apps/v1", "deployments")`. It covers the factory's namespaces, by default all.
+    ///
+    /// For a type from a kcp APIExport, give the plural as `plural:identityHash`.
     pub fn new(api_version: &str, plural: &str) -> Self {
         let spec = Spec {
             collection: Collection::new(api_version, plural),
@@ -65,7 +71,7 @@ impl<T: DeserializeOwned + 'static> Resource<T> {
             keep_managed_fields: false,
             optional: false,
         };
-        Self { spec, decoder: Decoder::serde() }
+        Self { spec, decoder: Decoder::serde(), clones: None }
     }
 }
 
@@ -165,13 +171,13 @@ impl<T: 'static> Resource<T> {
 
     /// The same objects as another type, in place of the type and any transform so far.
     pub fn decode_as<U: DeserializeOwned + 'static>(self) -> Resource<U> {
-        Resource { spec: self.spec, decoder: Decoder::serde() }
+        Resource { spec: self.spec, decoder: Decoder::serde(), clones: None }
     }
 
     /// Keeps each whole object as compressed JSON, to be decoded as `T` on demand. It takes the
     /// place of any transform so far.
     pub fn packed(self) -> Resource<Packed<T>> {
-        Resource { spec: self.spec, decoder: Decoder::packed() }
+        Resource { spec: self.spec, decoder: Decoder::packed(), clones: None }
     }
 
     /// Gives back the spare capacity that decoding leaves in vectors, by caching a clone. That is
@@ -180,15 +186,17 @@ impl<T: 'static> Resource<T> {
     where
         T: Clone,
     {
-        Self { spec: self.spec, decoder: self.decoder.cloned() }
+        Self { decoder: self.decoder.cloned(), ..self }
     }
 
     /// Caches what `transform` makes of each value. The key and header are kept beside it.
     ///
     /// It runs on the way in and must be brief; a panic in it is that object's error. Closures
-    /// cannot be compared, so only clones of the result share an informer.
+    /// cannot be compared, so only clones of the result share an informer. Once they have all been
+    /// dropped, the factory no longer keeps that informer running.
     pub fn transform<U>(self, transform: impl Fn(T) -> U + Send + Sync + 'static) -> Resource<U> {
-        Resource { spec: self.spec, decoder: self.decoder.map(transform) }
+        let clones = Some(watch::Sender::new(()));
+        Resource { spec: self.spec, decoder: self.decoder.map(transform), clones }
     }
 
     /// The group and version, such as `apps/v1`, or `v1` for the core group.
@@ -204,7 +212,7 @@ impl<T: 'static> Resource<T> {
 
 impl<T> Clone for Resource<T> {
     fn clone(&self) -> Self {
-        Self { spec: self.spec.clone(), decoder: self.decoder.clone() }
+        Self { spec: self.spec.clone(), decoder: self.decoder.clone(), clones: self.clones.clone() }
     }
 }
 

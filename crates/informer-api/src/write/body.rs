@@ -19,7 +19,7 @@ pub(super) fn encode(
 ) -> Result<Bytes, Error> {
     let not_json = |error| invalid(format!("the body is not JSON: {error}"));
     let mut body = serde_json::to_value(body).map_err(not_json)?;
-    if matches!(operation, Operation::Create | Operation::Apply(_)) {
+    if matches!(operation, Operation::Create | Operation::Update | Operation::Apply(_)) {
         complete(&mut body, spec, key)?;
     }
     match operation {
@@ -28,8 +28,24 @@ pub(super) fn encode(
         Operation::Apply(_) if body["kind"].is_null() => {
             Err(invalid("the body has no `kind`; add one, or give the resource one"))
         }
+        Operation::Apply(_) => Ok(escape_for_yaml(&body.to_string()).into()),
         _ => Ok(body.to_string().into()),
     }
+}
+
+/// The server reads the body of an apply as YAML, which refuses these characters or takes them for
+/// line breaks. In JSON they can only be inside strings, where an escape means the same.
+fn escape_for_yaml(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        match c as u32 {
+            code @ (0x7f..=0x9f | 0x2028 | 0x2029 | 0xfeff | 0xfffe | 0xffff) => {
+                escaped += &format!("\\u{code:04x}");
+            }
+            _ => escaped.push(c),
+        }
+    }
+    escaped
 }
 
 fn complete(object: &mut Value, spec: &Spec, key: &Key) -> Result<(), Error> {

@@ -10,6 +10,9 @@ use super::written::Written;
 /// How many times the read and the patch are tried when other writes get in between them.
 const ATTEMPTS: u32 = 5;
 
+/// Marks the error for an object whose name now belongs to another.
+struct Replaced;
+
 /// Both methods read the object from the server. If it needs a change, they patch it on condition
 /// that nobody has changed it since. So they need the rights to get and to patch, and are safe with
 /// an `object` from a stale cache. To save the read, first ask your copy's header whether it
@@ -28,7 +31,8 @@ impl<T: Send + Sync + 'static> Writer<T> {
         self.set_finalizer(object, finalizer, true).await
     }
 
-    /// Removes a finalizer. If the object is gone already, that is a success.
+    /// Removes a finalizer. If the object is gone already, that is a success, as it is for
+    /// [`delete_if_present`](Self::delete_if_present).
     ///
     /// If this is cancelled, the server may still act on it. It is safe to repeat.
     pub async fn remove_finalizer<U>(
@@ -37,7 +41,10 @@ impl<T: Send + Sync + 'static> Writer<T> {
         finalizer: &str,
     ) -> Result<Written<T>, Error> {
         match self.set_finalizer(object, finalizer, false).await {
-            Err(error) if error.kind() == ErrorKind::NotFound => {
+            Err(error)
+                if error.extension::<Replaced>().is_some()
+                    || self.proves_absence(&error, object.key()).await =>
+            {
                 Ok(Written::gone(object.key(), object.header().uid()))
             }
             answer => answer,
@@ -57,6 +64,7 @@ impl<T: Send + Sync + 'static> Writer<T> {
             let header = &current.header;
             if uid.is_some() && header.uid() != uid {
                 let error = Error::new(ErrorKind::NotFound, "another object has taken its name");
+                let error = error.with_extension(Replaced);
                 return Err(self.describe(error, Operation::MergePatch, None, key));
             }
             if header.has_finalizer(finalizer) == present {

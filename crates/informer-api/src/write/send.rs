@@ -1,21 +1,47 @@
-//! Sends one request within a deadline.
+//! Sends one request within a deadline, and sends it again if the server is too busy for it.
 
 use std::time::Duration;
 
-use informer_core::Error;
+use bytes::Bytes;
 use informer_core::internal::with_deadline;
+use informer_core::{Error, ErrorKind};
+use tokio::time::{Instant, sleep};
 
 use crate::RawRequest;
+use crate::client::Client;
 use crate::clusters::Clusters;
 
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+/// Keeps `Retry-After: 0` from causing a busy loop.
+const SHORTEST_WAIT: Duration = Duration::from_millis(100);
+
+/// A server that answers 429 has not acted on the request, so any request can be repeated. If the
+/// wait that it asks for would pass the deadline, the 429 is returned at once.
+pub(super) async fn send(
+    client: &Client,
+    request: RawRequest,
+    timeout: Duration,
+) -> Result<Bytes, Error> {
+    let start = Instant::now();
+    with_deadline(timeout, async {
+        loop {
+            let answer = client.fetch(request.clone()).await;
+            let throttled = answer.as_ref().err().filter(|it| it.kind() == ErrorKind::Throttled);
+            match throttled.and_then(Error::retry_after).map(|wait| wait.max(SHORTEST_WAIT)) {
+                Some(wait) if start.elapsed() + wait < timeout => sleep(wait).await,
+                _ => return answer,
+            }
+        }
+    })
+    .await
+}
 
 pub(crate) async fn send_raw(clusters: &Clusters, request: RawRequest) -> Result<Vec<u8>, Error> {
     let target = request.to_string();
     let answer = async {
         let route = clusters.route(None)?;
         let request = request.in_logical_cluster(route.logical_cluster);
-        with_deadline(DEFAULT_TIMEOUT, route.connection.client.fetch(request)).await
+        send(&route.connection.client, request, DEFAULT_TIMEOUT).await
     };
     answer.await.map(Vec::from).map_err(|error| error.during("send", target))
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use informer_core::ErrorKind;
+use informer_core::{Error, ErrorKind};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -214,11 +214,12 @@ async fn a_resources_kind_goes_into_bodies_and_owner_references() {
     );
 }
 
-#[tokio::test]
-async fn a_cleanup_takes_only_not_found_for_done() {
-    let (_, factory) = Server::answering([404, 403].map(Err));
+#[tokio::test(start_paused = true)]
+async fn a_cleanup_does_not_take_a_gateways_404_or_a_refusal_for_done() {
+    // The gateway answers discovery with the same page.
+    let (_, factory) = Server::answering([403, 404, 404, 404, 404].map(Err));
     let writer = factory.writer(Resource::<Value>::new("v1", "pods").namespace_scoped(), "test");
     let delete = async || writer.delete_if_present("shop/web", DeleteOptions::new()).await;
-    assert_eq!(delete().await.unwrap().resource_version(), None);
     assert_eq!(delete().await.unwrap_err().kind(), ErrorKind::Refused);
+    assert_eq!(delete().await.unwrap_err().kind(), ErrorKind::NotFound);
 }

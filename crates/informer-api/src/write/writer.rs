@@ -4,7 +4,6 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use informer_core::internal::with_deadline;
 use informer_core::{Error, ErrorKind, Key, Object};
 use serde::Serialize;
 
@@ -12,11 +11,11 @@ use super::body::encode;
 use super::delete::DeleteOptions;
 use super::request::{OnConflict, Operation, WriteRequest};
 use super::scope::{check_scope, is_about_the_path, served_scope};
-use super::send::DEFAULT_TIMEOUT;
+use super::send::{DEFAULT_TIMEOUT, send};
 use super::written::Written;
 use crate::clusters::Clusters;
 use crate::decode::Reading;
-use crate::failure::invalid;
+use crate::failure::{Status, invalid};
 use crate::registry::Registry;
 use crate::starter::Starter;
 use crate::{Resource, ResourceScope};
@@ -28,12 +27,12 @@ const STATUS: Option<&str> = Some("status");
 ///
 /// The key alone says which object is meant, in which namespace and cluster. The resource's
 /// selectors are ignored. A body is anything that serializes to JSON, and answers are decoded as
-/// an informer would decode them. Nothing replaces a whole object, since a cached `T` that omits fields would
-/// erase them.
+/// an informer would decode them.
 ///
 /// Tell failures apart by [`ErrorKind::Conflict`], [`ErrorKind::NotFound`] and
-/// [`ErrorKind::AlreadyExists`]. Nothing is retried. If a call times out or fails in
-/// transport, the server may still act on it.
+/// [`ErrorKind::AlreadyExists`]. A request that gets a 429 with `Retry-After` is sent again after
+/// that wait, if the [timeout](Self::timeout) leaves room for it. Nothing else is retried. If a call
+/// times out or fails in transport, the server may still act on it, unless [`Error::is_unsent`].
 ///
 /// It is cheap to clone. It keeps its factory alive, as a clone of the factory would.
 ///
@@ -72,13 +71,14 @@ impl<T> Writer<T> {
         field_manager: String,
     ) -> Self {
         let (clusters, scope) = (starter.clusters.clone(), starter.scope_of(&resource.spec));
+        let resource = Resource { clones: None, ..resource };
         let target = Arc::new(Target { clusters, _registry, resource, scope, field_manager });
         Self { target, timeout: DEFAULT_TIMEOUT }
     }
 }
 
 impl<T: Send + Sync + 'static> Writer<T> {
-    /// Sets how long one request may take. Default: 30 s.
+    /// Sets how long one call may take, including its waits after a 429. Default: 30 s.
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
@@ -101,6 +101,21 @@ impl<T: Send + Sync + 'static> Writer<T> {
         object: &impl Serialize,
     ) -> Result<Written<T>, Error> {
         self.call(Operation::Create, None, &key.into(), object).await
+    }
+
+    /// Replaces the whole object. It is filled in as for [`create`](Self::create). With a
+    /// `metadata.resourceVersion`, it fails with a conflict unless the object is at that version.
+    ///
+    /// **Every field that `object` lacks is erased**, including those that your type does not know.
+    /// So prefer [`apply`](Self::apply) or a patch.
+    ///
+    /// If this is cancelled, the server may still act on it.
+    pub async fn update(
+        &self,
+        key: impl Into<Key>,
+        object: &impl Serialize,
+    ) -> Result<Written<T>, Error> {
+        self.call(Operation::Update, None, &key.into(), object).await
     }
 
     /// Server-side apply: creates the object if it is missing, sets these fields, and removes those
@@ -192,7 +207,11 @@ impl<T: Send + Sync + 'static> Writer<T> {
     }
 
     /// Like [`delete`](Self::delete), but an object that is gone already is a success, as a
-    /// cleanup that may run twice needs.
+    /// cleanup that may run twice needs. With [`if_uid`](DeleteOptions::if_uid), the object is also
+    /// gone if another one has taken its name.
+    ///
+    /// A 404 counts only if the server says that it has no such object, or if discovery confirms
+    /// that the type is served in no version. Any other 404, such as a gateway's, is an error.
     ///
     /// If this is cancelled, the server may still act on it.
     pub async fn delete_if_present(
@@ -201,12 +220,27 @@ impl<T: Send + Sync + 'static> Writer<T> {
         options: DeleteOptions,
     ) -> Result<Written<T>, Error> {
         let (key, uid) = (key.into(), options.uid.clone());
-        match self.delete(&key, options).await {
-            Err(error) if error.kind() == ErrorKind::NotFound => {
+        let is_replaced =
+            |error| uid.is_some() && Status::of(error).is_some_and(Status::is_other_uid);
+        let answer = self.delete(&key, options).await;
+        match &answer {
+            Err(error) if is_replaced(error) || self.proves_absence(error, &key).await => {
                 Ok(Written::gone(&key, uid.as_deref()))
             }
-            answer => answer,
+            _ => answer,
         }
+    }
+
+    /// Whether `error` is a 404 which shows that no object has this key.
+    pub(super) async fn proves_absence(&self, error: &Error, key: &Key) -> bool {
+        if !is_about_the_path(error, key) {
+            return error.kind() == ErrorKind::NotFound;
+        }
+        let Ok(route) = self.target.clusters.route(key.cluster()) else { return false };
+        let discovery = route.connection.discovery_in(route.logical_cluster);
+        let collection = &self.target.resource.spec.collection;
+        matches!(discovery.serves(collection.api_version(), collection.plural()).await, Ok(false))
+            && matches!(discovery.may_serve_any_version(collection).await, Ok(false))
     }
 
     /// Reads an object. Unlike `get`, this succeeds even if its value does not fit `T`.
@@ -244,7 +278,7 @@ impl<T: Send + Sync + 'static> Writer<T> {
             let (client, name) = (&route.connection.client, key.name());
             let request =
                 WriteRequest::new(operation, collection, name, subresource, field_manager, body);
-            let answer = with_deadline(self.timeout, client.fetch(request.to_raw())).await;
+            let answer = send(client, request.to_raw(), self.timeout).await;
             if spec.scope.is_none() && answer.as_ref().is_err_and(|it| is_about_the_path(it, key)) {
                 check_scope(key, served_scope(route.connection, &spec.collection).await)?;
             }
@@ -256,7 +290,10 @@ impl<T: Send + Sync + 'static> Writer<T> {
                 limits: client.limits,
             };
             let json = answer?;
-            Written::from_answer(operation, key, &json, reading.object(&json, route.name))
+            // A review, such as a `SelfSubjectAccessReview`, is answered without a name.
+            let if_nameless = (operation == Operation::Create).then_some(key);
+            let item = reading.object(&json, route.name, if_nameless);
+            Written::from_answer(operation, key, &json, item)
         };
         written.await.map_err(|error| self.describe(error, operation, subresource, key))
     }

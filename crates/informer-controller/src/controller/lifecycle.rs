@@ -64,8 +64,7 @@ impl Lifecycle {
         }
         let target = format!("the controller {}", self.tracker.name);
         served.map_err(|cause| {
-            let error = Error::new(cause.kind(), cause.to_string()).with_source(cause);
-            let error = error.during("run", target);
+            let error = Error::new(cause.kind(), cause.to_string()).during("run", target);
             tracing::error!("{error}");
             error
         })

@@ -2,8 +2,10 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-use informer_api::{Activity, Factory, Writer};
+use informer_api::{Activity, Factory, Writer, Written};
 use informer_core::{Error, ErrorKind, Key};
 use jiff::Timestamp;
 use serde_json::json;
@@ -35,6 +37,7 @@ pub(super) struct Driver {
     pub(super) identity: String,
     /// The machine lives in a watch channel, where the handles read it and wait for changes.
     pub(super) machine: watch::Sender<Machine>,
+    pub(super) writes_by_patch: AtomicBool,
 }
 
 impl Driver {
@@ -97,16 +100,34 @@ impl Driver {
                 found => found?,
             },
             Request::Create(lease) => leases.create(key, &lease).await?.object()?,
-            Request::Patch(Lease { metadata, spec, .. }) => {
-                let metadata = json!({"resourceVersion": metadata["resourceVersion"]});
-                let patch = json!({"metadata": metadata, "spec": spec});
-                leases.merge_patch(key, &patch).await?.object()?
-            }
+            Request::Update(lease) => self.update(&lease).await?.object()?,
         };
         // Without a version, the next write would not be conditional.
         let unversioned = || Error::new(ErrorKind::Undecodable, "the Lease has no version");
         stored.header().resource_version().ok_or_else(unversioned)?;
         Ok(Some(Lease::clone(&stored)))
+    }
+
+    /// Writes the Lease by update, which the stock roles allow and the server gives priority to. A
+    /// program may have the right to patch instead, so after a 403 the other verb is tried, and the
+    /// one that was allowed is used from then on.
+    async fn update(&self, lease: &Lease) -> Result<Written<Lease>, Error> {
+        let metadata = json!({"resourceVersion": lease.metadata["resourceVersion"]});
+        let patch = json!({"metadata": metadata, "spec": lease.spec});
+        let write = async |by_patch| match by_patch {
+            true => self.leases.merge_patch(&self.key, &patch).await,
+            false => self.leases.update(&self.key, lease).await,
+        };
+        let is_refused =
+            |answer: &Result<_, Error>| matches!(answer, Err(e) if e.code() == Some(403));
+        let by_patch = self.writes_by_patch.load(Relaxed);
+        let first = write(by_patch).await;
+        if !is_refused(&first) {
+            return first;
+        }
+        let second = write(!by_patch).await;
+        self.writes_by_patch.store(!by_patch && !is_refused(&second), Relaxed);
+        if is_refused(&second) && !by_patch { first } else { second }
     }
 }
 

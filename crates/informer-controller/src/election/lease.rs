@@ -1,7 +1,7 @@
 //! The `coordination.k8s.io/v1` Lease object.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
@@ -19,6 +19,9 @@ pub(super) struct LeaseSpec {
     pub(super) acquire_time: Option<String>,
     pub(super) renew_time: Option<String>,
     pub(super) lease_transitions: Option<i32>,
+    /// Fields such as `preferredHolder`, which an update must not erase.
+    #[serde(flatten)]
+    pub(super) others: Map<String, Value>,
 }
 
 impl Lease {

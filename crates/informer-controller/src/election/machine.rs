@@ -34,7 +34,7 @@ pub(super) enum Request {
     Get,
     Create(Lease),
     /// Writes the spec, if the Lease is still at the resource version in the metadata.
-    Patch(Lease),
+    Update(Lease),
 }
 
 /// An attempt is the series of requests from one `Waiting` to the next.
@@ -129,7 +129,7 @@ impl Machine {
             State::Waiting(_) | State::Stopped => return None,
             State::Reading | State::ReadingWinner | State::ReadingToRelease => Request::Get,
             State::Creating => Request::Create(self.lease_to_write(wall_time)),
-            _ => Request::Patch(self.lease_to_write(wall_time)),
+            _ => Request::Update(self.lease_to_write(wall_time)),
         };
         self.may_hold |= !matches!(request, Request::Get);
         self.sent = Some(now);

@@ -35,7 +35,8 @@ pub use self::term::Term;
 /// [`Term`] are dropped, the lease is released in the background; [`close`](Self::close) waits for
 /// that.
 ///
-/// It needs the rights to get, create and patch the Lease.
+/// It needs the rights to get, create and update the Lease. The right to patch will do in place of
+/// the right to update.
 #[derive(Clone, Debug)]
 #[must_use = "an election ends as soon as it is dropped"]
 pub struct Election(Arc<Handle>);
@@ -167,7 +168,9 @@ impl ElectionBuilder {
         let machine = Machine::new(identity.clone(), timing, fastrand::Rng::new(), Instant::now());
         let (sender, machine) = watch::channel(machine);
         let (wanted, is_wanted) = watch::channel(false);
-        let driver = Driver { leases, key, identity: identity.clone(), machine: sender };
+        let writes_by_patch = false.into();
+        let driver =
+            Driver { leases, key, identity: identity.clone(), machine: sender, writes_by_patch };
         tokio::spawn(Arc::new(driver).run(factory, is_wanted));
         Ok(Election(Arc::new(Handle { identity, machine, wanted })))
     }

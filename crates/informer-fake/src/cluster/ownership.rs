@@ -67,8 +67,9 @@ impl Manager {
         let name = |index: usize| path.get(index).map_or("", |step| &step.text()[1..]);
         match (name(0), self.part) {
             ("status", part) => part != Part::AllButStatus,
-            (_, Part::Status) | ("" | "apiVersion" | "kind", _) => false,
+            // A write to the status changes no metadata, but a server still records it as the owner.
             ("metadata", _) => OWNED_METADATA.contains(&name(1)),
+            (_, Part::Status) | ("" | "apiVersion" | "kind", _) => false,
             _ => true,
         }
     }

@@ -8,6 +8,7 @@ mod properties;
 mod queries;
 mod script;
 mod settling;
+mod writes;
 
 use std::time::Duration;
 

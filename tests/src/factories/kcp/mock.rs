@@ -24,6 +24,10 @@ const BUILTIN: [(&str, &str, &str, bool); 3] = [
     ("apiextensions.k8s.io/v1", "customresourcedefinitions", "CustomResourceDefinition", false),
 ];
 
+/// The identity hash of the APIExport that every custom type here counts as coming from.
+pub(super) const IDENTITY: &str =
+    "5fdf7c7aaf407fd1594566869803f565bb84d22156cef5c445d2ee13ac2cfca6";
+
 /// Every change: the storage key `plural/cluster/namespace/name`, and the object unless it went.
 /// The version of a change is its place, from 1.
 type History = Vec<(String, Option<Value>)>;
@@ -175,7 +179,12 @@ impl Kcp {
         if cluster == "*" && (request.method != "GET" || name.is_some()) {
             return failure(405, "the method is not supported in the `*` logical cluster");
         }
-        let anywhere = (cluster == "*" && request.metadata_only).then_some(None);
+        let (plural, identity) = plural.split_once(':').unwrap_or((plural, ""));
+        if !identity.is_empty() && (cluster, identity) != ("*", IDENTITY) {
+            return failure(404, "the server could not find the requested resource");
+        }
+        let is_identified = request.metadata_only || identity == IDENTITY;
+        let anywhere = (cluster == "*" && is_identified).then_some(None);
         let types = self.types(anywhere.unwrap_or(Some(cluster)));
         let Some((.., namespaced)) =
             types.iter().find(|each| each.0 == api_version && each.1 == plural)

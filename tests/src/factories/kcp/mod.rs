@@ -4,7 +4,7 @@ mod mock;
 
 use informer_http::{Config, ErrorKind, Resource};
 
-use self::mock::Kcp;
+use self::mock::{IDENTITY, Kcp};
 use super::*;
 
 async fn shard(keys: &[&str]) -> (Kcp, Factory) {
@@ -93,4 +93,28 @@ async fn a_discovering_factory_finds_the_types_that_workspaces_define() {
     kcp.delete("customresourcedefinitions/team/widgets.example.com");
     expect(&mut events, &["-widgets team|one", "-widgets team|two"]).await;
     assert_eq!(watches(&kcp).iter().filter(|watch| watch.ends_with("/widgets")).count(), 1);
+}
+
+#[tokio::test]
+async fn an_exported_type_is_watched_by_its_identity_and_read_in_one_cluster_without_it() {
+    let (kcp, factory) = shard(&["widgets/team/one"]).await;
+    let mut crd = definition("example.com", "Widget", &["v1"]);
+    crd["status"] = json!({"conditions": [{"type": "Established", "status": "True"}]});
+    kcp.put("customresourcedefinitions/team/widgets.example.com", crd);
+    let widgets = |hash| Resource::<Value>::new("example.com/v1", &format!("widgets:{hash}"));
+    let informer = factory.informer(widgets(IDENTITY));
+    informer.synced_within(PATIENCE).await.unwrap();
+    kcp.put("widgets/team/two", json!({}));
+    informer.store().wait_present("team|two", PATIENCE).await.unwrap();
+    assert_eq!(informer.store().keys(), ["team|one", "team|two"]);
+    assert_eq!(informer.name(), "widgets.example.com");
+    assert_eq!(
+        watches(&kcp),
+        [format!("WATCH /clusters/*/apis/example.com/v1/widgets:{IDENTITY}")]
+    );
+
+    let _answer = factory.writer(widgets(IDENTITY), "test").get("team|one").await;
+    assert_eq!(kcp.requests().pop().unwrap(), "GET /clusters/team/apis/example.com/v1/widgets/one");
+    let error = factory.informer(widgets("")).synced().await.unwrap_err();
+    assert_eq!(error.message(), "the identity hash after the plural's `:` is empty");
 }

@@ -71,7 +71,6 @@ pub(super) struct Player {
     resource: Resource<Value>,
     events: Events<Value>,
     namespace: String,
-    kind: String,
     /// The uid, the version and the version before that, of each name.
     latest: HashMap<String, [String; 3]>,
     /// Uids, versions and generated names, numbered in the order in which they were first seen.
@@ -103,7 +102,6 @@ impl Player {
             resource,
             events,
             namespace,
-            kind,
             latest: [].into(),
             numbers: [].into(),
         }
@@ -145,25 +143,7 @@ impl Player {
         let written = match (write.action, write.is_status) {
             (Action::Get, _) => return writer.get(key).await.map(|_| true),
             (Action::Create, _) => writer.create(key, &body).await,
-            (Action::Update, _) => {
-                let (version, mut body) = (self.resource.api_version(), body);
-                let root = if version == "v1" { "api" } else { "apis" };
-                let path = format!(
-                    "{root}/{version}/namespaces/{}/{}s/{}",
-                    self.namespace,
-                    self.kind.to_lowercase(),
-                    write.name
-                );
-                (body["apiVersion"], body["kind"]) = (json!(version), json!(self.kind));
-                body["metadata"]["name"] = json!(write.name);
-                let put = RawRequest::new("PUT", path.split('/')).with_accept("application/json");
-                let put = put.with_query("fieldManager", write.manager);
-                return self
-                    .writers
-                    .raw(put.with_body("application/json", body.to_string()))
-                    .await
-                    .map(|_| true);
-            }
+            (Action::Update, _) => writer.update(key, &body).await,
             (Action::Apply(on_conflict), false) => writer.apply(key, &body, on_conflict).await,
             (Action::Apply(on_conflict), true) => {
                 writer.apply_status(key, &body, on_conflict).await

@@ -161,3 +161,26 @@ async fn an_unknown_name_costs_one_fetch() {
     assert_eq!(found.await.unwrap().unwrap(), discovery.resolve_first("widgets.x").await.unwrap());
     assert_eq!(script.take_asked(), ["/api", "/apis"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn documents_that_would_decode_to_far_more_than_their_size_are_refused() {
+    let list = |item: &str, count| vec![item; count].join(",");
+    let groups = |items: String| format!(r#"{{"kind":"APIGroupDiscoveryList","items":[{items}]}}"#);
+    let long_name = json!(group(&"g".repeat(400), &[version("v1", &["Widget"])]));
+    for (body, why) in [
+        (groups(list("{}", 300_000)), "would take more than 134217728 bytes of memory"),
+        (groups(long_name.to_string()), "an API version is over 317 bytes"),
+        (groups(list(r#"{"versions":[{}]}"#, 20_001)), "it has over 20000 group versions"),
+    ] {
+        let (script, discovery) = aggregated(&[]);
+        script.set("/apis", body);
+        let error = discovery.catalog().await.unwrap_err();
+        assert!(error.kind() == ErrorKind::Undecodable && error.message().contains(why), "{error}");
+    }
+
+    // The documents of a legacy server share the limit.
+    let (script, discovery) = legacy(&["a", "b"]);
+    let padded = format!(r#"{{"kind":"APIResourceList","x":[{}]}}"#, list("{}", 120_000));
+    ["/apis/a/v1", "/apis/b/v1"].iter().for_each(|path| script.set(path, &padded));
+    assert_eq!(failures(&discovery.catalog().await.unwrap()), [("b/v1", ErrorKind::Undecodable)]);
+}

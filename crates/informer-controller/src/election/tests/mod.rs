@@ -102,7 +102,7 @@ async fn a_lost_answer_or_a_hung_request_does_not_end_the_term() {
     let cluster = FakeCluster::new();
     let term = candidate(&cluster, "one").term().await;
     for fault in [Fault::cut(), Fault::hang()] {
-        cluster.fail(fault.verb(Verb::Patch).times(1));
+        cluster.fail(fault.verb(Verb::Update).times(1));
         assert!(timeout(60 * SECOND, term.over()).await.is_err());
     }
 }
@@ -128,4 +128,33 @@ async fn unsafe_timings_are_refused() {
         builder.renew_deadline(15 * SECOND).spawn().unwrap_err().to_string(),
         "cannot stand for the lease a/lease: the renew deadline must be below the lease duration"
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_lease_is_written_by_update_or_by_whichever_verb_is_allowed() {
+    let cluster = FakeCluster::new();
+    put_lease(&cluster, json!({"strategy": "OldestEmulationVersion"}));
+    let election = candidate(&cluster, "one");
+    let term = election.term().await;
+    sleep(SECOND).await;
+    let verbs_of_two_renewals = async |refused: &[Verb]| {
+        cluster.heal();
+        refused.iter().for_each(|verb| cluster.fail(Fault::forbidden().verb(*verb)));
+        cluster.take_writes();
+        sleep(4 * SECOND).await;
+        cluster
+            .take_writes()
+            .iter()
+            .map(|write| write.verb().to_string())
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    assert_eq!(verbs_of_two_renewals(&[]).await, "update update");
+    assert_eq!(verbs_of_two_renewals(&[Verb::Update]).await, "update patch patch");
+    assert_eq!(verbs_of_two_renewals(&[Verb::Patch]).await, "patch update update");
+    let both = [Verb::Update, Verb::Patch];
+    assert_eq!(verbs_of_two_renewals(&both).await, "update patch update patch");
+    assert_eq!(election.last_error().unwrap().verb(), Some("update"));
+    assert!(!term.is_over());
+    assert_eq!(spec(&cluster)["strategy"], "OldestEmulationVersion");
 }

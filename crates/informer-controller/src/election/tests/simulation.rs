@@ -40,7 +40,7 @@ impl Server {
             (Request::Get, stored) => return Ok(stored.clone()),
             (Request::Create(lease), None) => lease,
             (Request::Create(_), Some(_)) => return fail(ErrorKind::AlreadyExists),
-            (Request::Patch(lease), Some(stored)) if lease.metadata == stored.metadata => lease,
+            (Request::Update(lease), Some(stored)) if lease.metadata == stored.metadata => lease,
             (_, Some(_)) => return fail(ErrorKind::Conflict),
             (_, None) => return fail(ErrorKind::NotFound),
         };

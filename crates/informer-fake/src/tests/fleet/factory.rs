@@ -67,7 +67,7 @@ async fn requests_that_would_hold_the_same_data_share_a_watch() {
     factory.clone().namespace("b").informer(pods().namespace("a").labels("x=1,y=2"));
     let named = pods().transform(|pod| pod["metadata"]["name"].clone());
     factory.informer(named.clone());
-    factory.informer(named.all_namespaces());
+    let _named = factory.informer(named.all_namespaces());
     cluster.settle().await;
     assert_eq!(watches(&cluster), ["pods", "pods in a"]);
 }

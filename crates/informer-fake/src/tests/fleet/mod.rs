@@ -4,6 +4,7 @@ mod clusters;
 mod discovering;
 mod factory;
 mod fallback;
+mod freeing;
 mod logical;
 mod resource_sources;
 mod subscribers;
