@@ -67,7 +67,7 @@ async fn more_watches_than_a_connection_carries_do_not_starve_the_lease() {
     let term = tokio::time::timeout(PATIENCE, election.term()).await.unwrap();
     eventually("it renews", async || {
         let requests = server.requests(&user);
-        requests.iter().filter(|each| each.verb == "patch" && each.code == Some(200)).count() > 3
+        requests.iter().filter(|each| each.verb == "update" && each.code == Some(200)).count() > 3
     })
     .await;
     assert!(!term.is_over());

@@ -233,7 +233,7 @@ impl<'a> Schema<'a> {
             report("TypeInvalid", path, &message, self.is_go_type || !is_close);
         }
         if self.is_go_type && !has_format(text(value), text(&node["format"])) {
-            report("Invalid", path, &format!("must have the format {}", node["format"]), true);
+            report("Invalid", path, &format!("must have the format {}", node["format"]), false);
         }
         if node["enum"].is_array() && !list(&node["enum"]).contains(value) {
             report("NotSupported", path, &format!("must be one of {}", node["enum"]), false);

@@ -120,7 +120,13 @@ impl State {
             next_generation(of, &mut new);
             return Ok(self.keep(of, &key, new, owners));
         };
-        if metadata.get("deletionTimestamp").is_some() && list(&metadata["finalizers"]).is_empty() {
+        let is_released =
+            metadata.get("deletionTimestamp").is_some() && list(&metadata["finalizers"]).is_empty();
+        let apart = ["apiVersion", "metadata", if of.has_status { "status" } else { "" }];
+        if !equal_but_for(&old.json, &new, &apart) {
+            next_generation(of, &mut new);
+        }
+        if is_released {
             self.erase(of, &key);
             return Ok(new);
         }
@@ -129,10 +135,6 @@ impl State {
             && equal_but_for(&old.json, &new, &["apiVersion"])
         {
             return Ok(new);
-        }
-        let apart = ["apiVersion", "metadata", if of.has_status { "status" } else { "" }];
-        if !equal_but_for(&old.json, &new, &apart) {
-            next_generation(of, &mut new);
         }
         Ok(self.keep(of, &key, new, owners))
     }

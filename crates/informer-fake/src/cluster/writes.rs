@@ -5,12 +5,14 @@ use std::sync::Arc;
 use bytes::Bytes;
 use informer_api::{OnConflict, Operation, RawRequest, WriteRequest};
 use informer_core::{Error, ErrorKind, Key};
+use json_patch::{AddOperation, PatchOperation, ReplaceOperation};
 use serde_json::{Value, json};
 
 use super::faults::Damage;
 use super::json::{copy_field, text};
 use super::ownership::{Manager, Owners, Part};
 use super::registry::Type;
+use super::schema::Violation;
 use super::status::{self, Cause, failure};
 use super::storage::{Stored, encode_string_data};
 use super::validation::{self, is_path_segment};
@@ -219,21 +221,20 @@ impl Write<'_> {
         }
         self.check_type(body, false)?;
         let (schema, old) = (self.of.schema(), self.old_or_empty());
-        let violations = schema.violations(body).into_iter().filter(|each| each.fails_applying);
-        let causes: Vec<Cause> = violations.map(|each| each.cause).collect();
-        if !causes.is_empty() {
-            let why = status::describe(&causes);
-            return Err(status::unclassified(&format!(
-                "failed to create typed patch object: {why}"
-            )));
-        }
+        let unusable = |why| status::unclassified(&format!("cannot apply the object: {why}"));
+        self.check_schema(body, |violation| violation.fails_applying).map_err(unusable)?;
         let mut owners = self.old.as_ref().map(|old| old.owners.clone()).unwrap_or_default();
         if owners.is_empty() && self.old.is_some() {
             owners.update(&Manager::unknown(), schema, &json!({}), &old);
         }
         let new = owners.apply(&self.manager, schema, &old, body, on_conflict == OnConflict::Force);
         let mut new = new.map_err(|causes| status::apply_conflict(&causes))?;
-        self.normalize(&mut new);
+        self.check_schema(&new, |violation| violation.fails_decoding).map_err(unusable)?;
+        match self.of.is_builtin {
+            true => self.prune(&mut new),
+            false => schema.field("metadata").prune(&mut new["metadata"]),
+        }
+        self.fill_in(&mut new);
         if let Some(uid) = new["metadata"]["uid"].as_str().filter(|_| self.old.is_none()) {
             return Err(self.conflict(&format!(
                 "uid mismatch: the provided object specified uid {uid}, and no existing object was found"
@@ -298,24 +299,31 @@ impl Write<'_> {
         if !object.is_object() {
             return Err("it is not an object".to_owned());
         }
-        self.of.schema().prune(&mut object);
-        let violations = self.of.schema().violations(&object).into_iter();
-        let causes: Vec<_> =
-            violations.filter(|each| each.fails_decoding).map(|each| each.cause).collect();
-        if !causes.is_empty() {
-            return Err(status::describe(&causes));
-        }
-        self.normalize(&mut object);
+        self.prune(&mut object);
+        self.check_schema(&object, |violation| violation.fails_decoding)?;
+        self.fill_in(&mut object);
         Ok(object)
     }
 
-    fn normalize(&self, object: &mut Value) {
-        let schema = self.of.schema();
-        match self.of.is_builtin {
-            true => schema.prune(object),
-            false => schema.field("metadata").prune(&mut object["metadata"]),
+    /// Describes the ways in which `object` does not fit its schema, of those that `counts`.
+    fn check_schema(&self, object: &Value, counts: fn(&Violation) -> bool) -> Result<(), String> {
+        let violations = self.of.schema().violations(object).into_iter().filter(counts);
+        let causes: Vec<Cause> = violations.map(|each| each.cause).collect();
+        if causes.is_empty() { Ok(()) } else { Err(status::describe(&causes)) }
+    }
+
+    fn prune(&self, object: &mut Value) {
+        let is_immutable = self.old.as_ref().is_some_and(|old| old.json["immutable"] == true);
+        let empty = ["data", "binaryData"].map(|name| (name, object[name] == json!({})));
+        self.of.schema().prune(object);
+        // To a server, even an empty map in place of none is a change to an immutable object.
+        for (name, _) in empty.into_iter().filter(|(_, is_empty)| *is_empty && is_immutable) {
+            object[name] = json!({});
         }
-        schema.fill_defaults(object);
+    }
+
+    fn fill_in(&self, object: &mut Value) {
+        self.of.schema().fill_defaults(object);
         encode_string_data(self.of, object);
     }
 
@@ -391,5 +399,18 @@ impl Write<'_> {
 fn apply_json_patch(object: &mut Value, operations: Value) -> Result<(), Error> {
     let patch: json_patch::Patch =
         serde_json::from_value(operations).map_err(|why| failure(400, &why.to_string()))?;
-    json_patch::patch(object, &patch).map_err(|why| status::failed_patch(&why.to_string()))
+    for mut operation in patch.0 {
+        // Unlike RFC 6902, a server lets `replace` add a field to an object.
+        if let PatchOperation::Replace(ReplaceOperation { path, value }) = operation.clone()
+            && path
+                .parent()
+                .and_then(|to| object.pointer(to.as_str()))
+                .is_some_and(Value::is_object)
+        {
+            operation = PatchOperation::Add(AddOperation { path, value });
+        }
+        json_patch::patch(object, &[operation])
+            .map_err(|why| status::failed_patch(&why.to_string()))?;
+    }
+    Ok(())
 }

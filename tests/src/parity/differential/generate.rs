@@ -305,6 +305,12 @@ impl Generator {
                 (body["metadata"]["generateName"], name) = (json!(prefix), String::new());
             }
             Update if !self.one_in(4) => body["metadata"]["resourceVersion"] = VERSION.into(),
+            // A server stores these for a custom resource, and never shows them. The next write then
+            // makes a new version even if it changes nothing.
+            Apply(_) if self.kind == Kind::Gadget => {
+                let metadata = body["metadata"].as_object_mut().unwrap();
+                metadata.retain(|_, value| ![json!({}), json!([])].contains(value));
+            }
             MergePatch => {
                 let mut metadata = body["metadata"].take();
                 self.add_removals(&mut body);

@@ -220,6 +220,8 @@ impl Player {
         }
         let is_compared = matches!(status["code"].as_u64(), Some(404 | 409)) && causes.is_empty();
         let message = status["message"].as_str().filter(|_| is_compared);
+        // What follows is a key in etcd.
+        let message = message.and_then(|text| text.split(", Key: ").next());
         let message = message.map(|text| text.replace(uid, UID).replace(char::is_numeric, ""));
         json!({"reason": status["reason"], "details": details, "causes": causes, "message": message})
     }
