@@ -8,6 +8,8 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+/// It holds kube-rs's runtime and criterion, so it is linted but not built with the tests.
+pub(crate) const BENCHMARKS: &str = "informer-bench";
 /// Its C build takes minutes, and it selects a TLS provider without adding code of ours.
 const SLOW_FEATURE: &str = "aws-lc-rs";
 
@@ -74,7 +76,7 @@ impl Workspace {
 
     pub(crate) fn cargo(&self, subcommand: &str) -> Command {
         let mut command = self.cargo_with_benchmarks(subcommand);
-        command.args(["--exclude", crate::bench::PACKAGE]);
+        command.args(["--exclude", BENCHMARKS]);
         command
     }
 

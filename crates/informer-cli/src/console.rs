@@ -7,7 +7,7 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::output::text::{fit, printable};
+use crate::text::{fit, printable};
 
 /// Whether a progress line is on the screen.
 static SHOWN: Mutex<bool> = Mutex::new(false);

@@ -9,6 +9,7 @@ mod output;
 mod resolve;
 mod run;
 mod signals;
+mod text;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

@@ -26,12 +26,13 @@ mod conformance;
 mod parse;
 mod request;
 mod script;
+mod server;
 #[cfg(any(test, feature = "proptest"))]
 pub mod strategy;
 #[cfg(test)]
 mod tests;
 
-pub use cluster::{Backup, FakeCluster, Fault};
+pub use cluster::{Backup, FakeCluster};
 pub use conformance::{Change, Conformance};
 pub use informer_api::*;
 pub use informer_core::*;
@@ -39,3 +40,4 @@ pub use request::{Request, Verb};
 pub use script::{ListAnswer, Script, WatchAnswer};
 #[doc(no_inline)]
 pub use serde_json::{Value, json};
+pub use server::faults::Fault;

@@ -20,12 +20,15 @@
 mod config;
 mod connect;
 mod credentials;
+mod endpoint;
+mod input;
+mod load;
 #[cfg(test)]
 mod tests;
 mod transport;
 
-pub use config::kubeconfig::Kubeconfig;
 pub use config::{Config, HttpVersion, Impersonation};
 pub use connect::connect;
 pub use informer_api::*;
 pub use informer_core::*;
+pub use load::Kubeconfig;

@@ -64,7 +64,7 @@ impl Nesting {
         }
         let stack = depth.min(limit).saturating_mul(STACK_PER_LEVEL).saturating_add(STACK_BASE);
         let runtime = tokio::runtime::Handle::try_current();
-        let decoded = thread::scope(|scope| {
+        thread::scope(|scope| {
             let builder = thread::Builder::new().name("informer-decode".into()).stack_size(stack);
             let spawned = builder.spawn_scoped(scope, || {
                 // A transform must find the same runtime whatever the object's depth.
@@ -76,10 +76,11 @@ impl Nesting {
                 Error::new(ErrorKind::Undecodable, message)
             };
             spawned.map_err(no_stack)?.join().unwrap_or_else(|panic| resume_unwind(panic))
-        });
-        decoded.map_err(|error| match error.message().ends_with("recursion limit exceeded") {
-            true => exceeded(format!("it nests {depth} deep, past the limit of {limit}"), "depth"),
-            false => error,
         })
+    }
+
+    pub(super) fn too_deep(self) -> Error {
+        let Self { depth, limit } = self;
+        exceeded(format!("it nests {depth} deep, past the limit of {limit}"), "depth")
     }
 }

@@ -17,5 +17,5 @@ pub(crate) use self::depth::Nesting;
 pub(crate) use self::item::Reading;
 pub(crate) use self::list::list;
 pub(crate) use self::outline::Kin;
-pub(crate) use self::value::{Decoder, DecoderId, from_json};
+pub(crate) use self::value::{Decoder, DecoderId, Traits, from_json};
 pub(crate) use self::watch::events;

@@ -9,13 +9,12 @@ use serde::de::DeserializeOwned;
 
 use super::depth::hides_nesting;
 use super::{Kin, Nesting};
-use crate::packed::{Packed, Packer};
 
 /// What the scan of an object found that bears on decoding it.
 #[derive(Clone, Copy)]
-pub(super) struct Traits {
-    pub(super) nesting: Nesting,
-    pub(super) kin: Option<Kin>,
+pub(crate) struct Traits {
+    pub(crate) nesting: Nesting,
+    pub(crate) kin: Option<Kin>,
 }
 
 type Decode<T> = dyn Fn(&str, Traits) -> Result<T, Error> + Send + Sync;
@@ -36,15 +35,16 @@ pub(crate) enum DecoderId {
 }
 
 impl<T: 'static> Decoder<T> {
+    /// `decode` must be the only way in which a `T` is ever decoded, since the type is the id.
+    pub(crate) fn new(decode: Arc<Decode<T>>) -> Self {
+        Self { id: DecoderId::Type(TypeId::of::<T>()), salt: 0, decode }
+    }
+
     pub(crate) fn serde() -> Self
     where
         T: DeserializeOwned,
     {
-        Self {
-            id: DecoderId::Type(TypeId::of::<T>()),
-            salt: 0,
-            decode: Arc::new(|json, traits| from_json(json, traits.nesting)),
-        }
+        Self::new(Arc::new(|json, traits| from_json(json, traits.nesting)))
     }
 
     /// Makes objects count as changed against those that were read with another salt.
@@ -58,15 +58,6 @@ impl<T: 'static> Decoder<T> {
         T: Clone,
     {
         Self { id: self.id, ..self.map(|value| T::clone(&value)) }
-    }
-
-    pub(crate) fn packed() -> Decoder<Packed<T>> {
-        let (id, packer) = (DecoderId::Type(TypeId::of::<Packed<T>>()), Packer::default());
-        Decoder {
-            id,
-            salt: 0,
-            decode: Arc::new(move |json, traits| packer.pack(json, traits.nesting, traits.kin)),
-        }
     }
 
     pub(crate) fn map<U>(self, transform: impl Fn(T) -> U + Send + Sync + 'static) -> Decoder<U> {
@@ -109,6 +100,10 @@ pub(crate) fn from_json<T: DeserializeOwned>(json: &str, nesting: Nesting) -> Re
     };
     let mut first = reader();
     T::deserialize(&mut first).and_then(|value| first.end().map(|()| value)).map_err(|error| {
+        // serde_json reports this only as text.
+        if error.is_syntax() && error.to_string().starts_with("recursion limit exceeded") {
+            return nesting.too_deep();
+        }
         // Tracking the path is slow, so only an object that has failed is decoded that way.
         let again = serde_path_to_error::deserialize::<_, T>(&mut reader());
         let path = again.err().map(|error| error.path().to_string()).filter(|path| path != ".");

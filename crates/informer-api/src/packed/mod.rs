@@ -11,8 +11,8 @@ use std::sync::Arc;
 use informer_core::{Error, ErrorKind};
 use serde::de::DeserializeOwned;
 
-pub(crate) use self::packer::Packer;
-use crate::decode::{Nesting, from_json};
+use self::packer::{Dictionary, Packer};
+use crate::decode::{Decoder, Nesting, Traits, from_json};
 
 /// A whole object as compressed JSON, decoded on demand. Made by
 /// [`Resource::packed`](crate::Resource::packed).
@@ -28,10 +28,17 @@ pub struct Packed<T> {
     decodes_as: PhantomData<fn() -> T>,
 }
 
-/// The start of a similar object, to which a block refers for what they have in common.
-struct Dictionary(Box<[u8]>);
+pub(crate) fn decoder<T: 'static>() -> Decoder<Packed<T>> {
+    let packer = Packer::default();
+    Decoder::new(Arc::new(move |json, traits| Packed::new(&packer, json, traits)))
+}
 
 impl<T> Packed<T> {
+    fn new(packer: &Packer, json: &str, Traits { nesting, kin }: Traits) -> Result<Self, Error> {
+        let (block, dictionary) = packer.pack(json.as_bytes(), kin)?;
+        Ok(Self { block, dictionary, length: json.len(), nesting, decodes_as: PhantomData })
+    }
+
     /// Decodes the object.
     pub fn decode(&self) -> Result<T, Error>
     where

@@ -4,23 +4,24 @@
 //! becomes the dictionary of the rest. Everything else uses the first object of the resource.
 
 use std::collections::HashMap;
-use std::marker::PhantomData;
 use std::sync::{Arc, Weak};
 
 use informer_core::{Error, ErrorKind};
 use lz4_flex::block::{compress_into_with_dict, get_maximum_output_size};
 use parking_lot::Mutex;
 
-use super::{Dictionary, Packed};
-use crate::decode::{Kin, Nesting};
+use crate::decode::Kin;
 
 /// A dictionary is hashed again for each object, so a long one costs more than it saves.
 const DICTIONARY_LIMIT: usize = 16 << 10;
 /// Families are not swept before there are this many.
 const SWEEP_FLOOR: usize = 1024;
 
+/// The start of a similar object, to which a block refers for what they have in common.
+pub(super) struct Dictionary(pub(super) Box<[u8]>);
+
 #[derive(Default)]
-pub(crate) struct Packer(Mutex<Dictionaries>);
+pub(super) struct Packer(Mutex<Dictionaries>);
 
 #[derive(Default)]
 struct Dictionaries {
@@ -36,25 +37,18 @@ struct Family {
 }
 
 impl Packer {
-    pub(crate) fn pack<T>(
+    /// Returns the compressed block, and the dictionary that is needed to read it.
+    pub(super) fn pack(
         &self,
-        json: &str,
-        nesting: Nesting,
+        json: &[u8],
         kin: Option<Kin>,
-    ) -> Result<Packed<T>, Error> {
-        let json = json.as_bytes();
+    ) -> Result<(Box<[u8]>, Arc<Dictionary>), Error> {
         let dictionary = self.0.lock().choose(json, kin);
         let mut block = vec![0; get_maximum_output_size(json.len())];
         let size = compress_into_with_dict(json, &mut block, &dictionary.0)
             .map_err(|error| Error::caused_by(ErrorKind::Undecodable, error))?;
         // A copy, since shrinking in place would leave a hole behind every object.
-        Ok(Packed {
-            block: block[..size].into(),
-            dictionary,
-            length: json.len(),
-            nesting,
-            decodes_as: PhantomData,
-        })
+        Ok((block[..size].into(), dictionary))
     }
 }
 

@@ -7,9 +7,13 @@ use serde_json::{Value, json};
 use super::*;
 use crate::decode::Kin;
 
+fn traits(family: u64, member: u64) -> Traits {
+    Traits { nesting: Nesting::new(1, 9), kin: Some(Kin { family, member }) }
+}
+
 fn pack(packer: &Packer, family: u64, member: u64) -> Packed<Value> {
     let json = json!({"family": family, "member": member}).to_string();
-    packer.pack(&json, Nesting::new(1, 9), Some(Kin { family, member })).unwrap()
+    Packed::new(packer, &json, traits(family, member)).unwrap()
 }
 
 fn share(a: &Packed<Value>, b: &Packed<Value>) -> bool {
@@ -68,7 +72,7 @@ proptest! {
         let packed: Vec<(String, Packed<Value>)> = (objects.iter().zip(0..))
             .map(|((piece, times, family), member)| {
                 let text = piece.repeat(*times);
-                let packed = packer.pack(&text, Nesting::new(1, 9), Some(Kin { family: *family, member })).unwrap();
+                let packed = Packed::new(&packer, &text, traits(*family, member)).unwrap();
                 (text, packed)
             })
             .collect();

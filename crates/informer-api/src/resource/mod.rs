@@ -18,7 +18,7 @@ pub(crate) use self::namespaces::Follower;
 pub use self::namespaces::NamespaceSet;
 pub(crate) use self::selection::{Namespaces, Selection, field_equals};
 use crate::decode::Decoder;
-use crate::{ApiResource, Collection, Packed, ResourceScope};
+use crate::{ApiResource, Collection, Packed, ResourceScope, packed};
 
 /// A Kubernetes resource, which of its objects are wanted, and the type `T` that holds each.
 ///
@@ -177,7 +177,7 @@ impl<T: 'static> Resource<T> {
     /// Keeps each whole object as compressed JSON, to be decoded as `T` on demand. It takes the
     /// place of any transform so far.
     pub fn packed(self) -> Resource<Packed<T>> {
-        Resource { spec: self.spec, decoder: Decoder::packed(), clones: None }
+        Resource { spec: self.spec, decoder: packed::decoder(), clones: None }
     }
 
     /// Gives back the spare capacity that decoding leaves in vectors, by caching a clone. That is

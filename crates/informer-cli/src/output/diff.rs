@@ -7,9 +7,9 @@ use informer_http::Error;
 use serde_json::value::RawValue;
 use similar::{ChangeTag, TextDiff};
 
+use super::change::{BOLD, Change, DIM, GREEN, Look, RED};
 use super::fields::{Field, for_each_changed};
-use super::text::printable;
-use super::{BOLD, Change, DIM, GREEN, Look, RED};
+use crate::text::printable;
 
 /// Comparing long texts can take quadratic time. After this long the diff is finished quickly, so
 /// it may show more lines as changed than it needs to.

@@ -1,80 +1,26 @@
 //! Standard output: one record for each change.
 
+mod change;
 mod diff;
 mod fields;
 mod json;
 mod table;
 #[cfg(test)]
 mod tests;
-pub(crate) mod text;
 
 use std::io::{self, Write};
 
-use anstyle::{AnsiColor, Style};
-use informer_http::{Cause, Error, Event, Packed};
+use informer_http::{Error, Event};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use self::fields::Field;
+pub(crate) use self::change::Held;
+use self::change::{Change, GREEN, Look, RED, YELLOW};
 use self::json::without_line_breaks;
 use self::table::Table;
-use self::text::printable;
 use crate::args::{Args, Format};
 use crate::console;
-
-/// How the command holds an object.
-pub(crate) type Held = Packed<Value>;
-
-const DIM: Style = Style::new().dimmed();
-const BOLD: Style = Style::new().bold();
-const GREEN: Style = AnsiColor::Green.on_default();
-const YELLOW: Style = AnsiColor::Yellow.on_default();
-const RED: Style = AnsiColor::Red.on_default();
-
-struct Change<'a> {
-    verb: &'static str,
-    style: Style,
-    cause: Cause,
-    resource: &'a str,
-    key: String,
-    old: Option<&'a Held>,
-    object: &'a Held,
-}
-
-impl Change<'_> {
-    /// The JSON of the object before the change, if it was modified, and of the object itself.
-    fn states(&self) -> Result<[Option<Box<RawValue>>; 2], Error> {
-        Ok([self.old.map(Held::decode_as).transpose()?, Some(self.object.decode_as()?)])
-    }
-}
-
-struct Look {
-    colour: bool,
-    /// The width of the screen, asked for each row since it can be resized. `None` in a pipe.
-    columns: fn() -> Option<usize>,
-    many_resources: bool,
-    show_secrets: bool,
-}
-
-impl Look {
-    /// `style`, or no style if colour is off.
-    fn style(&self, style: Style) -> Style {
-        if self.colour { style } else { Style::new() }
-    }
-
-    fn paint(&self, style: Style, text: &str) -> String {
-        let style = self.style(style);
-        format!("{style}{text}{style:#}")
-    }
-
-    fn columns(&self) -> usize {
-        (self.columns)().unwrap_or(usize::MAX)
-    }
-
-    fn hides(&self, change: &Change<'_>, field: &Field<'_>) -> bool {
-        !self.show_secrets && change.resource == "secrets" && field.may_hold_a_secret()
-    }
-}
+use crate::text::printable;
 
 pub(crate) struct Printer {
     format: Format,

@@ -3,10 +3,10 @@
 use serde_json::value::RawValue;
 use unicode_width::UnicodeWidthStr;
 
+use super::change::{Change, DIM, Look};
 use super::fields::for_each_changed;
 use super::json::Json;
-use super::text::{fit, printable};
-use super::{Change, DIM, Look};
+use crate::text::{fit, printable};
 
 /// A longer value is cut; `-o diff` shows it whole.
 const VALUE_COLUMNS: usize = 48;

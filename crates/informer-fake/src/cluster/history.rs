@@ -1,74 +1,12 @@
-//! The cluster's past: versions, compaction, and backups.
+//! How a test expires the server's history, and restores it from a backup.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use informer_core::Key;
-
-use super::registry::Registry;
-use super::storage::{Stored, Table};
-use super::{FakeCluster, State};
-
-/// Older changes expire, so that a cluster that runs for long does not grow.
-const CHANGES_KEPT: usize = 10_000;
-
-pub(super) struct Change {
-    pub(super) version: u64,
-    pub(super) resource: Arc<str>,
-    pub(super) key: Key,
-    pub(super) before: Option<Arc<Stored>>,
-    pub(super) after: Option<Arc<Stored>>,
-}
-
-pub(super) struct History {
-    pub(super) version: u64,
-    /// Every change after this version is known.
-    pub(super) oldest: u64,
-    /// Counts restores, which reuse versions.
-    pub(super) era: u64,
-    changes: VecDeque<Change>,
-}
-
-impl Default for History {
-    fn default() -> Self {
-        Self { version: 1, oldest: 1, era: 0, changes: VecDeque::new() }
-    }
-}
-
-impl History {
-    pub(super) fn record(&mut self, change: Change) {
-        self.version = change.version;
-        self.changes.push_back(change);
-        if self.changes.len() > CHANGES_KEPT {
-            self.oldest = self.changes.pop_front().map_or(self.oldest, |gone| gone.version);
-        }
-    }
-
-    pub(super) fn since(&self, version: u64) -> impl DoubleEndedIterator<Item = &Change> {
-        self.changes.range(self.changes.partition_point(|change| change.version <= version)..)
-    }
-
-    fn start_at(&mut self, version: u64) {
-        (self.version, self.oldest) = (version, version);
-        self.changes.clear();
-    }
-}
-
-impl State {
-    /// A resource's objects as they were at a version that has not expired.
-    pub(super) fn table_at(&self, resource: &str, version: u64) -> Table {
-        let mut table = self.storage.table(resource);
-        let later = self.history.since(version).filter(|change| &*change.resource == resource);
-        for change in later.rev() {
-            match &change.before {
-                Some(before) => table.insert(change.key.clone(), before.clone()),
-                None => table.remove(&change.key),
-            };
-        }
-        table
-    }
-}
+use super::handle::FakeCluster;
+use crate::server::registry::Registry;
+use crate::server::storage::Table;
 
 /// A cluster's types, objects and version at one moment. Made by [`FakeCluster::backup`].
 #[derive(Clone)]
@@ -99,7 +37,7 @@ impl FakeCluster {
         let version = state.history.version + 1;
         state.history.start_at(version);
         state.watches.expire(version);
-        state.stir();
+        state.note_activity();
     }
 
     /// Saves the present, for [`restore`](Self::restore).
@@ -118,9 +56,9 @@ impl FakeCluster {
         let Backup { version, registry, tables } = backup.clone();
         (state.registry, state.storage.tables) = (registry, tables);
         state.history.start_at(version);
-        state.history.era += 1;
+        state.history.restores += 1;
         state.faults.forget_outcomes();
         state.watches.drop_all();
-        state.stir();
+        state.note_activity();
     }
 }

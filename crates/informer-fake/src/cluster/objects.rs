@@ -6,11 +6,12 @@ use informer_core::{Error, Key};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::json::text;
-use super::ownership::{Manager, Owners};
-use super::registry::Type;
-use super::storage::{Stored, encode_string_data};
-use super::{FakeCluster, State, or_panic};
+use super::handle::{FakeCluster, or_panic};
+use crate::server::json::text;
+use crate::server::ownership::{Manager, Owners};
+use crate::server::state::State;
+use crate::server::storage::{Stored, encode_string_data};
+use crate::server::types::Type;
 
 impl FakeCluster {
     /// Creates or replaces an object, status and all, and returns it as stored.

@@ -11,8 +11,8 @@ use informer_core::{Phase, SourceStatus, Status};
 use tokio::task::yield_now;
 use tokio::time::{Instant, timeout};
 
-use super::FakeCluster;
-use super::faults::Outcome;
+use super::handle::FakeCluster;
+use crate::server::faults::Outcome;
 
 /// Longer than it takes an informer to notice a hung watch and to come back.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -27,45 +27,19 @@ const HOT_LOOP_EACH: u64 = 20;
 /// Each piece of failed work allows this many more, for its attempts and their requests.
 const HOT_LOOP_RETRY: u64 = 200;
 
-#[derive(Clone, Default)]
-pub(super) struct Clients {
-    informers: Vec<(Monitor, Collection)>,
-    work: Vec<Weak<dyn Activity>>,
-    prune_at: usize,
-}
-
-impl Clients {
-    /// Drops the clients that are gone, and all but the latest entry of each informer.
-    fn prune(&mut self) {
-        let mut seen = HashSet::new();
-        self.informers.reverse();
-        self.informers.retain(|(informer, _)| !informer.is_gone() && seen.insert(informer.clone()));
-        self.informers.reverse();
-        self.work.retain(|work| work.strong_count() > 0);
-        self.prune_at = 2 * (self.informers.len() + self.work.len());
-    }
-
-    /// Prunes each time that the lists have doubled, so that adding a client takes constant time.
-    fn prune_if_due(&mut self) {
-        if self.informers.len() + self.work.len() >= self.prune_at {
-            self.prune();
-        }
-    }
-}
-
 impl Observer for FakeCluster {
     fn informer_started(&self, informer: Monitor, collection: &Collection) {
         let mut state = self.0.lock();
         state.clients.prune_if_due();
         state.clients.informers.push((informer, collection.clone()));
-        state.stir();
+        state.note_activity();
     }
 
     fn work_started(&self, work: Weak<dyn Activity>) {
         let mut state = self.0.lock();
         state.clients.prune_if_due();
         state.clients.work.push(work);
-        state.stir();
+        state.note_activity();
     }
 }
 
@@ -118,17 +92,17 @@ impl FakeCluster {
     ///
     /// After `limit`, or in a hot loop.
     pub async fn settle_within(&self, limit: Duration) {
-        let (stirred, objects) = {
+        let (activity_signal, objects) = {
             let state = self.0.lock();
             let objects: usize = state.storage.tables.values().map(|table| table.len()).sum();
-            (state.stirred.clone(), (objects + state.clients.informers.len()) as u64)
+            (state.activity_signal.clone(), (objects + state.clients.informers.len()) as u64)
         };
         let (mut since, mut calm_since) = (Instant::now(), Instant::now());
         let start = since;
         let mut last = self.look().await;
         let (mut quiet, mut busy, mut most_retries) = (0, 0, 0);
         while quiet < QUIET_LOOKS {
-            let stirred = stirred.notified();
+            let activity_signal = activity_signal.notified();
             let look = self.look().await;
             let has_moved = look.progress != last.progress;
             most_retries = look.retries.max(most_retries);
@@ -156,7 +130,7 @@ impl FakeCluster {
                 let nap = (calm_since.elapsed() / 4).min(LONGEST_NAP);
                 let nap = look.is_open_ended.then_some(nap).into_iter().chain(look.retry_in).min();
                 let _either =
-                    timeout(nap.unwrap_or(left).min(left).max(SHORTEST_NAP), stirred).await;
+                    timeout(nap.unwrap_or(left).min(left).max(SHORTEST_NAP), activity_signal).await;
             }
             last = look;
         }
@@ -164,13 +138,13 @@ impl FakeCluster {
 
     /// Waits until the count of requests and changes has reached `count`.
     async fn activity_after(&self, count: u64) {
-        let stirred = self.0.lock().stirred.clone();
+        let activity_signal = self.0.lock().activity_signal.clone();
         loop {
-            let stirred = stirred.notified();
+            let activity_signal = activity_signal.notified();
             if self.0.lock().activity >= count {
                 return;
             }
-            stirred.await;
+            activity_signal.await;
         }
     }
 

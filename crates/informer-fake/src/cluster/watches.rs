@@ -1,134 +1,28 @@
-//! The open watches, and what a test can do to them.
+//! The response to a watch, and how a test delays or breaks it.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use informer_api::Collection;
-use informer_core::{Error, ErrorKind};
+use informer_core::Error;
 use tokio::time::{Instant, Sleep, sleep_until};
 
-use super::filter::Filter;
-use super::history::Change;
-use super::wire::{Body, too_old};
-use super::{FakeCluster, State, or_panic};
+use super::handle::{FakeCluster, or_panic};
+use crate::server::filter::Filter;
+use crate::server::state::State;
+use crate::server::status::reset;
+use crate::server::watches::{Condition, Open};
+use crate::server::wire::Body;
 
 const BOOKMARK_PERIOD: Duration = Duration::from_secs(60);
 /// One more bookmark comes this long before a watch's timeout.
 const LAST_BOOKMARK: Duration = Duration::from_secs(2);
 /// For a watch that asks for no timeout.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1800);
-
-#[derive(Default)]
-pub(super) struct Watches {
-    open: BTreeMap<u64, Open>,
-    opened: u64,
-    holds_all: bool,
-    held: BTreeSet<Arc<str>>,
-}
-
-struct Open {
-    filter: Filter,
-    /// It starts after this version, which may lie in the future.
-    from: u64,
-    /// The version of the last line sent.
-    sent: u64,
-    queue: VecDeque<(u64, Bytes)>,
-    condition: Condition,
-    waker: Option<Waker>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Condition {
-    Live,
-    /// It ends cleanly once its queue has been sent.
-    Finishing,
-    Closed,
-    Dropped,
-    Hung,
-}
-
-impl Open {
-    fn wake(&mut self) {
-        self.waker.take().into_iter().for_each(Waker::wake);
-    }
-
-    fn announce(&mut self, change: &Change) {
-        if self.condition == Condition::Live && change.version > self.from {
-            self.queue.extend(self.filter.event(change).map(|line| (change.version, line)));
-        }
-    }
-
-    fn bookmark(&mut self, version: u64) {
-        if self.condition == Condition::Live && version >= self.from {
-            self.queue.push_back((version, self.filter.form().bookmark(version)));
-        }
-    }
-}
-
-impl Watches {
-    fn each(&mut self, mut act: impl FnMut(&mut Open)) {
-        for watch in self.open.values_mut() {
-            act(watch);
-            if !watch.queue.is_empty() || watch.condition != Condition::Live {
-                watch.wake();
-            }
-        }
-    }
-
-    fn holds(&self, watch: &Open) -> bool {
-        self.holds_all || self.held.contains(&watch.filter.of.name)
-    }
-
-    pub(super) fn announce(&mut self, change: &Change) {
-        self.each(|watch| watch.announce(change));
-    }
-
-    /// Ends the watches of a resource once they have sent what they owe.
-    pub(super) fn finish(&mut self, resource: &str) {
-        self.each(|watch| {
-            if watch.condition == Condition::Live && &*watch.filter.of.name == resource {
-                watch.condition = Condition::Finishing;
-            }
-        });
-    }
-
-    pub(super) fn expire(&mut self, oldest: u64) {
-        self.each(|watch| {
-            if matches!(watch.condition, Condition::Live | Condition::Finishing)
-                && !watch.queue.is_empty()
-            {
-                watch.queue = [(watch.sent, too_old(watch.sent, oldest))].into();
-                watch.condition = Condition::Finishing;
-            }
-        });
-    }
-
-    pub(super) fn drop_all(&mut self) {
-        self.each(|watch| watch.condition = Condition::Dropped);
-    }
-
-    /// What each watch has yet to bring about, leaving out what is held.
-    pub(super) fn pending(&self, version: u64) -> impl Iterator<Item = String> {
-        self.open.values().filter_map(move |watch| {
-            let problem = match watch.condition {
-                Condition::Hung => "hangs, and its client has not given up",
-                Condition::Closed | Condition::Dropped => {
-                    "has ended, and its client has not noticed"
-                }
-                _ if watch.from > version => "is silent, as its version lies in the future",
-                _ if self.holds(watch) => return None,
-                Condition::Live if watch.queue.is_empty() => return None,
-                Condition::Live | Condition::Finishing => "is not being read",
-            };
-            Some(format!("a watch of {} {problem}", watch.filter.collection))
-        })
-    }
-}
 
 impl FakeCluster {
     /// The result takes the lock when it is dropped, so it must outlive `state`'s guard.
@@ -267,8 +161,4 @@ impl Drop for Watching {
         let watch = self.cluster.0.lock().watches.open.remove(&self.id);
         drop(watch);
     }
-}
-
-pub(super) fn reset() -> Error {
-    Error::new(ErrorKind::Transport, "connection reset")
 }

@@ -1,27 +1,25 @@
 //! Where a cluster is, how to trust it and how to log in.
 
-pub(crate) mod document;
-pub(crate) mod environment;
-pub(crate) mod in_cluster;
-pub(crate) mod kubeconfig;
-pub(crate) mod origin;
-mod yaml;
+pub(crate) mod exec;
+pub(crate) mod url;
 
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use informer_api::Limits;
-use informer_core::Error;
 
-use self::environment::Environment;
-use self::origin::Origin;
-use crate::Kubeconfig;
-use crate::credentials::exec::Command;
-use crate::credentials::headers;
-use crate::credentials::material::{Material, Source};
-use crate::transport::endpoint::{Endpoint, without_password};
-use crate::transport::proxy::ProxyVariables;
+use self::exec::Command;
+use self::url::without_password;
+use crate::input::environment::Environment;
+use crate::input::origin::Origin;
+
+/// PEM text, or the file that holds it.
+#[derive(Clone)]
+pub(crate) enum Source {
+    Data(Vec<u8>),
+    File(PathBuf),
+}
 
 /// Which versions of HTTP a connection may speak.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -37,7 +35,7 @@ pub enum HttpVersion {
 /// Where a cluster is, how to trust it and how to log in.
 ///
 /// Get one as kubectl would with [`Config::infer`], from a chosen file or context with
-/// [`Kubeconfig`], or from a URL with [`Config::new`]. The setters check nothing: a bad value is
+/// [`Kubeconfig`](crate::Kubeconfig), or from a URL with [`Config::new`]. The setters check nothing: a bad value is
 /// reported on connecting. `Debug` shows no secret.
 ///
 /// ```
@@ -61,7 +59,8 @@ pub struct Config {
     pub(crate) insecure: bool,
     pub(crate) tls_server_name: Option<String>,
     pub(crate) proxy_url: Option<String>,
-    pub(crate) proxy_variables: ProxyVariables,
+    /// The variables as they were when this was made. They choose the proxy.
+    pub(crate) environment: Environment,
     pub(crate) compression: bool,
     pub(crate) token: Option<String>,
     pub(crate) token_file: Option<PathBuf>,
@@ -77,17 +76,6 @@ pub struct Config {
 }
 
 impl Config {
-    /// Finds the cluster as kubectl does: the files in `KUBECONFIG`, else `~/.kube/config`, and
-    /// if those choose no context, the pod's service account. It blocks to read the files.
-    pub fn infer() -> Result<Self, Error> {
-        Kubeconfig::new().load()
-    }
-
-    /// The cluster that this pod runs in, with its service account. It blocks to read the files.
-    pub fn in_cluster() -> Result<Self, Error> {
-        in_cluster::config(&Environment::of_process())
-    }
-
     /// The server at `url`, trusted by the system's roots, with no credentials, in the namespace
     /// `default`. The URL may have a path, which goes before that of every request.
     pub fn new(url: impl Into<String>) -> Self {
@@ -105,7 +93,7 @@ impl Config {
             insecure: false,
             tls_server_name: None,
             proxy_url: None,
-            proxy_variables: ProxyVariables::read(environment),
+            environment: environment.clone(),
             compression: true,
             token: None,
             token_file: None,
@@ -260,15 +248,6 @@ impl Config {
     #[must_use]
     pub fn with_limits(self, limits: Limits) -> Self {
         Self { limits, ..self }
-    }
-
-    /// Finds every fault that shows without the network or a plugin.
-    pub(crate) fn checked(self) -> Result<Self, Error> {
-        headers::fixed(&self)?;
-        if Endpoint::new(&self)?.is_secure() {
-            Material::read(&self)?;
-        }
-        Ok(self)
     }
 }
 

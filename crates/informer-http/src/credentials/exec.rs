@@ -13,42 +13,19 @@ use jiff::fmt::temporal::Pieces;
 use serde_json::{Value, json};
 use tokio::io::AsyncReadExt as _;
 
-use crate::config::document::{self, Fields};
-use crate::config::environment::Environment;
-use crate::credentials::material::{Identity, SIZE_LIMIT, checked_token};
-use crate::credentials::{kuberc, program, tls};
-
-pub(crate) const V1: &str = "client.authentication.k8s.io/v1";
-pub(crate) const V1BETA1: &str = "client.authentication.k8s.io/v1beta1";
+use crate::config::exec::{Command, Interaction};
+use crate::credentials::kuberc;
+use crate::credentials::material::checked_token;
+use crate::credentials::pem::{self, Identity};
+use crate::input::document::{self, Fields};
+use crate::input::file::SIZE_LIMIT;
+use crate::input::program;
 
 /// Time for a person to log in through a browser. At a terminal there is no limit.
 const PATIENCE: Duration = Duration::from_secs(900);
 
 /// `0001-01-01T00:00:00Z`, which Go writes for a time that is not set. It means no expiry.
 const GO_ZERO_TIME: i64 = -62_135_596_800;
-
-/// Whether the plugin gets our standard input.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Interaction {
-    Never,
-    IfAvailable,
-    Always,
-}
-
-#[derive(Clone)]
-pub(crate) struct Command {
-    pub(crate) program: PathBuf,
-    pub(crate) arguments: Vec<String>,
-    /// The variables to set for the plugin.
-    pub(crate) variables: Vec<(String, String)>,
-    /// Our own environment, which says where the plugin and the `kuberc` are.
-    pub(crate) environment: Environment,
-    pub(crate) api_version: &'static str,
-    pub(crate) interaction: Interaction,
-    pub(crate) install_hint: Option<String>,
-    /// `spec.cluster` less the CA, if the plugin asks for it.
-    pub(crate) cluster: Option<Value>,
-}
 
 /// A plugin's answer, with a token, an identity or both.
 #[derive(Clone)]
@@ -156,8 +133,8 @@ impl Command {
                 chain: status.required(chain)?.into(),
                 key: status.required(key)?.into(),
             };
-            tls::certificates(&pair.chain).map_err(|why| status.invalid(chain, why))?;
-            tls::certified_key(&pair).map_err(|why| status.invalid(key, why))?;
+            pem::certificates(&pair.chain).map_err(|why| status.invalid(chain, why))?;
+            pem::certified_key(&pair).map_err(|why| status.invalid(key, why))?;
             identity = Some(pair);
         } else if token.is_none() {
             return Err(answer.invalid("status", "has neither a token nor a client certificate"));

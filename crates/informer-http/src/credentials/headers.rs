@@ -9,7 +9,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::{ACCEPT_ENCODING, HeaderMap, HeaderName, HeaderValue, USER_AGENT};
 
 use crate::config::Config;
-use crate::config::origin::invalid;
+use crate::input::origin::invalid;
 
 pub(crate) const UNSENDABLE: &str = "holds a line break or another control character";
 

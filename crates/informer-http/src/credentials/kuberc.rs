@@ -8,11 +8,11 @@ use std::path::Path;
 
 use informer_core::Error;
 
-use crate::config::document::{self, Fields};
-use crate::config::environment::Environment;
-use crate::config::origin::invalid;
-use crate::credentials::material::read_file;
-use crate::credentials::program;
+use crate::input::document::{self, Fields};
+use crate::input::environment::Environment;
+use crate::input::file::read_file;
+use crate::input::origin::invalid;
+use crate::input::program;
 
 const GROUP: &str = "kubectl.config.k8s.io/";
 const POLICY: &str = "credentialPluginPolicy";

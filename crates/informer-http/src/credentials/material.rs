@@ -1,33 +1,12 @@
 //! The certificates, key and token as they are now, read from wherever they are kept.
 
-use std::fs::File;
-use std::io::{self, Read as _};
-use std::path::{Path, PathBuf};
-
 use informer_core::Error;
 
-use crate::config::Config;
-use crate::config::origin::invalid;
-use crate::credentials::{headers, tls};
-
-/// Room for a kubeconfig of a thousand clusters, and an end to reading a device or a disk image.
-pub(crate) const SIZE_LIMIT: u64 = 16 << 20;
-
-pub(crate) fn read_file(path: &Path) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(SIZE_LIMIT + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > SIZE_LIMIT {
-        return Err(io::Error::other(format!("it is larger than {} MiB", SIZE_LIMIT >> 20)));
-    }
-    Ok(bytes)
-}
-
-/// PEM text, or the file that holds it.
-#[derive(Clone)]
-pub(crate) enum Source {
-    Data(Vec<u8>),
-    File(PathBuf),
-}
+use crate::config::{Config, Source};
+use crate::credentials::headers;
+use crate::credentials::pem::{self, Identity};
+use crate::input::file::read_file;
+use crate::input::origin::invalid;
 
 impl Source {
     fn read(&self, place: &str, field: &str) -> Result<Vec<u8>, Error> {
@@ -57,13 +36,6 @@ fn looks_like_pem(text: &str) -> bool {
 fn looks_like_token(name: &str) -> bool {
     let mut runs = name.split(|c: char| !c.is_ascii_alphanumeric());
     runs.any(|run| run.len() >= 16 && run.contains(|c: char| c.is_ascii_digit()))
-}
-
-/// A client certificate chain and its key, both PEM.
-#[derive(Clone, PartialEq)]
-pub(crate) struct Identity {
-    pub(crate) chain: Vec<u8>,
-    pub(crate) key: Vec<u8>,
 }
 
 /// Each part has been checked to be usable.
@@ -104,7 +76,7 @@ fn ca(config: &Config) -> Result<Option<Vec<u8>>, Error> {
     let Some(source) = &config.ca else { return Ok(None) };
     let (place, field) = (&config.origin.cluster, "certificate-authority");
     let pem = source.read(place, field)?;
-    tls::roots(&pem).map_err(|why| source.invalid(place, field, why))?;
+    pem::roots(&pem).map_err(|why| source.invalid(place, field, why))?;
     Ok(Some(pem))
 }
 
@@ -115,9 +87,9 @@ fn identity(config: &Config) -> Result<Option<Identity>, Error> {
         chain: chain.read(place, "client-certificate")?,
         key: key.read(place, "client-key")?,
     };
-    tls::certificates(&identity.chain)
+    pem::certificates(&identity.chain)
         .map_err(|why| chain.invalid(place, "client-certificate", why))?;
-    tls::certified_key(&identity).map_err(|why| key.invalid(place, "client-key", why))?;
+    pem::certified_key(&identity).map_err(|why| key.invalid(place, "client-key", why))?;
     Ok(Some(identity))
 }
 

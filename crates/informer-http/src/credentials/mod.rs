@@ -1,10 +1,8 @@
-//! Proving who we are and who the server is, through rotations.
+//! Reads and renews tokens, client certificates and trusted authorities.
 
-pub(crate) mod exec;
+mod exec;
 pub(crate) mod headers;
 mod kuberc;
 pub(crate) mod material;
+pub(crate) mod pem;
 pub(crate) mod plugin;
-pub(crate) mod program;
-pub(crate) mod session;
-pub(crate) mod tls;

@@ -10,7 +10,8 @@ use informer_core::internal::outside_deadline;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::credentials::exec::{Command, Issued};
+use crate::config::exec::Command;
+use crate::credentials::exec::Issued;
 use crate::credentials::material::Material;
 
 /// A credential is renewed this long before it expires, or halfway there if that is later.

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use super::get;
 use super::server::{Authority, Server};
-use crate::config::environment::Environment;
+use crate::input::environment::Environment;
 use crate::transport::client::Client;
 use crate::{Config, Impersonation, Kubeconfig};
 

@@ -16,9 +16,9 @@ use tempfile::TempDir;
 use super::server::Server;
 use super::{get, skip, until};
 use crate::Kubeconfig;
-use crate::config::environment::Environment;
-use crate::credentials::exec::V1;
-use crate::credentials::tls;
+use crate::config::exec::V1;
+use crate::credentials::pem;
+use crate::input::environment::Environment;
 use crate::transport::client::Client;
 
 /// A plugin that counts its runs, runs `before`, and prints the file `answer` with `@RUN` replaced
@@ -142,7 +142,7 @@ async fn a_renewed_certificate_gets_a_new_connection() {
             "expirationTimestamp": "1970-01-01T00:00:00Z",
         }));
         get(&setup.client).await.unwrap();
-        let expected = tls::certificates(&identity.chain).unwrap().pop();
+        let expected = pem::certificates(&identity.chain).unwrap().pop();
         assert_eq!(setup.server.seen()[0].peer.certificate, expected);
     }
 }

@@ -8,9 +8,9 @@ use tokio::task::JoinHandle;
 use super::get;
 use super::server::Server;
 use crate::Config;
-use crate::config::environment::Environment;
+use crate::endpoint::Endpoint;
+use crate::input::environment::Environment;
 use crate::transport::client::Client;
-use crate::transport::endpoint::Endpoint;
 
 fn config(server: &str, variables: &[(&'static str, &str)]) -> Config {
     let variables = variables.iter().map(|(name, value)| (*name, value.into())).collect();

@@ -7,9 +7,9 @@ use futures_util::StreamExt as _;
 use super::server::{Authority, Server};
 use super::{get, skip, watch};
 use crate::Transport as _;
-use crate::credentials::session::REREAD_AFTER;
-use crate::credentials::tls;
+use crate::credentials::pem;
 use crate::transport::client::Client;
+use crate::transport::session::REREAD_AFTER;
 
 #[tokio::test]
 async fn a_swapped_token_file_is_read_within_a_minute_and_a_bad_one_is_ignored() {
@@ -61,7 +61,7 @@ async fn a_new_client_certificate_is_used_once_its_key_is_there_too() {
     let presented: Vec<_> = server.seen().into_iter().flat_map(|s| s.peer.certificate).collect();
     assert_eq!(
         presented,
-        [&old, &old, &new].map(|i| tls::certificates(&i.chain).unwrap().remove(0))
+        [&old, &old, &new].map(|i| pem::certificates(&i.chain).unwrap().remove(0))
     );
     assert_eq!(watches[0].next().await.unwrap().unwrap(), "event");
 }

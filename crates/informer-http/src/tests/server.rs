@@ -21,9 +21,9 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 
 use crate::Config;
-use crate::config::environment::Environment;
-use crate::credentials::material::Identity;
-use crate::credentials::tls;
+use crate::credentials::pem;
+use crate::credentials::pem::Identity;
+use crate::input::environment::Environment;
 use crate::transport::client::Client;
 
 pub(super) struct Authority(CertifiedIssuer<'static, KeyPair>);
@@ -53,12 +53,12 @@ impl Authority {
 
 /// With `clients`, the handshake demands a certificate from that authority.
 fn serving(identity: &Identity, clients: Option<&Authority>) -> ServerConfig {
-    let provider = tls::provider().unwrap();
+    let provider = pem::provider().unwrap();
     let verifier = clients.map_or_else(WebPkiClientVerifier::no_client_auth, |authority| {
-        let roots = tls::roots(authority.pem().as_bytes()).unwrap().into();
+        let roots = pem::roots(authority.pem().as_bytes()).unwrap().into();
         WebPkiClientVerifier::builder_with_provider(roots, provider.clone()).build().unwrap()
     });
-    let key = SingleCertAndKey::from(tls::certified_key(identity).unwrap());
+    let key = SingleCertAndKey::from(pem::certified_key(identity).unwrap());
     let mut config = (ServerConfig::builder_with_provider(provider))
         .with_safe_default_protocol_versions()
         .unwrap()

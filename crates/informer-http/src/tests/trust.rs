@@ -5,7 +5,7 @@ use rcgen::{BasicConstraints, CertificateParams, IsCa, KeyPair, date_time_ymd};
 
 use super::server::{Authority, Server};
 use super::{Log, get};
-use crate::credentials::material::Identity;
+use crate::credentials::pem::Identity;
 use crate::transport::client::Client;
 use crate::{Config, HttpVersion};
 
@@ -65,9 +65,9 @@ async fn a_certificate_given_as_the_ca_is_trusted_only_for_its_names_and_dates()
 async fn the_right_certificate_without_its_key_is_refused_even_when_insecure() {
     let server = Server::https().await;
     let mut stolen =
-        crate::credentials::tls::certified_key(&server.authority.issue("127.0.0.1")).unwrap();
+        crate::credentials::pem::certified_key(&server.authority.issue("127.0.0.1")).unwrap();
     stolen.key =
-        crate::credentials::tls::certified_key(&server.authority.issue("thief.test")).unwrap().key;
+        crate::credentials::pem::certified_key(&server.authority.issue("thief.test")).unwrap().key;
     server.tls.lock().as_mut().unwrap().cert_resolver =
         std::sync::Arc::new(rustls::sign::SingleCertAndKey::from(stolen));
     assert_refused(&server, server.config(), "not trusted").await;

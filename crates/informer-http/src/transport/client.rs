@@ -15,11 +15,11 @@ use reqwest::{Method, StatusCode};
 
 use crate::config::{Config, HttpVersion};
 use crate::credentials::headers;
-use crate::credentials::session::{REREAD_AFTER, Session, Sessions};
-use crate::transport::endpoint::Endpoint;
-use crate::transport::failure::{self, Doubt, Failure};
+use crate::endpoint::Endpoint;
+use crate::transport::failure::{self, Failure, Rejected};
 use crate::transport::gzip;
-use crate::transport::pool::{Lane, Pool};
+use crate::transport::pool::{Connection, Pool};
+use crate::transport::session::{REREAD_AFTER, Session, Sessions};
 use crate::transport::warnings::Warnings;
 
 /// A cheap clone. Connections close when the last clone and their bodies are dropped.
@@ -54,31 +54,32 @@ impl Client {
         session: &Session,
     ) -> Result<RawResponse, Failure> {
         let Shared { endpoint, sessions, warnings, .. } = &*self.0;
-        let lane = session.pool.lane(request.is_watch()).map_err(Failure::unsent)?;
-        let response = lane.send(self.outgoing(request, session).map_err(Failure::unsent)?).await;
+        let connection = session.pool.connection(request.is_watch()).map_err(Failure::unsent)?;
+        let response =
+            connection.send(self.outgoing(request, session).map_err(Failure::unsent)?).await;
         let response = response.map_err(|error| failure::of_connection(endpoint, error))?;
         warnings.log(response.headers());
         if response.status().is_success() {
             sessions.accepted(session);
         }
         if let Some(error) = failure::of_response(endpoint, &response) {
-            return Err(Failure { error, is_unsent: false, doubt: None });
+            return Err(Failure { error, is_unsent: false, rejected: None });
         }
-        Ok(incoming(response, lane, Arc::downgrade(&session.pool), endpoint.clone()))
+        Ok(incoming(response, connection, Arc::downgrade(&session.pool), endpoint.clone()))
     }
 
     /// Tells the plugin if the server refused its credential. Returns whether a renewal might help.
     fn note_refusal(&self, result: &Result<RawResponse, Failure>, used: &Session) -> bool {
-        let doubt = match result {
+        let rejected = match result {
             Ok(response) => {
-                (response.status() == StatusCode::UNAUTHORIZED).then_some(Doubt::Credential)
+                (response.status() == StatusCode::UNAUTHORIZED).then_some(Rejected::OurCredential)
             }
-            Err(failure) => failure.doubt,
+            Err(failure) => failure.rejected,
         };
-        if doubt == Some(Doubt::Credential) {
+        if rejected == Some(Rejected::OurCredential) {
             self.0.sessions.refused(used);
         }
-        doubt.is_some()
+        rejected.is_some()
     }
 
     fn outgoing(&self, request: &RawRequest, session: &Session) -> Result<reqwest::Request, Error> {
@@ -124,24 +125,25 @@ impl Transport for Client {
     }
 }
 
-/// The body keeps `lane`, which counts its open streams by the references to it.
+/// The body keeps `connection`, which counts its open streams by the references to it.
 fn incoming(
     mut response: reqwest::Response,
-    lane: Arc<Lane>,
+    connection: Arc<Connection>,
     pool: Weak<Pool>,
     endpoint: Arc<Endpoint>,
 ) -> RawResponse {
     let (status, mut headers) =
         (response.status().as_u16(), std::mem::take(response.headers_mut()));
-    let state = (response, lane, pool, endpoint.clone());
-    let chunks = stream::try_unfold(state, |(mut response, lane, pool, endpoint)| async move {
-        let Some(chunk) = response.chunk().await.map_err(|e| failure::of_body(&endpoint, e))?
-        else {
-            pool.upgrade().inspect(|pool| pool.give_back(lane));
-            return Ok(None);
-        };
-        Ok(Some((chunk, (response, lane, pool, endpoint))))
-    });
+    let state = (response, connection, pool, endpoint.clone());
+    let chunks =
+        stream::try_unfold(state, |(mut response, connection, pool, endpoint)| async move {
+            let Some(chunk) = response.chunk().await.map_err(|e| failure::of_body(&endpoint, e))?
+            else {
+                pool.upgrade().inspect(|pool| pool.give_back(connection));
+                return Ok(None);
+            };
+            Ok(Some((chunk, (response, connection, pool, endpoint))))
+        });
     let encoding = headers.get(CONTENT_ENCODING).map(HeaderValue::as_bytes);
     let answer = if encoding.is_some_and(|name| name.eq_ignore_ascii_case(b"gzip")) {
         headers.remove(CONTENT_ENCODING);

@@ -1,4 +1,7 @@
 //! Turns failed connections and answers into errors that name the server and the cause.
+//!
+//! hyper, h2 and the proxy tunnel report some causes only as text. This is the one file that
+//! searches their messages.
 
 use std::error::Error as StdError;
 use std::io;
@@ -8,14 +11,14 @@ use reqwest::header::LOCATION;
 use reqwest::{Response, StatusCode};
 use rustls::{AlertDescription, CertificateError};
 
-use crate::credentials::tls::SUPPORTED;
-use crate::transport::endpoint::Endpoint;
+use crate::credentials::pem::SUPPORTED;
+use crate::endpoint::Endpoint;
 
-/// What might have rotated, so that the request is worth sending again with a new one.
+/// What one side did not accept. It may have been rotated, so a new one is worth a second attempt.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Doubt {
-    Credential,
-    Authority,
+pub(crate) enum Rejected {
+    OurCredential,
+    ServerCertificate,
 }
 
 /// Why one attempt at a request has no response.
@@ -23,12 +26,12 @@ pub(crate) struct Failure {
     pub(crate) error: Error,
     /// Whether the server certainly did not get this attempt.
     pub(crate) is_unsent: bool,
-    pub(crate) doubt: Option<Doubt>,
+    pub(crate) rejected: Option<Rejected>,
 }
 
 impl Failure {
     pub(crate) fn unsent(error: Error) -> Self {
-        Self { error, is_unsent: true, doubt: None }
+        Self { error, is_unsent: true, rejected: None }
     }
 }
 
@@ -56,11 +59,11 @@ pub(crate) fn of_connection(endpoint: &Endpoint, error: reqwest::Error) -> Failu
     let tls = causes(&error).find_map(|cause| cause.downcast_ref::<rustls::Error>());
     // h2 and the proxy tunnel keep only the text of these.
     let alert = cause.split_once("received fatal alert: ").map(|(_, alert)| alert);
-    let (kind, doubt, message) = if let Some(rustls::Error::InvalidCertificate(why)) = tls {
+    let (kind, rejected, message) = if let Some(rustls::Error::InvalidCertificate(why)) = tls {
         let message = format!("the certificate of {endpoint} is not trusted: {}", distrust(why));
         // The source is left out, because its text can be pages of rustls' internals.
         let error = Error::new(ErrorKind::Refused, message);
-        return Failure { error, is_unsent: true, doubt: Some(Doubt::Authority) };
+        return Failure { error, is_unsent: true, rejected: Some(Rejected::ServerCertificate) };
     } else if tls == Some(&rustls::Error::AlertReceived(AlertDescription::HandshakeFailure)) {
         let message = format!(
             "{endpoint} refused the TLS handshake: it may want a client certificate, \
@@ -69,7 +72,7 @@ pub(crate) fn of_connection(endpoint: &Endpoint, error: reqwest::Error) -> Failu
         (ErrorKind::Refused, None, message)
     } else if alert.is_some_and(|alert| alert.contains("Certificate") || alert == "UnknownCA") {
         let message = format!("{endpoint} wants a valid client certificate: {cause}");
-        (ErrorKind::Refused, Some(Doubt::Credential), message)
+        (ErrorKind::Refused, Some(Rejected::OurCredential), message)
     } else {
         let refused = endpoint.proxy.is_some()
             && ["authorization", "authentication", "credentials"].iter().any(|w| cause.contains(w));
@@ -79,8 +82,8 @@ pub(crate) fn of_connection(endpoint: &Endpoint, error: reqwest::Error) -> Failu
     };
     // In TLS 1.3 we write the request before we learn that the server refused our certificate,
     // but the server does not read it.
-    let is_unsent = error.is_connect() || doubt.is_some();
-    Failure { error: Error::new(kind, message).with_source(error), is_unsent, doubt }
+    let is_unsent = error.is_connect() || rejected.is_some();
+    Failure { error: Error::new(kind, message).with_source(error), is_unsent, rejected }
 }
 
 pub(crate) fn of_body(endpoint: &Endpoint, error: reqwest::Error) -> Error {

@@ -1,9 +1,9 @@
-//! Requests and the connections that carry them.
+//! Sends requests, and manages the connections that carry them.
 
 pub(crate) mod client;
-pub(crate) mod endpoint;
-pub(crate) mod failure;
+mod failure;
 pub(crate) mod gzip;
-pub(crate) mod pool;
-pub(crate) mod proxy;
-pub(crate) mod warnings;
+mod pool;
+pub(crate) mod session;
+mod tls;
+mod warnings;

@@ -1,7 +1,7 @@
 //! Spreads requests over connections.
 //!
 //! A server allows 100 streams on an HTTP/2 connection, and hyper queues further ones where Go
-//! would dial again. So requests go in lanes: one reqwest client, and so one connection, each.
+//! would dial again. So we keep several reqwest clients, each of which has one connection.
 
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,8 +14,9 @@ use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::redirect::Policy;
 use tokio::task::JoinSet;
 
+use crate::config::url::host_of;
 use crate::config::{Config, HttpVersion};
-use crate::transport::endpoint::{Endpoint, host_of};
+use crate::endpoint::Endpoint;
 
 /// Below 100, as the server still counts a stream for a moment after we have dropped it.
 pub(crate) const STREAMS: usize = 90;
@@ -31,15 +32,15 @@ pub(crate) struct Pool {
     endpoint: Arc<Endpoint>,
     tls: rustls::ClientConfig,
     /// These stay, and their connections close when idle.
-    short: Mutex<Vec<Arc<Lane>>>,
+    short: Mutex<Vec<Arc<Connection>>>,
     /// These go, connection and all, with their last request.
-    long: Mutex<Vec<Weak<Lane>>>,
+    long: Mutex<Vec<Weak<Connection>>>,
     /// A connection for watches that is kept for the next one, and the timer that gives it up.
-    spare: Mutex<Option<(Arc<Lane>, JoinSet<()>)>>,
+    spare: Mutex<Option<(Arc<Connection>, JoinSet<()>)>>,
 }
 
 /// Each request holds one reference until its body is dropped, so references count streams.
-pub(crate) struct Lane {
+pub(crate) struct Connection {
     client: reqwest::Client,
     is_for_watches: bool,
     opened: AtomicBool,
@@ -58,29 +59,34 @@ impl Pool {
 
     /// Watches never share a connection with other requests, so that they cannot starve a list, a
     /// write or a lease's renewal.
-    pub(crate) fn lane(&self, is_watch: bool) -> Result<Arc<Lane>, Error> {
+    pub(crate) fn connection(&self, is_watch: bool) -> Result<Arc<Connection>, Error> {
         // Between two watches, an informer may check its version. That can use the spare too.
-        let is_usable = |(lane, _): &mut (Arc<Lane>, _)| is_watch || Arc::strong_count(lane) == 1;
-        if let Some((lane, _)) = self.spare.lock().take_if(is_usable) {
-            return Ok(lane);
+        let is_usable = |(connection, _): &mut (Arc<Connection>, _)| {
+            is_watch || Arc::strong_count(connection) == 1
+        };
+        if let Some((connection, _)) = self.spare.lock().take_if(is_usable) {
+            return Ok(connection);
         }
         match is_watch {
             false => {
-                let mut lanes = self.short.lock();
-                if let Some(lane) = lanes.iter().find(|lane| Arc::strong_count(lane) <= STREAMS) {
-                    return Ok(lane.clone());
+                let mut connections = self.short.lock();
+                if let Some(connection) =
+                    connections.iter().find(|connection| Arc::strong_count(connection) <= STREAMS)
+                {
+                    return Ok(connection.clone());
                 }
-                self.open(Some(IDLE)).inspect(|lane| lanes.push(lane.clone()))
+                self.open(Some(IDLE)).inspect(|connection| connections.push(connection.clone()))
             }
             true => {
-                let mut lanes = self.long.lock();
-                lanes.retain(|lane| lane.strong_count() > 0);
-                let mut roomy = lanes.iter().filter(|lane| lane.strong_count() < STREAMS);
-                if let Some(lane) = roomy.find_map(Weak::upgrade) {
-                    return Ok(lane);
+                let mut connections = self.long.lock();
+                connections.retain(|connection| connection.strong_count() > 0);
+                let mut roomy =
+                    connections.iter().filter(|connection| connection.strong_count() < STREAMS);
+                if let Some(connection) = roomy.find_map(Weak::upgrade) {
+                    return Ok(connection);
                 }
                 // hyper takes a connection with only old streams for idle, and would dial again.
-                self.open(None).inspect(|lane| lanes.push(Arc::downgrade(lane)))
+                self.open(None).inspect(|connection| connections.push(Arc::downgrade(connection)))
             }
         }
     }
@@ -88,18 +94,18 @@ impl Pool {
     /// Takes back a connection whose response has been read to its end. If it is for watches, it is
     /// kept for a while, so that the next watch need not dial. After a response that failed or was
     /// dropped the connection may be dead, so it is not kept.
-    pub(crate) fn give_back(self: &Arc<Self>, lane: Arc<Lane>) {
-        if lane.is_for_watches {
+    pub(crate) fn give_back(self: &Arc<Self>, connection: Arc<Connection>) {
+        if connection.is_for_watches {
             let (pool, mut timer) = (Arc::downgrade(self), JoinSet::new());
             timer.spawn(async move {
                 tokio::time::sleep(IDLE).await;
                 pool.upgrade().inspect(|pool| *pool.spare.lock() = None);
             });
-            *self.spare.lock() = Some((lane, timer));
+            *self.spare.lock() = Some((connection, timer));
         }
     }
 
-    fn open(&self, idle: Option<Duration>) -> Result<Arc<Lane>, Error> {
+    fn open(&self, idle: Option<Duration>) -> Result<Arc<Connection>, Error> {
         let invalid = |error: reqwest::Error| Error::caused_by(ErrorKind::Invalid, error);
         // The kernel takes whole seconds and at most 32767 of them.
         let seconds =
@@ -148,7 +154,7 @@ impl Pool {
             builder = builder.dns_resolver(ToServer(host_of(&self.endpoint.server).to_owned()));
         }
         let client = builder.build().map_err(invalid)?;
-        Ok(Arc::new(Lane {
+        Ok(Arc::new(Connection {
             client,
             is_for_watches: idle.is_none(),
             opened: false.into(),
@@ -157,7 +163,7 @@ impl Pool {
     }
 }
 
-impl Lane {
+impl Connection {
     pub(crate) async fn send(
         &self,
         request: reqwest::Request,

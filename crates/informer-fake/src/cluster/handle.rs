@@ -1,0 +1,55 @@
+//! The handle on a fake server, and its log of requests.
+
+use std::fmt;
+use std::sync::Arc;
+
+use informer_core::Error;
+use parking_lot::Mutex;
+
+use crate::Request;
+use crate::server::state::State;
+
+/// A Kubernetes API server in memory, on tokio's clock.
+///
+/// Code under test gets a [`factory`](Self::factory). The test writes objects and causes faults
+/// with plain calls, which no fault affects and no log records, and then awaits
+/// [`settle`](Self::settle). A call that makes no sense panics and says why.
+///
+/// A resource is named by its plural: `pods`, `deployments`, or where that is ambiguous
+/// `deployments.apps`. The common built-in types are there from the start.
+///
+/// It is a cheap clone. The server lives for as long as a clone, a factory or an informer does.
+#[derive(Clone, Default)]
+pub struct FakeCluster(pub(super) Arc<Mutex<State>>);
+
+impl FakeCluster {
+    /// A cluster with the common built-in types and no objects.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Every request so far, oldest first, failed ones included.
+    pub fn requests(&self) -> Vec<Request> {
+        self.0.lock().log.clone()
+    }
+
+    /// Like [`requests`](Self::requests), and empties the log.
+    pub fn take_requests(&self) -> Vec<Request> {
+        std::mem::take(&mut self.0.lock().log)
+    }
+}
+
+impl fmt::Debug for FakeCluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FakeCluster").finish_non_exhaustive()
+    }
+}
+
+/// Ends the test on a mistake in its setup.
+#[track_caller]
+pub(super) fn or_panic<T>(result: Result<T, Error>) -> T {
+    match result {
+        Ok(value) => value,
+        Err(error) => panic!("fake cluster: {}", error.message()),
+    }
+}
