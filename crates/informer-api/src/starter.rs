@@ -1,9 +1,9 @@
 //! Starts informers on a factory's clusters, with the defaults of one handle of that factory.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use derive_where::derive_where;
 use informer_core::{Informer, Resync, Settings};
 
 use crate::clusters::{Clusters, Member, WILDCARD};
@@ -15,6 +15,8 @@ use crate::{Activity, Resource, ResourceScope};
 
 /// All of a factory but its shared informers. It is a cheap clone, and keeps nothing running.
 #[derive(Clone)]
+#[derive_where(Debug)]
+#[derive_where(skip_inner(Debug))]
 pub(crate) struct Starter {
     pub(crate) clusters: Clusters,
     /// The default namespaces, and the selectors that are added to each request.
@@ -95,11 +97,8 @@ impl Starter {
     /// namespaces.
     pub(crate) fn scope_of(&self, asked: &Spec) -> Option<ResourceScope> {
         let is_narrowed = |spec: &Spec| spec.selection.namespaces != Some(Namespaces::All);
-        asked.scope.or(self
-            .resolve(asked)
-            .iter()
-            .any(is_narrowed)
-            .then_some(ResourceScope::Namespaced))
+        let has_namespaces = self.resolve(asked).iter().any(is_narrowed);
+        asked.scope.or(has_namespaces.then_some(ResourceScope::Namespaced))
     }
 
     /// See [`Factory::track`](crate::Factory::track).
@@ -108,11 +107,5 @@ impl Starter {
         for observer in transports.filter_map(|transport| transport.observer()) {
             observer.work_started(Arc::<A>::downgrade(activity));
         }
-    }
-}
-
-impl fmt::Debug for Starter {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Starter").finish_non_exhaustive()
     }
 }

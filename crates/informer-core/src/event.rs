@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use derive_where::derive_where;
+
 use crate::{Error, Key, Object, Scope};
 
 /// One thing that a subscriber hears.
@@ -10,6 +12,7 @@ use crate::{Error, Key, Object, Scope};
 /// For each key the changes run `Added`, any number of `Modified`, `Deleted`, and so on again.
 /// Those three will gain no field, so a test of a handler can build them.
 #[non_exhaustive]
+#[derive_where(Clone)]
 pub enum Event<T> {
     /// An object appeared, or entered a selector or filter.
     Added {
@@ -137,24 +140,6 @@ impl<T> Event<T> {
     /// The event with which a resync replays an object.
     pub(crate) fn replay(object: &Object<T>) -> Self {
         Self::Modified { old: object.clone(), new: object.clone(), cause: Cause::Resync }
-    }
-}
-
-impl<T> Clone for Event<T> {
-    fn clone(&self) -> Self {
-        match self {
-            Self::Added { object, cause } => Self::Added { object: object.clone(), cause: *cause },
-            Self::Modified { old, new, cause } => {
-                Self::Modified { old: old.clone(), new: new.clone(), cause: *cause }
-            }
-            Self::Deleted { last, cause } => Self::Deleted { last: last.clone(), cause: *cause },
-            Self::Synced => Self::Synced,
-            Self::Bookmark { resource_version } => {
-                Self::Bookmark { resource_version: resource_version.clone() }
-            }
-            Self::Error(error) => Self::Error(error.clone()),
-            Self::Merging => Self::Merging,
-        }
     }
 }
 

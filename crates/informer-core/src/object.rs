@@ -4,12 +4,15 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use derive_where::derive_where;
+
 use crate::{Header, Key};
 
 /// One state of one object: a cheap clone that derefs to `T` and carries a [`Header`].
 ///
 /// `T` needs no trait and no metadata field. `Debug` shows the key and version but never the
 /// value, which may be a secret: print `*object` for that.
+#[derive_where(Clone)]
 pub struct Object<T>(Arc<(Header, T)>);
 
 impl<T> Object<T> {
@@ -39,12 +42,6 @@ impl<T> Deref for Object<T> {
 
     fn deref(&self) -> &T {
         &self.0.1
-    }
-}
-
-impl<T> Clone for Object<T> {
-    fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0))
     }
 }
 

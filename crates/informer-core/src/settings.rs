@@ -140,7 +140,6 @@ impl Settings {
     }
 
     /// The period of resyncs in this mode, if there is one.
-    #[doc(hidden)]
     pub fn resync_period(&self, mode: Resync) -> Option<Duration> {
         match mode {
             Resync::FromCache => self.cache_resync,

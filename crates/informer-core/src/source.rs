@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use derive_where::derive_where;
+
 use crate::list_watch::Transformed;
 use crate::{ListWatch, Scope, Shard};
 
@@ -10,6 +12,7 @@ use crate::{ListWatch, Scope, Shard};
 ///
 /// Any `ListWatch` converts into a source of every key. Build one by hand to name it, transform
 /// its values, or make it one of several behind a store.
+#[derive_where(Clone)]
 pub struct Source<T> {
     pub(crate) list_watch: Arc<dyn ListWatch<Value = T>>,
     pub(crate) profile: Profile,
@@ -78,12 +81,6 @@ impl<T: Send + Sync + 'static> Source<T> {
 impl<L: ListWatch> From<L> for Source<L::Value> {
     fn from(list_watch: L) -> Self {
         Self::new(list_watch)
-    }
-}
-
-impl<T> Clone for Source<T> {
-    fn clone(&self) -> Self {
-        Self { list_watch: self.list_watch.clone(), profile: self.profile.clone() }
     }
 }
 

@@ -308,7 +308,6 @@ impl SubscriberStatus {
 
     /// Whether it is a handler, or a stream last read by another task than the one that asked for
     /// this status. Only then does it make sense to wait for it to be idle.
-    #[doc(hidden)]
     pub fn runs_in_background(&self) -> bool {
         self.background
     }

@@ -43,7 +43,7 @@ enum Kind {
 
 impl Mishap {
     /// Makes it happen. Once [`FakeCluster::settle`] has returned, every cache is right again.
-    pub fn effect_on(&self, cluster: &FakeCluster) {
+    pub fn strike(&self, cluster: &FakeCluster) {
         match &self.0 {
             Kind::DropWatches => cluster.drop_watches(),
             Kind::CloseWatches => cluster.close_watches(),

@@ -4,6 +4,7 @@ use std::any::TypeId;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use derive_where::derive_where;
 use informer_core::{Error, ErrorKind};
 use serde::de::DeserializeOwned;
 
@@ -19,6 +20,7 @@ pub(crate) struct Traits {
 
 type Decode<T> = dyn Fn(&str, Traits) -> Result<T, Error> + Send + Sync;
 
+#[derive_where(Clone)]
 pub(crate) struct Decoder<T> {
     pub(crate) id: DecoderId,
     /// Mixed into each fingerprint.
@@ -76,12 +78,6 @@ impl<T: 'static> Decoder<T> {
         let not_text = |_| Error::new(ErrorKind::Undecodable, "the object is not valid UTF-8");
         let json = std::str::from_utf8(json).map_err(not_text)?;
         traits.nesting.with_room(|| (self.decode)(json, traits))
-    }
-}
-
-impl<T> Clone for Decoder<T> {
-    fn clone(&self) -> Self {
-        Self { id: self.id, salt: self.salt, decode: self.decode.clone() }
     }
 }
 

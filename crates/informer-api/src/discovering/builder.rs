@@ -1,9 +1,9 @@
 //! Setting up a discovering factory.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use derive_where::derive_where;
 use serde::de::DeserializeOwned;
 
 use super::informer_set::InformerSet;
@@ -19,6 +19,8 @@ const POLL_INTERVAL: Duration = Duration::from_secs(30);
 
 /// Sets up a [`DiscoveringFactory`]. Made by [`Factory::discovering`](crate::Factory::discovering).
 #[must_use = "nothing runs until `spawn` is called"]
+#[derive_where(Debug)]
+#[derive_where(skip_inner(Debug))]
 pub struct DiscoveringBuilder<T = Metadata> {
     template: Resource<T>,
     options: Options,
@@ -134,11 +136,5 @@ impl<T: Send + Sync + 'static> DiscoveringBuilder<T> {
             SourceTask::spawn(&set, number, source, filters.clone());
         }
         DiscoveringFactory(View { set, clusters })
-    }
-}
-
-impl<T> fmt::Debug for DiscoveringBuilder<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("DiscoveringBuilder").finish_non_exhaustive()
     }
 }

@@ -1,10 +1,10 @@
 //! Changes of the set of watched resources, as a stream.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use derive_where::derive_where;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
 use parking_lot::Mutex;
@@ -38,6 +38,8 @@ pub enum ResourceChange {
 /// factory stops, and keeps the factory running until it is dropped.
 #[must_use = "a stream does nothing unless it is read"]
 // The mutex is never locked. It makes the stream `Sync`.
+#[derive_where(Debug)]
+#[derive_where(skip_inner(Debug))]
 pub struct ResourceChanges(Mutex<BoxStream<'static, ResourceChange>>);
 
 /// What the reader has been told: each type's resource, and the serial of its informer.
@@ -89,11 +91,5 @@ impl Stream for ResourceChanges {
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<ResourceChange>> {
         self.0.get_mut().poll_next_unpin(cx)
-    }
-}
-
-impl fmt::Debug for ResourceChanges {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ResourceChanges").finish_non_exhaustive()
     }
 }

@@ -2,12 +2,14 @@
 
 use std::fmt;
 
+use derive_where::derive_where;
 use informer_core::{Error, Event};
 
 use crate::ApiResource;
 
 /// One thing that a subscriber to every type hears.
 #[non_exhaustive]
+#[derive_where(Clone)]
 pub enum ResourceEvent<T> {
     /// An event of one type's informer, that informer's own `Synced` included.
     #[non_exhaustive]
@@ -25,19 +27,6 @@ pub enum ResourceEvent<T> {
     Error(Error),
     /// This subscriber is so far behind that it will never hear of some types that came and went.
     Merging,
-}
-
-impl<T> Clone for ResourceEvent<T> {
-    fn clone(&self) -> Self {
-        match self {
-            Self::Of { resource, event } => {
-                Self::Of { resource: resource.clone(), event: event.clone() }
-            }
-            Self::Synced => Self::Synced,
-            Self::Error(error) => Self::Error(error.clone()),
-            Self::Merging => Self::Merging,
-        }
-    }
 }
 
 /// One short line, such as `deployments.apps: Added shop/web (watch)`.

@@ -5,6 +5,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
+use derive_where::derive_where;
 use futures_util::future::try_join_all;
 use informer_core::{Error, ErrorKind, Informer, Object, Resync, Resyncing};
 
@@ -42,6 +43,7 @@ use crate::{ApiResource, Catalog, Metadata};
 ///
 /// It is a cheap clone. It runs until it is stopped or nothing needs it: no handle, stream, index
 /// or handler, and no handle of the factory that made it.
+#[derive_where(Clone)]
 pub struct DiscoveringFactory<T = Metadata>(pub(super) View<T>);
 
 impl<T: Send + Sync + 'static> DiscoveringFactory<T> {
@@ -86,13 +88,8 @@ impl<T: Send + Sync + 'static> DiscoveringFactory<T> {
 
     /// The informers, synced or not, ordered by group and plural.
     pub fn informers(&self) -> Vec<(ApiResource, Informer<T>)> {
-        self.0
-            .set
-            .snapshot()
-            .types
-            .values()
-            .filter_map(|each| each.in_view(self.0.cluster()))
-            .collect()
+        let snapshot = self.0.set.snapshot();
+        snapshot.types.values().filter_map(|each| each.in_view(self.0.cluster())).collect()
     }
 
     /// Subscribes to the set of watched resources: the current ones, then each change.
@@ -192,12 +189,6 @@ impl<T: Send + Sync + 'static> DiscoveringFactory<T> {
     /// Waits until it has been stopped and has dropped its requests. It is cancel safe.
     pub async fn stopped(&self) {
         self.0.set.stopped().await;
-    }
-}
-
-impl<T> Clone for DiscoveringFactory<T> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
     }
 }
 

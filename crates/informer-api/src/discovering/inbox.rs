@@ -8,6 +8,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use derive_where::derive_where;
 use futures_util::task::AtomicWaker;
 use futures_util::{Stream, StreamExt};
 use informer_core::{Error, Event, Events, Object, Subscription};
@@ -56,6 +57,7 @@ pub(super) struct Inbox<T> {
     pub(super) contents: Mutex<Contents<T>>,
 }
 
+#[derive_where(Default)]
 pub(super) struct Contents<T> {
     /// The subscriptions that the subscriber has not begun to read, oldest first.
     pub(super) unread: VecDeque<TypeEvents<T>>,
@@ -75,11 +77,7 @@ pub(super) struct Contents<T> {
 
 impl<T: Send + Sync + 'static> Inbox<T> {
     pub(super) fn new(options: Options<T>, view: Option<Arc<str>>) -> Self {
-        let (unread, errors, reported, last_serial, running, has_dropped, ready, closed) =
-            Default::default();
-        let contents =
-            Contents { unread, errors, reported, last_serial, running, has_dropped, ready, closed };
-        Self { options, view, waker: AtomicWaker::new(), contents: Mutex::new(contents) }
+        Self { options, view, waker: AtomicWaker::new(), contents: Mutex::default() }
     }
 
     pub(super) fn close(&self) {
@@ -95,11 +93,8 @@ impl<T: Send + Sync + 'static> Inbox<T> {
             subscription = subscription
                 .filter(move |object| filter(&resources.of(Some(object.key()), None), object));
         }
-        self.options
-            .backlog_limit
-            .into_iter()
-            .fold(subscription, Subscription::backlog_limit)
-            .events()
+        let limit = self.options.backlog_limit;
+        limit.into_iter().fold(subscription, Subscription::backlog_limit).events()
     }
 }
 

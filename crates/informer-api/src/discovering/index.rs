@@ -2,10 +2,10 @@
 
 use std::borrow::Borrow;
 use std::collections::{HashMap, HashSet};
-use std::fmt;
 use std::hash::Hash;
 use std::sync::Arc;
 
+use derive_where::derive_where;
 use informer_core::{Error, Index, Object};
 use parking_lot::Mutex;
 
@@ -21,6 +21,8 @@ type KeysOf<T, K> = Arc<dyn Fn(&ApiResource, &Object<T>) -> Vec<K> + Send + Sync
 /// Each type's part agrees with that type's store; different types are not read at one moment.
 /// It keeps the factory running, and is removed when its last clone is dropped.
 #[must_use = "dropping the index removes it"]
+#[derive_where(Clone, Debug)]
+#[derive_where(skip_inner(Debug))]
 pub struct ResourceIndex<T, K> {
     view: View<T>,
     parts: Arc<Parts<T, K>>,
@@ -84,17 +86,5 @@ impl<T: Send + Sync + 'static, K: Hash + Eq + Send + Sync + 'static> ResourceInd
     fn part(&self, of: &TypeInformer<T>) -> Option<Index<T, K>> {
         let index = self.parts.indexes.lock().get(&of.serial)?.clone();
         Some(self.view.cluster().iter().fold(index, |whole, name| whole.cluster(name)))
-    }
-}
-
-impl<T, K> Clone for ResourceIndex<T, K> {
-    fn clone(&self) -> Self {
-        Self { view: self.view.clone(), parts: self.parts.clone() }
-    }
-}
-
-impl<T, K> fmt::Debug for ResourceIndex<T, K> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ResourceIndex").finish_non_exhaustive()
     }
 }

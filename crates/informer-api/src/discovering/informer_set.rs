@@ -47,6 +47,12 @@ struct Served {
     types: BTreeMap<TypeKey, ApiResource>,
 }
 
+impl<T> State<T> {
+    fn listeners(&self) -> impl Iterator<Item = Arc<dyn Listener<T>>> {
+        self.listeners.iter().filter_map(Weak::upgrade)
+    }
+}
+
 impl<T: Send + Sync + 'static> InformerSet<T> {
     pub(super) fn new(
         starter: Starter,
@@ -171,11 +177,7 @@ impl<T: Send + Sync + 'static> InformerSet<T> {
         state.last_serial += 1;
         let resources = Resources::new(resource.clone());
         let started = TypeInformer { serial: state.last_serial, informer, sources, resources };
-        state
-            .listeners
-            .iter()
-            .filter_map(Weak::upgrade)
-            .for_each(|each| each.informer_added(&started));
+        state.listeners().for_each(|each| each.informer_added(&started));
         Arc::new(started)
     }
 
@@ -184,20 +186,12 @@ impl<T: Send + Sync + 'static> InformerSet<T> {
         if self.template.spec.collection.is_metadata_only() {
             collection = collection.with_metadata_only();
         }
-        Spec {
-            collection,
-            scope: Some(resource.scope()),
-            optional: true,
-            ..self.template.spec.clone()
-        }
+        let scope = Some(resource.scope());
+        Spec { collection, scope, optional: true, ..self.template.spec.clone() }
     }
 
     fn publish(&self, state: &State<T>, snapshot: Snapshot<T>) {
-        state
-            .listeners
-            .iter()
-            .filter_map(Weak::upgrade)
-            .for_each(|each| each.snapshot_changed(&snapshot));
+        state.listeners().for_each(|each| each.snapshot_changed(&snapshot));
         self.snapshots.send_replace(Arc::new(snapshot));
     }
 }
@@ -219,11 +213,8 @@ async fn ready<T>(snapshot: &Snapshot<T>, view: Option<&str>) -> Result<(), Erro
 #[async_trait]
 impl<T: Send + Sync + 'static> InformerGroup for InformerSet<T> {
     fn informers(&self, view: Option<&str>) -> Vec<AnyInformer> {
-        self.snapshot()
-            .types
-            .values()
-            .filter_map(|each| Some(each.in_view(view)?.1.into()))
-            .collect()
+        let snapshot = self.snapshot();
+        snapshot.types.values().filter_map(|each| Some(each.in_view(view)?.1.into())).collect()
     }
 
     fn unready(&self, view: Option<&str>) -> Vec<String> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use derive_where::derive_where;
 use informer_core::Error;
 
 use super::informer_set::{InformerSet, stopped};
@@ -10,6 +11,7 @@ use crate::clusters::Clusters;
 use crate::registry::{InformerGroup, all_synced};
 
 /// What a discovering factory, its streams and its indexes each hold. It keeps the informers running.
+#[derive_where(Clone)]
 pub(super) struct View<T> {
     pub(super) set: Arc<InformerSet<T>>,
     pub(super) clusters: Clusters,
@@ -29,11 +31,5 @@ impl<T: Send + Sync + 'static> View<T> {
         let group: Arc<dyn InformerGroup> = self.set.clone();
         all_synced(&[], &[group], self.cluster(), timeout).await?;
         if self.set.is_stopped() { Err(stopped()) } else { Ok(()) }
-    }
-}
-
-impl<T> Clone for View<T> {
-    fn clone(&self) -> Self {
-        Self { set: self.set.clone(), clusters: self.clusters.clone() }
     }
 }

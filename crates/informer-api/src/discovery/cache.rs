@@ -1,9 +1,9 @@
 //! Remembers a cluster's catalog, and lets callers share one fetch.
 
-use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use derive_where::derive_where;
 use informer_core::Error;
 use parking_lot::Mutex;
 
@@ -32,6 +32,8 @@ pub(crate) trait Origin: Send + Sync + 'static {
 /// the background, so dropping stops nothing. If the caller that fetches is cancelled, the next
 /// one takes over.
 #[derive(Clone)]
+#[derive_where(Debug)]
+#[derive_where(skip_inner(Debug))]
 pub struct Discovery(Arc<Shared>);
 
 struct Shared {
@@ -164,11 +166,5 @@ impl Discovery {
             Err(error) => state.failure = Some((number, error.clone())),
         }
         answer.map(|catalog| (number, catalog))
-    }
-}
-
-impl fmt::Debug for Discovery {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Discovery").finish_non_exhaustive()
     }
 }

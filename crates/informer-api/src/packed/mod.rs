@@ -8,6 +8,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use derive_where::derive_where;
 use informer_core::{Error, ErrorKind};
 use serde::de::DeserializeOwned;
 
@@ -20,6 +21,7 @@ use crate::decode::{Decoder, Nesting, Traits, from_json};
 /// A pod takes about a twentieth of the memory of a decoded one, and each read costs a decode.
 /// The key, labels and owners are in the object's header, and need none. Whether the object fits
 /// `T` is found out only when it is decoded. `Debug` does not show the content.
+#[derive_where(Clone)]
 pub struct Packed<T> {
     block: Box<[u8]>,
     dictionary: Arc<Dictionary>,
@@ -61,12 +63,6 @@ impl<T> Packed<T> {
             .map_err(damaged)?;
         String::from_utf8(json)
             .map_err(|error| Error::caused_by(ErrorKind::Undecodable, error.utf8_error()))
-    }
-}
-
-impl<T> Clone for Packed<T> {
-    fn clone(&self) -> Self {
-        Self { block: self.block.clone(), dictionary: self.dictionary.clone(), ..*self }
     }
 }
 

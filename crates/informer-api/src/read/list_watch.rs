@@ -1,17 +1,21 @@
 //! One collection of one server, as a `ListWatch`.
 
+use std::future::ready;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures_util::TryStreamExt;
-use informer_core::{Error, Key, List, ListPart, ListRequest, ListWatch, Watch, WatchRequest};
+use futures_util::{Stream, TryStreamExt};
+use informer_core::{
+    Error, Key, List, ListPart, ListRequest, ListWatch, Watch, WatchEvent, WatchRequest,
+};
 use parking_lot::Mutex;
 
-use super::allowance::Allowance;
+use super::budget::ListBudget;
 use super::reader::{Reader, Version};
 use super::relist::CachedRelist;
 use super::requests;
 use super::version_check::VersionCheck;
+use super::wildcard::KeyFilter;
 use crate::Collection;
 use crate::connection::Connection;
 use crate::decode::{self, Reading};
@@ -21,8 +25,9 @@ pub(crate) struct ApiListWatch<T> {
     reader: Arc<Reader<T>>,
     check: VersionCheck,
     relist: CachedRelist,
-    /// That of the last paged list.
-    allowance: Mutex<Arc<Allowance>>,
+    filter: Arc<KeyFilter>,
+    /// The bytes and pages that the current list has used. All its pages share this budget.
+    budget: Mutex<Arc<ListBudget>>,
 }
 
 impl<T: Send + Sync + 'static> ApiListWatch<T> {
@@ -31,10 +36,20 @@ impl<T: Send + Sync + 'static> ApiListWatch<T> {
         collection: Collection,
         reading: Reading<T>,
         version: Version,
+        filter: KeyFilter,
     ) -> Self {
         let reader = Arc::new(Reader::new(connection, collection, reading, version));
-        let (check, relist, allowance) = Default::default();
-        Self { reader, check, relist, allowance }
+        let (check, relist, budget) = Default::default();
+        Self { reader, check, relist, filter: Arc::new(filter), budget }
+    }
+
+    fn filtered(
+        &self,
+        events: impl Stream<Item = Result<WatchEvent<T>, Error>> + Send + 'static,
+    ) -> Watch<T> {
+        let filter = self.filter.clone();
+        Watch::new(events.try_filter(move |event| ready(filter.passes_event(event))))
+            .timed_by_server()
     }
 }
 
@@ -46,10 +61,10 @@ impl<T: Send + Sync + 'static> ListWatch for ApiListWatch<T> {
         let reader = self.reader.clone();
         if request.page_token().is_none() {
             reader.connection.pace_list().await;
-            *self.allowance.lock() = Arc::default();
+            *self.budget.lock() = Arc::default();
         }
-        let (allowance, limits) = (self.allowance.lock().clone(), &reader.connection.client.limits);
-        allowance.take_page(limits)?;
+        let (budget, limits) = (self.budget.lock().clone(), &reader.connection.client.limits);
+        budget.take_page(limits)?;
         let cached = match request.min_version() {
             Some(version) => self.relist.list(&reader, &self.check, version).await?,
             None => None,
@@ -58,22 +73,23 @@ impl<T: Send + Sync + 'static> ListWatch for ApiListWatch<T> {
             Some(body) => body,
             None => reader.send(requests::list(&reader.collection, &request)).await?.body,
         };
-        let list = decode::list(allowance.meter(body, limits), reader.reading.clone());
-        Ok(List::from_stream(list.inspect_ok(move |part| {
-            if let ListPart::Item(item) = part {
-                reader.note_scope(item);
-            }
+        let list = decode::list(budget.meter(body, limits), reader.reading.clone());
+        let filter = self.filter.clone();
+        Ok(List::from_stream(list.try_filter(move |part| {
+            let ListPart::Item(item) = part else { return ready(true) };
+            reader.note_scope(item);
+            ready(filter.passes(item.header().key()))
         })))
     }
 
     async fn watch(&self, request: WatchRequest) -> Result<Watch<T>, Error> {
         let reader = &self.reader;
         let body = reader.send(requests::watch(&reader.collection, &request)).await?.body;
-        Ok(Watch::new(decode::events(body, reader.reading.clone())).timed_by_server())
+        Ok(self.filtered(decode::events(body, reader.reading.clone())))
     }
 
     async fn stream_list(&self, request: WatchRequest) -> Result<Watch<T>, Error> {
-        self.reader.clone().stream_list(request).await
+        Ok(self.filtered(self.reader.clone().stream_list(request).await?))
     }
 
     /// This takes a consistent list. One "not older than" our version would do for a check, but a
@@ -94,6 +110,6 @@ impl<T: Send + Sync + 'static> ListWatch for ApiListWatch<T> {
         if let Some(cluster) = key.cluster().filter(|_| reader.reading.logical_clusters) {
             one = one.with_logical_cluster(cluster);
         }
-        Ok(reader.probe(one).await?.may_have_objects)
+        Ok(self.filter.passes(key) && reader.probe(one).await?.may_have_objects)
     }
 }

@@ -1,6 +1,6 @@
 //! Lists and watches of one collection on one server.
 
-mod allowance;
+mod budget;
 mod list_watch;
 mod reader;
 mod relist;
@@ -13,4 +13,4 @@ pub(crate) use self::list_watch::ApiListWatch;
 pub(crate) use self::reader::Version;
 pub use self::streaming::COMPLETE_STREAM_HEADER;
 pub use self::version_check::VERSION_CHECK_NAME;
-pub(crate) use self::wildcard::{Sieve, Sifted};
+pub(crate) use self::wildcard::KeyFilter;

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use futures_util::TryStreamExt;
 use informer_core::{Error, ErrorKind, Item, ListPart};
 
-use super::allowance::Allowance;
+use super::budget::ListBudget;
 use super::requests;
 use crate::connection::Connection;
 use crate::decode::{self, Reading};
@@ -114,7 +114,7 @@ impl<T: Send + Sync + 'static> Reader<T> {
     /// Lists the metadata of at most one object of `collection`, consistently.
     pub(super) async fn probe(&self, collection: Collection) -> Result<Probe, Error> {
         let body = self.send(requests::probe(&collection.with_metadata_only())).await?.body;
-        let body = Arc::<Allowance>::default().meter(body, &self.connection.client.limits);
+        let body = Arc::<ListBudget>::default().meter(body, &self.connection.client.limits);
         let mut list = decode::list(body, self.reading.clone());
         let mut may_have_objects = false;
         while let Some(part) = list.try_next().await? {

@@ -6,7 +6,8 @@
 use std::cmp::Ordering;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use informer_core::{Error, ErrorKind, compare_versions};
+use informer_core::ErrorKind::{Expired, Invalid, Refused, VersionTooNew};
+use informer_core::{Error, compare_versions};
 
 use super::reader::Reader;
 use super::requests;
@@ -38,19 +39,15 @@ impl CachedRelist {
         let is_event =
             matches!(collection.group(), "" | "events.k8s.io") && collection.plural() == "events";
         let skip = || self.skips.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok();
-        if is_event
-            || collection.logical_cluster().is_some()
-            || reader
-                .connection
-                .minor_version()
-                .await
-                .is_none_or(|minor| minor >= CONSISTENT_CACHE_SINCE)
-            || min_version.is_empty() && skip()
-        {
+        let is_old = |minor| minor < CONSISTENT_CACHE_SINCE;
+        let may_use_cache = !is_event && collection.logical_cluster().is_none();
+        let may_use_cache =
+            may_use_cache && reader.connection.minor_version().await.is_some_and(is_old);
+        if !may_use_cache || min_version.is_empty() && skip() {
             return Ok(None);
         }
         let current = match check.current_version(reader).await {
-            Err(error) if matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Refused) => {
+            Err(error) if matches!(error.kind(), Invalid | Refused) => {
                 return Ok(None);
             }
             current => current?,
@@ -65,12 +62,7 @@ impl CachedRelist {
         match reader.send(requests::list_not_older_than(collection, wanted)).await {
             Ok(response) => Ok(Some(response.body)),
             // Here "too new" only means that the cache lags.
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    ErrorKind::VersionTooNew | ErrorKind::Expired | ErrorKind::Invalid
-                ) =>
-            {
+            Err(error) if matches!(error.kind(), VersionTooNew | Expired | Invalid) => {
                 self.skips.store(SKIPS_AFTER_LAG, Relaxed);
                 Ok(None)
             }

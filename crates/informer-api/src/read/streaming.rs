@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use informer_core::{Error, ErrorKind, Watch, WatchEvent, WatchRequest};
 
-use super::allowance::Allowance;
+use super::budget::ListBudget;
 use super::reader::Reader;
 use super::requests;
 use crate::decode;
@@ -43,20 +43,18 @@ impl<T: Send + Sync + 'static> Reader<T> {
         let is_trusted = is_built_in(self.collection.group())
             || self.collection.logical_cluster().is_some()
             || response.header(COMPLETE_STREAM_HEADER).is_some();
-        let allowance = Arc::<Allowance>::default();
-        let body = allowance.clone().meter(response.body, &self.connection.client.limits);
+        let budget = Arc::<ListBudget>::default();
+        let body = budget.clone().meter(response.body, &self.connection.client.limits);
         let reader = self.clone();
         let events = decode::events(body, self.reading.clone()).map(move |event| {
             match &event {
                 Ok(WatchEvent::Added(item)) => reader.note_scope(item),
-                Ok(WatchEvent::ListEnd(_)) => allowance.complete(),
+                Ok(WatchEvent::ListEnd(_)) => budget.complete(),
                 _ => {}
             }
             event.map_err(|error| reader.note_lack_of_streaming(error))
         });
-        let watch =
-            if is_trusted { Watch::new(events) } else { Watch::new(self.confirm_if_empty(events)) };
-        Ok(watch.timed_by_server())
+        Ok(if is_trusted { Watch::new(events) } else { Watch::new(self.confirm_if_empty(events)) })
     }
 
     fn lacks_streaming(&self) -> bool {

@@ -9,6 +9,7 @@ mod shard;
 
 use std::fmt;
 
+use derive_where::derive_where;
 use informer_core::Shard;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
@@ -35,6 +36,7 @@ use crate::{ApiResource, Collection, Packed, ResourceScope, packed};
 /// assert_eq!(settings.plural(), "configmaps");
 /// ```
 #[must_use = "a resource does nothing until it is given to a factory"]
+#[derive_where(Clone)]
 pub struct Resource<T> {
     pub(crate) spec: Spec,
     pub(crate) decoder: Decoder<T>,
@@ -207,12 +209,6 @@ impl<T: 'static> Resource<T> {
     /// The resource's name in URLs, such as `deployments`.
     pub fn plural(&self) -> &str {
         self.spec.collection.plural()
-    }
-}
-
-impl<T> Clone for Resource<T> {
-    fn clone(&self) -> Self {
-        Self { spec: self.spec.clone(), decoder: self.decoder.clone(), clones: self.clones.clone() }
     }
 }
 

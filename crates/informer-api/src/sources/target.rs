@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use informer_core::internal::outside_deadline;
+use informer_core::internal::{Monitor, outside_deadline};
 use informer_core::{
     Error, Informer, List, ListRequest, ListWatch, Scope, Source, Watch, WatchRequest,
 };
@@ -13,7 +13,7 @@ use informer_core::{
 use crate::Collection;
 use crate::connection::Connection;
 use crate::decode::{Decoder, Reading};
-use crate::read::{ApiListWatch, Sieve, Sifted, Version};
+use crate::read::{ApiListWatch, KeyFilter, Version};
 use crate::resource::{Namespaces, Spec};
 
 /// Stands for an empty namespace name in a source's scope, where an empty name would mean all
@@ -38,20 +38,20 @@ pub(crate) struct Target {
     /// What the server is asked for, with the selectors and with no namespace.
     collection: Collection,
     /// The part of the field selector that kcp cannot apply across logical clusters.
-    sieve: Sieve,
+    filter: KeyFilter,
     version: Version,
 }
 
 impl Target {
     pub(crate) fn new(connection: Arc<Connection>, mut spec: Spec, version: Version) -> Self {
         let namespaces = spec.selection.namespaces.take().unwrap_or(Namespaces::All);
-        let (mut selection, mut sieve) = (spec.selection.clone(), Sieve::default());
+        let (mut selection, mut filter) = (spec.selection.clone(), KeyFilter::default());
         if spec.collection.logical_cluster().is_some() {
-            sieve.names = selection.take_equals("metadata.name");
-            sieve.namespaces = selection.take_equals("metadata.namespace");
+            filter.names = selection.take_equals("metadata.name");
+            filter.namespaces = selection.take_equals("metadata.namespace");
         }
         let collection = selection.narrow(spec.collection.clone());
-        Self { namespaces, connection, spec, collection, sieve, version }
+        Self { namespaces, connection, spec, collection, filter, version }
     }
 
     /// Whether both would make the same requests in any one namespace.
@@ -70,7 +70,7 @@ impl Target {
             && self.version != Version::Unknown
         {
             let view = if cluster.is_empty() { informer } else { &informer.cluster(cluster) };
-            observer.informer_started(view.monitor(), &self.collection);
+            observer.informer_started(Monitor::new(view), &self.collection);
         }
     }
 
@@ -100,15 +100,14 @@ impl Target {
             limits: self.connection.client.limits,
         };
         let connection = self.connection.clone();
-        let read = |collection| ApiListWatch::new(connection, collection, reading, self.version);
-        let source = if self.version == Version::Unknown {
-            Source::new(Placeholder(PhantomData))
-        } else if is_wildcard && namespace != Some("") {
-            let mut sieve = self.sieve.clone();
-            sieve.namespaces.extend(namespace.map(str::to_owned));
-            Source::new(Sifted { inner: read(collection.clone()), sieve: Arc::new(sieve) })
-        } else {
-            Source::new(read(narrowed))
+        // Across logical clusters, the server cannot select a namespace.
+        let (mut filter, selects_here) =
+            (self.filter.clone(), is_wildcard && namespace != Some(""));
+        filter.namespaces.extend(namespace.filter(|_| selects_here).map(str::to_owned));
+        let read = if selects_here { collection.clone() } else { narrowed };
+        let source = match self.version {
+            Version::Unknown => Source::new(Placeholder(PhantomData)),
+            version => Source::new(ApiListWatch::new(connection, read, reading, version, filter)),
         };
         let source = source.name(name).scope(scope_of(id));
         let source = self.spec.shard.iter().cloned().fold(source, Source::shard);

@@ -1,8 +1,7 @@
 //! A request about one object, and the HTTP request that it becomes.
 
-use std::fmt;
-
 use bytes::Bytes;
+use derive_where::derive_where;
 
 use crate::{Collection, RawRequest};
 
@@ -55,12 +54,15 @@ pub enum OnConflict {
 ///
 /// `Debug` leaves out the body, which may be a secret.
 #[derive(Clone)]
+#[derive_where(Debug)]
 pub struct WriteRequest {
     operation: Operation,
     collection: Collection,
     name: String,
     subresource: Option<String>,
+    #[derive_where(skip(Debug))]
     field_manager: String,
+    #[derive_where(skip(Debug))]
     body: Bytes,
 }
 
@@ -135,16 +137,5 @@ impl WriteRequest {
     /// JSON, as the operation describes.
     pub fn body(&self) -> &[u8] {
         &self.body
-    }
-}
-
-impl fmt::Debug for WriteRequest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("WriteRequest")
-            .field("operation", &self.operation)
-            .field("collection", &self.collection)
-            .field("name", &self.name)
-            .field("subresource", &self.subresource)
-            .finish_non_exhaustive()
     }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use derive_where::derive_where;
 use informer_core::{Error, ErrorKind, Key, Object};
 use serde::Serialize;
 
@@ -47,6 +48,7 @@ const STATUS: Option<&str> = Some("status");
 ///     Ok(())
 /// }
 /// ```
+#[derive_where(Clone)]
 pub struct Writer<T> {
     target: Arc<Target<T>>,
     timeout: Duration,
@@ -309,12 +311,6 @@ impl<T: Send + Sync + 'static> Writer<T> {
         let part = subresource.map(|part| format!("/{part}")).unwrap_or_default();
         let target = format!("{}{part}", self.target.resource.spec.collection.resource_name());
         error.with_key(key).during(operation.as_str(), target)
-    }
-}
-
-impl<T> Clone for Writer<T> {
-    fn clone(&self) -> Self {
-        Self { target: self.target.clone(), timeout: self.timeout }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use informer_fake::{FakeCluster, Resource, json};
 
+use super::fields::Field;
 use super::*;
 
 fn printer(format: Format) -> Printer {

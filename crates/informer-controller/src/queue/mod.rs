@@ -13,6 +13,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
+use derive_where::derive_where;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
@@ -63,6 +64,7 @@ pub use self::status::QueueStatus;
 /// | `depth`, `oldest_age_seconds`, `in_work`, `delayed` | Gauge: see [`QueueStatus`] |
 /// | `adds_total`, `retries_total` | Counter of calls |
 /// | `wait_duration_seconds`, `work_duration_seconds` | Histogram: how long a key waited for a worker, and how long the worker had it |
+#[derive_where(Clone)]
 pub struct WorkQueue<K>(Arc<Shared<K>>);
 
 struct Shared<K> {
@@ -174,12 +176,6 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
         // Under the lock, so that an older status cannot overwrite a newer one.
         self.0.meters.set_gauges(&status);
         (result, status)
-    }
-}
-
-impl<K> Clone for WorkQueue<K> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 use std::time::Duration;
 
+use derive_where::derive_where;
 use informer_core::internal::Backoff;
 
 use super::options::QueueOptions;
@@ -23,6 +24,7 @@ pub(super) type Time = Duration;
 /// What keys are sorted by: a time, and then a serial number that breaks ties.
 type Position = (Time, u64);
 
+#[derive_where(Default)]
 pub(super) struct State<K> {
     options: QueueOptions,
     now: Time,
@@ -100,21 +102,7 @@ pub(super) enum Outcome {
 
 impl<K: Clone + Eq + Hash> State<K> {
     pub(super) fn new(options: QueueOptions) -> Self {
-        Self {
-            options,
-            now: Time::ZERO,
-            serial: 0,
-            entries: HashMap::new(),
-            ready: Default::default(),
-            timers: BTreeMap::new(),
-            backoffs: BTreeMap::new(),
-            live_streak: 0,
-            closed: false,
-            in_work: 0,
-            after_work: 0,
-            delayed: 0,
-            retries: 0,
-        }
+        Self { options, ..Self::default() }
     }
 
     /// Sets the time, and makes ready the delayed keys that are due. Each counts as ready since the

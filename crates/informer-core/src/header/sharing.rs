@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash};
 use std::sync::{Arc, Weak};
 
+use derive_where::derive_where;
+
 use super::{Finalizers, Header, Labels, Owners};
 
 /// A pool is not swept before it has this many entries.
@@ -26,15 +28,10 @@ impl Sharing {
 
 /// Values by their hash. The references are weak, so a value goes with the last header that has
 /// it, and its entry at the next sweep.
+#[derive_where(Default)]
 struct Pool<V> {
     entries: HashMap<u64, Weak<V>>,
     sweep_at: usize,
-}
-
-impl<V> Default for Pool<V> {
-    fn default() -> Self {
-        Self { entries: HashMap::new(), sweep_at: SWEEP_FLOOR }
-    }
 }
 
 impl<V: Hash + Eq> Pool<V> {

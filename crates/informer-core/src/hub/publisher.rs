@@ -51,10 +51,10 @@ pub(super) struct Change<'a, T> {
 impl<T> Publisher<T> {
     pub(super) fn new(name: Arc<str>) -> Self {
         Self {
-            state: ArcSwap::from_pointee(State::new()),
+            state: ArcSwap::from_pointee(State::default()),
             meters: Meters::new(name),
             waits: Waits::default(),
-            subscribers: Mutex::new(Subscribers::new()),
+            subscribers: Mutex::new(Subscribers::default()),
             writing: Mutex::new(Writing { closed: false, pending: BTreeMap::new() }),
             stopped: AtomicBool::new(false),
         }
@@ -73,7 +73,7 @@ impl<T> Publisher<T> {
 
     pub(crate) fn subscribe(&self, options: Options) -> Arc<Mailbox<T>> {
         let mailbox = Arc::new(Mailbox::new(options, self.meters.backlog_share()));
-        let mut after = AfterUnlock::new();
+        let mut after = AfterUnlock::default();
         let mut subscribers = self.subscribers.lock();
         let state = self.state.load();
         match self.is_stopped() {
@@ -86,7 +86,7 @@ impl<T> Publisher<T> {
 
     pub(crate) fn unsubscribe(&self, mailbox: &Mailbox<T>) {
         self.subscribers.lock().remove(mailbox);
-        mailbox.discard(&mut AfterUnlock::new());
+        mailbox.discard(&mut AfterUnlock::default());
         let status = Topic::overlapping(Topic::Status, &mailbox.options.view);
         self.waits.wake(status.into_iter().chain([Topic::Removed(mailbox.id)]));
     }
@@ -97,7 +97,7 @@ impl<T> Publisher<T> {
         view: &Scope,
         pick: impl FnOnce(&Subscribers<T>) -> Vec<Arc<Mailbox<T>>>,
     ) {
-        let mut after = AfterUnlock::new();
+        let mut after = AfterUnlock::default();
         let subscribers = self.subscribers.lock();
         let state = self.state.load();
         for mailbox in pick(&subscribers) {
@@ -128,7 +128,7 @@ impl<T> Publisher<T> {
 
     /// Refuses further changes, ends each subscriber's stream with `close`, and wakes every wait.
     pub(super) fn stop(&self, close: fn(&Mailbox<T>, &mut AfterUnlock<T>)) {
-        let mut after = AfterUnlock::new();
+        let mut after = AfterUnlock::default();
         let subscribers = self.subscribers.lock();
         self.stopped.store(true, Ordering::SeqCst);
         subscribers.overlapping(&Scope::all()).iter().for_each(|each| close(each, &mut after));
@@ -157,7 +157,7 @@ impl<T> Change<'_, T> {
         let Self { writing, publisher, state } = self;
         let (before, state) = (publisher.state.load_full(), Arc::new(state));
         let progressed = state.progress_since(&before, origins);
-        let mut after = AfterUnlock::new();
+        let mut after = AfterUnlock::default();
         let subscribers = publisher.subscribers.lock();
         if publisher.is_stopped() {
             return drop((subscribers, writing));

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use derive_where::derive_where;
 use imbl::{OrdMap, OrdSet};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
@@ -33,16 +34,11 @@ struct Drivers<T> {
 }
 
 /// The handle on one source's driver. The driver ends when its channel is closed.
+#[derive_where(Clone)]
 struct DriverHandle<T> {
     id: u64,
     commands: mpsc::UnboundedSender<Command<T>>,
     list_watch: Arc<dyn ListWatch<Value = T>>,
-}
-
-impl<T> Clone for DriverHandle<T> {
-    fn clone(&self) -> Self {
-        Self { id: self.id, commands: self.commands.clone(), list_watch: self.list_watch.clone() }
-    }
 }
 
 impl<T: Send + Sync + 'static> SourceSet<T> {

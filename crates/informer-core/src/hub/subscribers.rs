@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use derive_where::derive_where;
 use imbl::OrdMap;
 
 use crate::mailbox::{AfterUnlock, Mailbox};
@@ -11,13 +12,10 @@ use crate::{Cause, Event, Scope};
 
 /// The mailboxes, by their view and then by their id. A change in one cluster never visits the
 /// subscribers of another.
+#[derive_where(Default)]
 pub(crate) struct Subscribers<T>(OrdMap<Scope, BTreeMap<u64, Arc<Mailbox<T>>>>);
 
 impl<T> Subscribers<T> {
-    pub(super) fn new() -> Self {
-        Self(OrdMap::new())
-    }
-
     /// Adds a subscriber, and queues the objects of `state` for it.
     pub(super) fn insert(
         &mut self,

@@ -1,13 +1,15 @@
 //! Setting up an informer on one source.
 
-use std::fmt;
 use std::time::Duration;
+
+use derive_where::derive_where;
 
 use super::Informer;
 use crate::{Resync, Settings, Source};
 
 /// Sets up an [`Informer`]. Made by [`Informer::builder`].
 #[must_use = "nothing runs until `spawn` is called"]
+#[derive_where(Debug)]
 pub struct InformerBuilder<T> {
     source: Source<T>,
     settings: Settings,
@@ -52,12 +54,5 @@ impl<T: Send + Sync + 'static> InformerBuilder<T> {
         // One source overlaps nothing, and nobody can have stopped the informer yet.
         let _cannot_fail = sources.add([self.source]);
         informer
-    }
-}
-
-impl<T> fmt::Debug for InformerBuilder<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut builder = f.debug_struct("InformerBuilder");
-        builder.field("source", &self.source).field("settings", &self.settings).finish()
     }
 }

@@ -15,6 +15,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use derive_where::derive_where;
 use futures_util::future::BoxFuture;
 
 pub use self::any::AnyInformer;
@@ -35,6 +36,7 @@ const STATUS_TICK: Duration = Duration::from_secs(1);
 /// It runs from the moment that it exists, and retries every failure for as long as it runs. The
 /// handle is a cheap clone. The informer stops when told to, or when nothing needs it any more:
 /// no handle, store, index, stream or registered handler.
+#[derive_where(Clone)]
 pub struct Informer<T> {
     store: Store<T>,
 }
@@ -176,12 +178,6 @@ impl<T: Send + Sync + 'static> Informer<T> {
         self.hub().status(&self.store.view)
     }
 
-    /// A handle on the status that does not keep the informer running.
-    #[doc(hidden)]
-    pub fn monitor(&self) -> Monitor {
-        Monitor::new(&self.store)
-    }
-
     /// Waits until `condition` holds for the status, and fails if the informer stops first. It
     /// can miss a status that passes quickly. It is cancel safe.
     pub async fn wait_for_status(
@@ -235,7 +231,6 @@ impl<T: Send + Sync + 'static> Informer<T> {
 
     /// Empties the store and stops. Unlike after [`stop`](Self::stop), subscribers still get
     /// their backlog, and then a deletion with cause *unwatched* for each object.
-    #[doc(hidden)]
     pub fn stop_and_clear(&self) {
         self.hub().stop_and_clear();
     }
@@ -251,12 +246,6 @@ impl<T: Send + Sync + 'static> Informer<T> {
     }
 }
 
-impl<T> Clone for Informer<T> {
-    fn clone(&self) -> Self {
-        Self { store: self.store.clone() }
-    }
-}
-
 impl<T> fmt::Debug for Informer<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Informer").field(&self.store.hub().name).finish()
@@ -266,6 +255,8 @@ impl<T> fmt::Debug for Informer<T> {
 /// Ends once the events of a resync are queued. Made by [`Informer::resync`].
 ///
 /// The resync goes ahead whether this is awaited or dropped. It does not keep the informer running.
+#[derive_where(Debug)]
+#[derive_where(skip_inner(Debug))]
 pub struct Resyncing(BoxFuture<'static, Result<(), Error>>);
 
 impl Resyncing {
@@ -281,11 +272,5 @@ impl Future for Resyncing {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         self.0.as_mut().poll(cx)
-    }
-}
-
-impl fmt::Debug for Resyncing {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Resyncing").finish_non_exhaustive()
     }
 }

@@ -1,23 +1,28 @@
 //! Looking at an informer without keeping it running.
 
-use std::fmt;
 use std::sync::{Arc, Weak};
 
-use crate::hub::{AnyHub, Hub};
-use crate::{Scope, Status, Store};
+use derive_where::derive_where;
 
-/// Reads an informer's status. Made by `Informer::monitor`.
+use super::Informer;
+use crate::hub::{AnyHub, Hub};
+use crate::{Scope, Status};
+
+/// Reads an informer's status.
 ///
 /// It is a cheap clone. It does not keep the informer running, and dropping it changes nothing.
 #[derive(Clone)]
+#[derive_where(Debug)]
+#[derive_where(skip_inner(Debug))]
 pub struct Monitor {
     hub: Weak<dyn AnyHub>,
     view: Scope,
 }
 
 impl Monitor {
-    pub(super) fn new<T: Send + Sync + 'static>(store: &Store<T>) -> Self {
-        Self { hub: Arc::<Hub<T>>::downgrade(store.hub()), view: store.view.clone() }
+    /// Looks at `informer`.
+    pub fn new<T: Send + Sync + 'static>(informer: &Informer<T>) -> Self {
+        Self { hub: Arc::<Hub<T>>::downgrade(informer.hub()), view: informer.store.view.clone() }
     }
 
     /// How the informer is doing right now, or `None` once nothing is left of it.
@@ -52,11 +57,5 @@ impl Eq for Monitor {}
 impl std::hash::Hash for Monitor {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
         (self.hub.as_ptr().cast::<()>(), &self.view).hash(state);
-    }
-}
-
-impl fmt::Debug for Monitor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Monitor").finish_non_exhaustive()
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, Weak};
 
+use derive_where::derive_where;
 use imbl::OrdSet;
 use tokio::runtime::Handle;
 
@@ -33,6 +34,7 @@ impl<T: Send + Sync + 'static> Informer<T> {
 /// Adds and removes the sources of a running informer. Made by [`Informer::empty`].
 ///
 /// It does not keep the informer running, and dropping it leaves the sources as they are.
+#[derive_where(Clone)]
 pub struct Sources<T> {
     hub: Weak<Hub<T>>,
     name: Arc<str>,
@@ -57,7 +59,6 @@ impl<T: Send + Sync + 'static> Sources<T> {
     /// Gives the source that has the scope of `source` its `ListWatch`, and returns whether there
     /// was one. It lists at once, and reports only what differs from the objects that it holds,
     /// with cause *relist*. Its name and options stay.
-    #[doc(hidden)]
     pub fn replace(&self, source: Source<T>) -> bool {
         self.hub.upgrade().is_some_and(|hub| hub.sources.replace(&source))
     }
@@ -83,12 +84,6 @@ impl<T: Send + Sync + 'static> Sources<T> {
     /// Whether the informer has stopped.
     pub fn is_stopped(&self) -> bool {
         self.hub.upgrade().is_none_or(|hub| hub.publisher.is_stopped())
-    }
-}
-
-impl<T> Clone for Sources<T> {
-    fn clone(&self) -> Self {
-        Self { hub: self.hub.clone(), name: self.name.clone() }
     }
 }
 

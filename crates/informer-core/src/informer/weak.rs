@@ -1,7 +1,6 @@
 //! A reference to an informer that lets it stop when its last user has gone.
 
-use std::fmt;
-
+use derive_where::derive_where;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 
@@ -9,6 +8,8 @@ use super::{AnyInformer, Informer};
 use crate::hub::AnyHub;
 
 /// Refers to an informer without keeping it running.
+#[derive_where(Debug)]
+#[derive_where(skip_inner(Debug))]
 pub struct WeakInformer {
     upgrade: Box<dyn Fn() -> Option<AnyInformer> + Send + Sync>,
     stopped: Shared<BoxFuture<'static, ()>>,
@@ -32,11 +33,5 @@ impl WeakInformer {
     /// Like [`Informer::stopped`]. The future does not keep the informer running either.
     pub fn stopped(&self) -> impl Future<Output = ()> + Send + use<> {
         self.stopped.clone()
-    }
-}
-
-impl fmt::Debug for WeakInformer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("WeakInformer").finish_non_exhaustive()
     }
 }

@@ -1,13 +1,16 @@
 //! One object as a backend hands it over.
 
-use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use derive_where::derive_where;
 
 use crate::{Error, ErrorKind, Header, Object};
 
 /// A header and a value, which may be decoded later or be an error for that key.
+#[derive_where(Debug)]
 pub struct Item<T> {
     header: Header,
+    #[derive_where(skip(Debug))]
     body: Body<T>,
 }
 
@@ -86,11 +89,5 @@ impl<T> Item<T> {
 
     pub(crate) fn header_mut(&mut self) -> &mut Header {
         &mut self.header
-    }
-}
-
-impl<T> fmt::Debug for Item<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Item").field("header", &self.header).finish_non_exhaustive()
     }
 }

@@ -1,9 +1,9 @@
 //! The request for a list and its answer.
 
-use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use derive_where::derive_where;
 use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 
 use crate::{Error, Item};
@@ -106,6 +106,8 @@ impl<T> ListPart<T> {
 ///
 /// Dropping it cancels the request.
 #[must_use]
+#[derive_where(Debug)]
+#[derive_where(skip_inner(Debug))]
 pub struct List<T>(BoxStream<'static, Result<ListPart<T>, Error>>);
 
 impl<T: 'static> List<T> {
@@ -141,11 +143,5 @@ impl<T> Stream for List<T> {
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         self.0.poll_next_unpin(cx)
-    }
-}
-
-impl<T> fmt::Debug for List<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("List").finish_non_exhaustive()
     }
 }

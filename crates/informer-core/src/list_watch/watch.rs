@@ -1,10 +1,10 @@
 //! The request for a watch and its answer.
 
-use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use derive_where::derive_where;
 use futures_util::stream::{BoxStream, Stream, StreamExt};
 
 use crate::{Error, Item};
@@ -55,6 +55,8 @@ pub enum WatchEvent<T> {
 ///
 /// Dropping it cancels the request.
 #[must_use]
+#[derive_where(Debug)]
+#[derive_where(skip_inner(Debug))]
 pub struct Watch<T> {
     events: BoxStream<'static, Result<WatchEvent<T>, Error>>,
     timed_by_server: bool,
@@ -84,11 +86,5 @@ impl<T> Stream for Watch<T> {
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         self.events.poll_next_unpin(cx)
-    }
-}
-
-impl<T> fmt::Debug for Watch<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Watch").finish_non_exhaustive()
     }
 }

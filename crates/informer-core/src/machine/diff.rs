@@ -3,19 +3,16 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use derive_where::derive_where;
+
 use crate::{Cause, Error, Event, Header, Item, Key, Object};
 
 /// What the store and the subscribers are to learn, all at once.
+#[derive_where(Default)]
 pub(crate) struct Update<T> {
     pub(crate) events: Vec<Event<T>>,
     /// Keys that became undecodable, or with `None` ceased to be.
     pub(crate) undecodable: Vec<(Key, Option<Error>)>,
-}
-
-impl<T> Default for Update<T> {
-    fn default() -> Self {
-        Self { events: Vec::new(), undecodable: Vec::new() }
-    }
 }
 
 /// Why a list is read, which decides what its objects are reported as.

@@ -104,12 +104,8 @@ impl<T> Machine<T> {
             self.request = Some(Request::StreamList(WatchRequest::new("", watching.timeout())));
             let deadline = now + self.settings.request_timeout;
             let initial = InitialObjects::new(self.stream_silence() / 2, now);
-            return self.enter(State::Streaming(Streaming {
-                attempt,
-                watching,
-                initial,
-                deadline,
-            }));
+            let streaming = Streaming { attempt, watching, initial, deadline };
+            return self.enter(State::Streaming(streaming));
         }
         let mut request = ListRequest::new();
         // If tokens keep expiring, paging outlasts the server's history and would never finish.

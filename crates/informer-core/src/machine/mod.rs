@@ -89,6 +89,7 @@ pub(crate) struct Machine<T> {
     position: Position,
     lister: Lister,
     recovery: Recovery,
+    backoff: Backoff,
     /// True while a proxy is known to hold back each watch's headers until its first event.
     proxy_delays_headers: bool,
     resyncs: Resyncs,
@@ -106,7 +107,8 @@ impl<T> Machine<T> {
             state: State::Waiting { until: now },
             position: Position::Lost,
             lister: Lister::new(&settings),
-            recovery: Recovery::new(Backoff::seeded(&settings, rng.fork())),
+            recovery: Recovery::default(),
+            backoff: Backoff::seeded(&settings, rng.fork()),
             proxy_delays_headers: false,
             resyncs: Resyncs { period: settings.server_resync, ..Resyncs::default() },
             contents: Contents::new(profile.name.clone()),
@@ -241,10 +243,11 @@ impl<T> Machine<T> {
     /// Another `ListWatch` has taken over, whose versions need not continue ours.
     pub(crate) fn handle_replacement(&mut self, now: Instant) {
         self.recovery.start_afresh();
+        self.backoff.reset();
         self.status.refusal = None;
         self.proxy_delays_headers = false;
         self.lister = Lister::new(&self.settings);
-        self.doubt(Position::Restored);
+        self.downgrade(Position::Restored);
         self.proceed(now);
     }
 
@@ -301,7 +304,7 @@ impl<T> Machine<T> {
         std::mem::replace(&mut self.state, State::Waiting { until: now })
     }
 
-    fn doubt(&mut self, position: Position) {
+    fn downgrade(&mut self, position: Position) {
         if position > self.position {
             self.position = position;
         }

@@ -6,7 +6,6 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{Input, Machine, Position, State};
-use crate::backoff::Backoff;
 use crate::{Error, ErrorKind, Event, Phase};
 
 /// After this long without a failure, earlier ones no longer lengthen the backoff.
@@ -16,8 +15,8 @@ const HEALTHY_SPELL: Duration = Duration::from_secs(10);
 const MAX_REJECTIONS: u32 = 3;
 
 /// The failures since the source last worked.
+#[derive(Default)]
 pub(super) struct Recovery {
-    backoff: Backoff,
     failing: bool,
     absent: bool,
     /// The last failure was word that the version is of no use.
@@ -35,22 +34,6 @@ pub(super) struct Recovery {
 }
 
 impl Recovery {
-    pub(super) fn new(backoff: Backoff) -> Self {
-        let (failing, absent, refused_since, working_since, unreadable_after) = Default::default();
-        Self {
-            backoff,
-            failing,
-            absent,
-            outdated: false,
-            refused_since,
-            working_since,
-            unreadable_after,
-            rejections: 0,
-            rejected_version: None,
-            expiries: 0,
-        }
-    }
-
     pub(super) fn is_failing(&self) -> bool {
         self.failing
     }
@@ -81,7 +64,6 @@ impl Recovery {
     pub(super) fn start_afresh(&mut self) {
         self.listed();
         self.watching();
-        self.backoff.reset();
     }
 
     pub(super) fn watching(&mut self) {
@@ -90,11 +72,10 @@ impl Recovery {
         self.refused_since = None;
     }
 
-    /// A watch that was accepted at `opened` is over. A spell can span several short watches.
-    pub(super) fn watched(&mut self, opened: Instant, now: Instant) {
-        if now - *self.working_since.get_or_insert(opened) >= HEALTHY_SPELL {
-            self.backoff.reset();
-        }
+    /// Notes that a watch accepted at `opened` is over. Returns whether watches have worked for long
+    /// enough that the backoff can start again. Several short watches count together.
+    pub(super) fn watched(&mut self, opened: Instant, now: Instant) -> bool {
+        now - *self.working_since.get_or_insert(opened) >= HEALTHY_SPELL
     }
 }
 
@@ -103,8 +84,8 @@ impl<T> Machine<T> {
     pub(super) fn pause(&mut self, now: Instant) {
         self.status.reconnects += 1;
         self.status.stale_since.get_or_insert(now);
-        self.doubt(Position::Unchecked);
-        let until = now + self.recovery.backoff.pause();
+        self.downgrade(Position::Unchecked);
+        let until = now + self.backoff.pause();
         self.enter(State::Waiting { until });
     }
 
@@ -124,18 +105,18 @@ impl<T> Machine<T> {
     pub(super) fn fail(&mut self, verb: &'static str, error: Error, now: Instant) {
         let error = error.during(verb, &*self.status.name);
         let position = self.position_after(&error, verb);
-        self.doubt(position);
+        self.downgrade(position);
         self.count_rejection(&error, verb);
         self.recovery.expiries += u32::from(error.kind() == ErrorKind::Expired);
         self.status.reconnects += u64::from(verb == "watch");
         self.recovery.failing = true;
         self.recovery.working_since = None;
 
-        let mut delay = self.recovery.backoff.after_failure();
+        let mut delay = self.backoff.after_failure();
         // This news ends an outage, whose long waits should not delay the list. Repeats back off.
         let outdated = matches!(error.kind(), ErrorKind::Expired | ErrorKind::VersionTooNew);
         if !std::mem::replace(&mut self.recovery.outdated, outdated) && outdated {
-            delay = self.recovery.backoff.pause();
+            delay = self.backoff.pause();
         }
         let absent = error.kind() == ErrorKind::Absent;
         let was_absent = std::mem::replace(&mut self.recovery.absent, absent);
@@ -160,7 +141,7 @@ impl<T> Machine<T> {
             }
         }
         if let Some(retry_after) = error.retry_after() {
-            delay = delay.max(self.recovery.backoff.obey(retry_after));
+            delay = delay.max(self.backoff.obey(retry_after));
         }
         self.enter(State::Waiting { until: now + delay });
     }

@@ -323,7 +323,7 @@ impl<T> Machine<T> {
             self.prove(&mut watching);
             // A watch from a version that the server has not reached is silent to its very end.
             if !watching.spoke {
-                self.doubt(Position::Unchecked);
+                self.downgrade(Position::Unchecked);
             }
             return self.proceed(now);
         }
@@ -335,11 +335,11 @@ impl<T> Machine<T> {
     }
 
     pub(super) fn close(&mut self, watching: &Watching, now: Instant) {
-        if let Some(opened) = watching.accepted_at() {
-            self.recovery.watched(opened, now);
+        if watching.accepted_at().is_some_and(|opened| self.recovery.watched(opened, now)) {
+            self.backoff.reset();
         }
         if self.version().is_empty() {
-            self.doubt(Position::Lost);
+            self.downgrade(Position::Lost);
         }
     }
 }

@@ -7,6 +7,7 @@ mod tests;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
+use derive_where::derive_where;
 use parking_lot::Mutex;
 use tokio::task;
 
@@ -58,18 +59,13 @@ struct Reader {
 
 /// The part of a delivery that can run users' code, which is done when this is dropped. The caller
 /// makes one before it takes its locks, so that it outlives them.
+#[derive_where(Default)]
 pub(crate) struct AfterUnlock<T> {
     wakers: Vec<Waker>,
     /// Events that were merged away or discarded. They may hold the last reference to a value.
     events: Vec<Event<T>>,
     /// The names of the subscribers whose events have begun to merge.
     fallen_behind: Vec<Arc<str>>,
-}
-
-impl<T> AfterUnlock<T> {
-    pub(crate) fn new() -> Self {
-        Self { wakers: Vec::new(), events: Vec::new(), fallen_behind: Vec::new() }
-    }
 }
 
 impl<T> Drop for AfterUnlock<T> {

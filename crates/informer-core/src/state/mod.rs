@@ -4,6 +4,7 @@ mod builtin;
 mod indexes;
 mod sources;
 
+use derive_where::derive_where;
 use imbl::{OrdMap, OrdSet};
 
 use self::builtin::BuiltinIndexes;
@@ -15,6 +16,7 @@ use crate::{Cause, Error, Event, Key, Object, Scope, SourceStatus};
 
 /// Every map is a persistent tree. A clone shares all nodes with the original, and a change to the
 /// clone copies only the nodes on its path.
+#[derive_where(Clone, Default)]
 pub(crate) struct State<T> {
     pub(crate) objects: OrdMap<Key, Object<T>>,
     /// Why the current state of each of these keys could not be read.
@@ -29,12 +31,6 @@ pub(crate) struct State<T> {
 }
 
 impl<T> State<T> {
-    pub(crate) fn new() -> Self {
-        let (objects, undecodable, sources, indexes, unfilled_indexes, builtin, peak) =
-            Default::default();
-        Self { objects, undecodable, sources, indexes, unfilled_indexes, builtin, peak }
-    }
-
     /// Computes what these events change in each index. This runs index closures, so the caller must
     /// hold no lock, unless the events are all deletions.
     pub(crate) fn prepare_indexes(
@@ -162,19 +158,5 @@ impl<T> State<T> {
             scopes.iter().filter(|scope| progress(self, *scope) != progress(before, *scope));
         let everywhere = self.may_span_clusters() != before.may_span_clusters();
         changed.cloned().chain(everywhere.then(Scope::all)).collect()
-    }
-}
-
-impl<T> Clone for State<T> {
-    fn clone(&self) -> Self {
-        Self {
-            objects: self.objects.clone(),
-            undecodable: self.undecodable.clone(),
-            sources: self.sources.clone(),
-            indexes: self.indexes.clone(),
-            unfilled_indexes: self.unfilled_indexes.clone(),
-            builtin: self.builtin.clone(),
-            peak: self.peak,
-        }
     }
 }

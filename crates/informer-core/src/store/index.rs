@@ -2,9 +2,10 @@
 
 use std::borrow::Borrow;
 use std::collections::HashSet;
-use std::fmt;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::Arc;
+
+use derive_where::derive_where;
 
 use super::{Snapshot, Store};
 use crate::id::next_id;
@@ -17,8 +18,10 @@ use crate::{Key, Object};
 /// The index is part of each version of the store, so the two never disagree. It keeps the
 /// informer running, and is removed when its last clone is dropped.
 #[must_use = "dropping the index removes it"]
+#[derive_where(Clone, Debug)]
 pub struct Index<T, K> {
     store: Store<T>,
+    #[derive_where(skip(Debug))]
     shared: Arc<Shared<T, K>>,
 }
 
@@ -125,17 +128,5 @@ impl<T: Send + Sync + 'static> Snapshot<T> {
             .filter(|((_, object), keys)| visible(object) && has_key(keys))
             .filter_map(|((_, object), _)| self.state.objects.get(object).cloned())
             .collect()
-    }
-}
-
-impl<T, K> Clone for Index<T, K> {
-    fn clone(&self) -> Self {
-        Self { store: self.store.clone(), shared: self.shared.clone() }
-    }
-}
-
-impl<T, K> fmt::Debug for Index<T, K> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Index").field("store", &self.store).finish_non_exhaustive()
     }
 }

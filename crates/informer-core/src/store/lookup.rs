@@ -2,10 +2,13 @@
 
 use std::fmt;
 
+use derive_where::derive_where;
+
 use crate::{Error, ErrorKind, Object};
 
 /// What the store knows about one key. It will never have a fourth variant.
 #[must_use]
+#[derive_where(Clone, Debug)]
 pub enum Lookup<T> {
     /// The object exists.
     Present(Object<T>),
@@ -35,26 +38,6 @@ impl<T> Lookup<T> {
             Self::Present(object) => Ok(Some(object)),
             Self::Absent => Ok(None),
             Self::Unknown(why) => Err(why),
-        }
-    }
-}
-
-impl<T> Clone for Lookup<T> {
-    fn clone(&self) -> Self {
-        match self {
-            Self::Present(object) => Self::Present(object.clone()),
-            Self::Absent => Self::Absent,
-            Self::Unknown(why) => Self::Unknown(why.clone()),
-        }
-    }
-}
-
-impl<T> fmt::Debug for Lookup<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Present(object) => f.debug_tuple("Present").field(object).finish(),
-            Self::Absent => f.write_str("Absent"),
-            Self::Unknown(why) => f.debug_tuple("Unknown").field(why).finish(),
         }
     }
 }

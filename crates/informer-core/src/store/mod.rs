@@ -11,6 +11,8 @@ use std::sync::Arc;
 pub use self::index::Index;
 pub use self::lookup::{Lookup, Unknown};
 pub use self::snapshot::Snapshot;
+use derive_where::derive_where;
+
 use crate::hub::{Hub, KeepRunning};
 use crate::{Key, Object, Scope, Selector};
 
@@ -21,6 +23,7 @@ use crate::{Key, Object, Scope, Selector};
 ///
 /// It is a cheap clone, and keeps the informer running until it is dropped. After a stop it
 /// keeps its last content.
+#[derive_where(Clone)]
 pub struct Store<T> {
     running: Arc<KeepRunning<T>>,
     pub(crate) view: Scope,
@@ -120,12 +123,6 @@ impl<T> Store<T> {
     #[must_use]
     pub fn cluster(&self, name: &str) -> Self {
         Self { running: self.running.clone(), view: self.view.view_of(name) }
-    }
-}
-
-impl<T> Clone for Store<T> {
-    fn clone(&self) -> Self {
-        Self { running: self.running.clone(), view: self.view.clone() }
     }
 }
 

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use derive_where::derive_where;
+
 use super::{Lookup, Unknown};
 use crate::state::State;
 use crate::{Key, Object, Scope, Selector};
@@ -11,6 +13,7 @@ use crate::{Key, Object, Scope, Selector};
 /// [`Store::snapshot`](crate::Store::snapshot).
 ///
 /// It is a cheap clone and holds up nothing, but keeps its objects in memory until dropped.
+#[derive_where(Clone)]
 pub struct Snapshot<T> {
     pub(crate) state: Arc<State<T>>,
     pub(super) view: Scope,
@@ -137,12 +140,6 @@ impl<T> Snapshot<T> {
 pub(super) fn find<T>(state: &State<T>, view: &Scope, key: Key) -> Option<Object<T>> {
     let key = view.qualify(key);
     state.objects.get(&key).filter(|object| view.contains(object.key())).cloned()
-}
-
-impl<T> Clone for Snapshot<T> {
-    fn clone(&self) -> Self {
-        Self { state: self.state.clone(), view: self.view.clone(), stopped: self.stopped }
-    }
 }
 
 impl<T> fmt::Debug for Snapshot<T> {

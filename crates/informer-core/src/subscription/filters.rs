@@ -3,11 +3,14 @@
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use derive_where::derive_where;
+
 use crate::{Cause, Error, Event, Key, Object};
 
 pub(super) type Predicate<T> = Box<dyn FnMut(&Object<T>) -> bool + Send>;
 pub(super) type Differs<T> = Box<dyn FnMut(&Object<T>, &Object<T>) -> bool + Send>;
 
+#[derive_where(Default)]
 pub(super) struct Filters<T> {
     /// An object is visible if it passes all of these.
     pub(super) predicates: Vec<Predicate<T>>,
@@ -20,11 +23,6 @@ pub(super) struct Filters<T> {
 }
 
 impl<T> Filters<T> {
-    pub(super) fn new() -> Self {
-        let (predicates, projections, wants_resyncs, seen) = Default::default();
-        Self { predicates, projections, wants_resyncs, seen }
-    }
-
     /// What the subscriber hears of `event`. After a panic, its view of the object is unchanged.
     pub(super) fn apply(&mut self, event: Event<T>) -> Result<Option<Event<T>>, Error> {
         if self.predicates.is_empty() && self.projections.is_empty() {

@@ -43,7 +43,7 @@ impl<T: Send + Sync + 'static> Subscription<T> {
             has_own_period: false,
             is_handler: false,
         };
-        Self { store, options, filters: Filters::new(), period: None }
+        Self { store, options, filters: Filters::default(), period: None }
     }
 
     /// Sets what logs and the status call it. The default is the place in the code.

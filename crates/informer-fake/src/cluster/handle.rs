@@ -1,8 +1,8 @@
 //! The handle on a fake server, and its log of requests.
 
-use std::fmt;
 use std::sync::Arc;
 
+use derive_where::derive_where;
 use informer_core::Error;
 use parking_lot::Mutex;
 
@@ -20,6 +20,8 @@ use crate::server::state::State;
 ///
 /// It is a cheap clone. The server lives for as long as a clone, a factory or an informer does.
 #[derive(Clone, Default)]
+#[derive_where(Debug)]
+#[derive_where(skip_inner(Debug))]
 pub struct FakeCluster(pub(super) Arc<Mutex<State>>);
 
 impl FakeCluster {
@@ -36,12 +38,6 @@ impl FakeCluster {
     /// Like [`requests`](Self::requests), and empties the log.
     pub fn take_requests(&self) -> Vec<Request> {
         std::mem::take(&mut self.0.lock().log)
-    }
-}
-
-impl fmt::Debug for FakeCluster {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("FakeCluster").finish_non_exhaustive()
     }
 }
 

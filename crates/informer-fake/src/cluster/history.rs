@@ -1,8 +1,9 @@
 //! How a test expires the server's history, and restores it from a backup.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
+
+use derive_where::derive_where;
 
 use super::handle::FakeCluster;
 use crate::server::registry::Registry;
@@ -10,16 +11,13 @@ use crate::server::storage::Table;
 
 /// A cluster's types, objects and version at one moment. Made by [`FakeCluster::backup`].
 #[derive(Clone)]
+#[derive_where(Debug)]
 pub struct Backup {
     version: u64,
+    #[derive_where(skip(Debug))]
     registry: Registry,
+    #[derive_where(skip(Debug))]
     tables: BTreeMap<Arc<str>, Table>,
-}
-
-impl fmt::Debug for Backup {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Backup").field("version", &self.version).finish_non_exhaustive()
-    }
 }
 
 impl FakeCluster {

@@ -12,13 +12,13 @@ use crate::transport::Body;
 
 /// What one list has used of its limits so far.
 #[derive(Default)]
-pub(super) struct Allowance {
+pub(super) struct ListBudget {
     bytes: AtomicU64,
     pages: AtomicU64,
     complete: AtomicBool,
 }
 
-impl Allowance {
+impl ListBudget {
     pub(super) fn take_page(&self, limits: &Limits) -> Result<(), Error> {
         let limit = limits.list_pages();
         if self.pages.fetch_add(1, Relaxed) < limit {
@@ -37,10 +37,8 @@ impl Allowance {
             if before < limit || self.complete.load(Relaxed) {
                 return chunk;
             }
-            Err(exceeded(
-                format!("the list is larger than the limit of {limit} bytes"),
-                "list_size",
-            ))
+            let fault = format!("the list is larger than the limit of {limit} bytes");
+            Err(exceeded(fault, "list_size"))
         });
         metered.boxed()
     }
