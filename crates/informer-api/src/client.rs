@@ -10,7 +10,8 @@ use crate::failure::error_from_response;
 use crate::limits::{Limits, exceeded};
 use crate::transport::{RawRequest, RawResponse, Transport};
 
-/// A transport, with the limits on what its server may send. It sets no deadline and does not retry.
+/// A transport, with the limits on what its server may send. It sets no deadline and does not
+/// retry.
 #[derive(Clone)]
 pub(crate) struct Client {
     pub(crate) transport: Arc<dyn Transport>,
@@ -20,7 +21,8 @@ pub(crate) struct Client {
 impl Client {
     /// Returns a successful response with its body unread. Any other status is an error.
     pub(crate) async fn send(&self, request: RawRequest) -> Result<RawResponse, Error> {
-        // The server routes by the decoded path, so escaping cannot make these safe.
+        // These segments would change which path the request addresses. Escaping them does not
+        // help, because the server decodes the path before it routes the request.
         let changes_path =
             |name: &&String| matches!(&name[..], "" | "." | "..") || name.contains('/');
         if let Some(name) = request.path().iter().find(changes_path) {

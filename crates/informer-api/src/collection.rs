@@ -1,4 +1,4 @@
-//! The objects that one request is about.
+//! The set of objects that a list or watch request selects.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use crate::api_version::{api_path, qualified, split_api_version};
 
 /// What one request reads: a resource in one namespace or all, narrowed by selectors.
 ///
-/// A fake cluster's log of requests shows it. Every part is plain, unescaped text.
+/// It appears in a fake cluster's request log. Every part is plain, unescaped text.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Collection {
     api_version: String,
@@ -21,7 +21,7 @@ pub struct Collection {
 
 #[doc(hidden)]
 impl Collection {
-    /// All whole objects of a resource, such as `("apps/v1", "deployments")`.
+    /// All objects of a resource, such as `("apps/v1", "deployments")`, in full.
     pub fn new(api_version: &str, plural: &str) -> Self {
         Self {
             api_version: api_version.to_owned(),
@@ -127,7 +127,7 @@ impl Collection {
         path.extend(self.logical_cluster().into_iter().flat_map(|name| ["clusters", name]));
         path.extend(api_path(&self.api_version));
         path.extend(self.namespace().into_iter().flat_map(|name| ["namespaces", name]));
-        // Inside one logical cluster a plural has only one meaning, so it needs no identity.
+        // Within one logical cluster a plural is unambiguous, so the identity hash is left out.
         let is_one_cluster = self.logical_cluster().is_some_and(|name| name != "*");
         path.push(if is_one_cluster { self.plural() } else { &self.resource });
         path
@@ -135,7 +135,8 @@ impl Collection {
 
     /// The `Accept` header that asks for its objects. `kind_suffix` is `List` for a list of them.
     pub(crate) fn accept(&self, kind_suffix: &str) -> String {
-        // A server that cannot strip objects, as some aggregated ones cannot, sends them whole.
+        // Some aggregated servers cannot return metadata alone. The second media type lets them
+        // send whole objects instead.
         let metadata = format!("as=PartialObjectMetadata{kind_suffix};g=meta.k8s.io;v=v1");
         match self.metadata_only {
             true => format!("application/json;{metadata},application/json"),

@@ -21,8 +21,9 @@ const LIST_GAP: Duration = Duration::from_millis(20);
 pub(crate) struct Connection {
     pub(crate) client: Client,
     pub(crate) discovery: Discovery,
-    /// The API groups whose server has said that it lacks streaming lists, so that no informer need
-    /// ask again. The empty name stands for kube-apiserver itself, and so for every group.
+    /// The API groups whose server has said that it does not support streaming lists, so that no
+    /// other informer has to try. The empty name means that kube-apiserver itself said so, which
+    /// applies to every group.
     pub(crate) groups_without_streaming: Mutex<HashSet<String>>,
     minor_version: OnceCell<Option<u32>>,
     list_limiter: Mutex<RateLimiter>,
@@ -48,7 +49,9 @@ impl Connection {
         Discovery::new(Server { client: self.client.clone(), logical_cluster: Some(name.into()) })
     }
 
-    /// The 30 of Kubernetes 1.30, if the server tells. It is asked once, on first use.
+    /// The server's minor version (30 for Kubernetes 1.30), or `None` if it cannot be read. The
+    /// first call requests it. An answer, a 403 or a 404 is cached; after any other failure the
+    /// next call asks again.
     pub(crate) async fn minor_version(&self) -> Option<u32> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
@@ -69,7 +72,8 @@ impl Connection {
         *known.await.ok()?
     }
 
-    /// Waits for a turn to start a list, so that hundreds of informers are not one burst.
+    /// Waits until the rate limiter lets a list start, so that hundreds of informers do not all
+    /// list at once.
     pub(crate) async fn pace_list(&self) {
         let wait = self.list_limiter.lock().take(self.created.elapsed());
         if !wait.is_zero() {

@@ -1,4 +1,4 @@
-//! Turns a server's failure answer into an [`Error`].
+//! Turns a server's error response into an [`Error`].
 
 use std::time::{Duration, SystemTime};
 
@@ -10,7 +10,8 @@ const MESSAGE_LIMIT: usize = 2000;
 /// The same for a body that is no `Status`, such as a proxy's HTML page.
 const PAGE_LIMIT: usize = 200;
 
-/// The `Status` object with which a server explains a failure. For any other body it is empty.
+/// The `Status` object in which a server explains a failure. If the body is not a `Status`, every
+/// field is `None`.
 #[derive(Default, Deserialize)]
 pub(crate) struct Status {
     message: Option<String>,
@@ -39,7 +40,8 @@ impl Status {
         error.extension()
     }
 
-    /// The name of the object that the server looked for. A failure about the path has none.
+    /// The name of the object that the server looked for. It is `None` if the failure is about the
+    /// path itself, such as a resource that is not served.
     pub(crate) fn object_name(&self) -> Option<&str> {
         self.details.as_ref()?.name.as_deref()
     }
@@ -55,7 +57,8 @@ impl Status {
 
     /// Whether a precondition failed because the name belongs to an object with another uid.
     pub(crate) fn is_other_uid(&self) -> bool {
-        // The reason and the details are the same as for a precondition on the version.
+        // Only the message tells this from a failed `resourceVersion` precondition: the reason and
+        // the details are the same.
         self.code == Some(409)
             && (self.says("uid in the precondition") || self.says("uid in precondition"))
     }
@@ -70,7 +73,8 @@ impl Status {
         self.details.iter().flat_map(|details| details.causes.iter().flatten())
     }
 
-    /// The only place that searches a server's message, for facts that come in no other form.
+    /// Whether the message contains this text, ignoring case. This is the only place that searches
+    /// a server's message, and it is only for facts that no typed field carries.
     fn says(&self, lower_case: &str) -> bool {
         self.message.as_ref().is_some_and(|text| text.to_ascii_lowercase().contains(lower_case))
     }

@@ -2,13 +2,14 @@
 
 use informer_core::{Error, ErrorKind};
 
-/// What serde_json allows any type, so a lower limit could not be kept.
+/// serde_json's own recursion limit. It always accepts this many levels, so a lower limit could not
+/// be enforced.
 const LEAST_DEPTH: usize = 128;
 
 /// Bounds on what one server may send, so that a broken one cannot exhaust memory or the stack.
 ///
-/// Sizes are in bytes after decompression. Past a limit comes an [`ErrorKind::Undecodable`] that
-/// names it, and the request is retried like any other that failed.
+/// Sizes are in bytes after decompression. Exceeding a limit gives an [`ErrorKind::Undecodable`]
+/// error that names the limit, and the request is retried like any other that failed.
 ///
 /// ```
 /// use informer_api::Limits;
@@ -43,35 +44,38 @@ impl Default for Limits {
 }
 
 impl Limits {
-    /// Sets the size of one watch event, or of one object in a list. Default: 32 MiB.
+    /// Sets the maximum size of one watch event, or of one object in a list. Default: 32 MiB.
     #[must_use]
     pub fn with_object_size(self, bytes: usize) -> Self {
         Self { object_size: bytes, ..self }
     }
 
     /// Sets how many levels of arrays and maps an object may have, 128 at the least. A deeper
-    /// one is that object's error, unless its type skips the deep part. Default: 500.
+    /// object fails to decode, unless its type skips the deep part. Other objects are not affected.
+    /// Default: 500.
     ///
     /// A server stores up to 10,000 levels. Decoding is safe at any limit, but dropping, cloning
-    /// and printing a value recurse on your own threads: allow them 4 KiB of stack a level.
+    /// and printing a value recurse on your own threads: allow them 4 KiB of stack per level.
     #[must_use]
     pub fn with_depth(self, levels: usize) -> Self {
         Self { depth: levels.max(LEAST_DEPTH), ..self }
     }
 
-    /// Sets the size of one list, over all its pages or as a stream. Default: 32 GiB.
+    /// Sets the maximum size of one list: all its pages together, or the initial events of a
+    /// streaming list. Default: 32 GiB.
     #[must_use]
     pub fn with_list_size(self, bytes: u64) -> Self {
         Self { list_size: bytes, ..self }
     }
 
-    /// Sets the number of pages in one list, 1 at the least. Default: 100,000.
+    /// Sets the maximum number of pages in one list, 1 at the least. Default: 100,000.
     #[must_use]
     pub fn with_list_pages(self, pages: u64) -> Self {
         Self { list_pages: pages.max(1), ..self }
     }
 
-    /// Sets the size of an answer that is read whole, such as discovery's. Default: 64 MiB.
+    /// Sets the maximum size of a response that is read whole, such as a discovery document.
+    /// Default: 64 MiB.
     ///
     /// Once decoded, one server's discovery documents together may take twice this much memory,
     /// or 128 MiB if that is more. That is enough for about 30,000 resources.
@@ -80,8 +84,8 @@ impl Limits {
         Self { document_size: bytes, ..self }
     }
 
-    /// Sets how much of a failure's body is read. The rest is left unread, and the error is that
-    /// of the HTTP status. Default: 64 KiB.
+    /// Sets how much of an error response's body is read. The rest is left unread, and the error
+    /// still follows from the HTTP status. Default: 64 KiB.
     #[must_use]
     pub fn with_error_body_size(self, bytes: usize) -> Self {
         Self { error_body_size: bytes, ..self }
@@ -118,7 +122,8 @@ impl Limits {
     }
 }
 
-/// The error for `fault`, which the method `Limits::with_{limit}` could allow.
+/// The error for an exceeded limit. `fault` says what happened, and the message adds that the
+/// method `Limits::with_{limit}` raises the limit.
 pub(crate) fn exceeded(fault: String, limit: &str) -> Error {
     let message = format!("{fault}; if that is genuine, raise `Limits::with_{limit}`");
     Error::new(ErrorKind::Undecodable, message)

@@ -14,11 +14,12 @@ const SHALLOW: usize = 32;
 const STACK_PER_LEVEL: usize = 64 << 10;
 const STACK_BASE: usize = 2 << 20;
 
-/// With serde_json's feature `raw_value`, which any crate of a program can turn on, a `Value`
-/// parses the string under this name as more JSON.
+/// If any crate of a program turns on serde_json's feature `raw_value`, a `Value` parses the string
+/// in a member of this name as more JSON.
 const RESERVED: &str = "$serde_json::private::RawValue";
 
-/// Whether a member has the reserved name, however spelt, and so could nest without bound.
+/// Whether any member has the reserved name, with or without escapes. Its string could hold JSON of
+/// any depth, which the scan does not see.
 pub(super) fn hides_nesting(json: &[u8]) -> bool {
     let is_reserved = |at: usize| {
         let Some(rest) = json.get(at.wrapping_sub(1)..).filter(|rest| rest[0] == b'"') else {
@@ -46,15 +47,16 @@ impl Nesting {
         Self { depth, limit }
     }
 
-    /// Whether [`with_room`](Self::with_room) makes room for every level, so that serde_json's
-    /// own limit of 128 can be lifted.
-    pub(super) fn has_room(self) -> bool {
+    /// Whether the depth is within the limit. If so, [`with_enough_stack`](Self::with_enough_stack)
+    /// provides stack for every level, and serde_json's own limit of 128 can be lifted.
+    pub(super) fn is_within_limit(self) -> bool {
         self.depth <= self.limit
     }
 
-    /// Runs `decode` on a stack that suits. Past the limit, only a type that skips the deep part
+    /// Runs `decode` on this thread if the object is shallow, or else on a new thread with a large
+    /// enough stack. If the object is deeper than the limit, only a type that skips the deep part
     /// can be decoded.
-    pub(crate) fn with_room<T: Send>(
+    pub(crate) fn with_enough_stack<T: Send>(
         self,
         decode: impl FnOnce() -> Result<T, Error> + Send,
     ) -> Result<T, Error> {

@@ -28,8 +28,8 @@ enum Shape {
 }
 
 impl Extent {
-    /// Takes the next piece, the first of which starts at the value. Returns how many of its
-    /// bytes complete the value, if it does.
+    /// Scans the next piece. The first piece must begin with the value's first byte. If the value
+    /// ends in this piece, returns how many of the piece's bytes belong to it.
     pub(super) fn feed(&mut self, piece: &[u8]) -> Option<usize> {
         let is_first = self.shape.is_none();
         let shape = self.shape.unwrap_or(match piece.first()? {
@@ -41,11 +41,11 @@ impl Extent {
         match shape {
             Shape::Container => self.container(piece),
             Shape::String => self.string(piece, usize::from(is_first)),
-            // It ends at any mark that counts inside a container, so that a walk over the members
-            // ends where a scan of the whole does.
+            // A bare value ends at any byte that the scan of a container acts on. That way, walking
+            // an object member by member ends at the same offset as scanning it whole.
             Shape::Bare => {
-                let is_mark = |byte: &u8| br#",[]{}"\"#.contains(byte);
-                piece.iter().position(|byte| is_mark(byte) || byte.is_ascii_whitespace())
+                let is_delimiter = |byte: &u8| br#",[]{}"\"#.contains(byte);
+                piece.iter().position(|byte| is_delimiter(byte) || byte.is_ascii_whitespace())
             }
         }
     }
@@ -79,8 +79,9 @@ impl Extent {
         self.block(&padded, tail.len()).map(|end| blocks.len() * BLOCK + end)
     }
 
-    /// Looks at a block's first `length` bytes all at once, each as one bit of a word. That is
-    /// several times quicker than a byte at a time, where every short string is a missed branch.
+    /// Scans a block's first `length` bytes at once, using masks with one bit for each byte. That
+    /// is several times quicker than a loop over the bytes, which mispredicts a branch at every
+    /// short string.
     #[inline]
     fn block(&mut self, block: &[u8; BLOCK], length: usize) -> Option<usize> {
         let [mut quotes, mut backslashes, mut openers, mut closers] = [0u64; 4];
@@ -105,7 +106,7 @@ impl Extent {
             self.escaped = at as usize == length - 1;
         }
 
-        // A byte is in a string if an odd number of quotes lies up to it.
+        // A byte is in a string if the number of unescaped quotes up to it is odd.
         let mut strings = (quotes & !escaped) ^ u64::from(self.in_string);
         for shift in [1, 2, 4, 8, 16, 32] {
             strings ^= strings << shift;

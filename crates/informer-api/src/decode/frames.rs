@@ -1,4 +1,4 @@
-//! Cuts a body into JSON values, holding one at a time.
+//! Splits a body into JSON values, holding one in memory at a time.
 
 use bytes::{Buf, Bytes};
 use futures_util::StreamExt;
@@ -53,7 +53,7 @@ impl Frames {
 
     /// Steps over `byte` if it comes next.
     pub(super) async fn eat(&mut self, byte: u8) -> Result<bool, Error> {
-        let found = self.peek().await?.ok_or_else(cut)? == byte;
+        let found = self.peek().await?.ok_or_else(truncated)? == byte;
         self.chunk.advance(usize::from(found));
         Ok(found)
     }
@@ -64,7 +64,7 @@ impl Frames {
 
     /// The next value, with no line breaks in it. One that lies within a chunk is not copied.
     pub(super) async fn value(&mut self, layout: Lines) -> Result<Bytes, Error> {
-        self.peek().await?.ok_or_else(cut)?;
+        self.peek().await?.ok_or_else(truncated)?;
         let mut extent = Extent::default();
         let mut gathered = Vec::new();
         let mut indented = false;
@@ -87,7 +87,7 @@ impl Frames {
             if end.is_some() {
                 break gathered.into();
             }
-            self.chunk = self.body.next().await.ok_or_else(cut)??;
+            self.chunk = self.body.next().await.ok_or_else(truncated)??;
         };
         match value.is_empty() {
             true => Err(malformed()),
@@ -96,8 +96,9 @@ impl Frames {
         }
     }
 
-    /// Offers `read` the rest of the line, if all of it is at hand, and steps over as many bytes
-    /// as `read` says that it took. That saves the scan with which `value` finds an end.
+    /// If the current chunk holds the rest of the line, passes that to `read` and steps over as
+    /// many bytes as `read` says it used. This fast path avoids the extra scan that `value` needs
+    /// to find where a value ends.
     pub(super) fn read_line<R>(
         &mut self,
         read: impl Fn(&Bytes) -> Option<(R, usize)>,
@@ -124,11 +125,11 @@ pub(super) enum Lines {
     Free,
 }
 
-fn cut() -> Error {
+fn truncated() -> Error {
     Error::new(ErrorKind::Transport, "the answer was cut short")
 }
 
-/// The text is left out, since it may be part of a secret.
+/// The error does not quote the JSON, since it may be part of a secret.
 pub(super) fn malformed() -> Error {
     Error::new(ErrorKind::Undecodable, "the server sent malformed JSON")
 }

@@ -10,7 +10,7 @@ use informer_core::{Error, ErrorKind, Item, Key};
 use super::frames::malformed;
 use super::outline::Outline;
 use super::scan::Cursor;
-use super::value::Traits;
+use super::value::DecodeHints;
 use super::{Decoder, Nesting};
 use crate::Limits;
 
@@ -23,8 +23,9 @@ pub(crate) struct Reading<T> {
     pub(crate) limits: Limits,
 }
 
-/// A list's word on the type of its items, as JSON members that end in a comma. Built-in items
-/// lack them, and must look the same as in a watch.
+/// The `kind` and `apiVersion` of a list's items, each as a JSON member that ends in a comma. The
+/// list items of built-in types lack them, so they are added to make each object the same as in a
+/// watch.
 #[derive(Clone, Default)]
 pub(super) struct ItemType {
     pub(super) kind: Option<Arc<str>>,
@@ -32,7 +33,8 @@ pub(super) struct ItemType {
 }
 
 impl<T: Send + 'static> Reading<T> {
-    /// Fails only for an object that has no key. `outline` is of a part of `frame`.
+    /// Reads one object of a list or a watch. `outline` gives its position in `frame`. This fails
+    /// only if the object has no key.
     pub(super) fn item(
         &self,
         frame: &Bytes,
@@ -42,9 +44,9 @@ impl<T: Send + 'static> Reading<T> {
         let mut key = outline.key()?;
         if self.logical_clusters {
             let cluster = outline.annotations()?.logical_cluster.filter(|name| !name.is_empty());
-            let unplaced =
+            let no_cluster =
                 || Error::new(ErrorKind::Undecodable, "it has no kcp.io/cluster annotation");
-            key = key.in_cluster(&cluster.ok_or_else(|| unplaced().with_key(&key))?);
+            key = key.in_cluster(&cluster.ok_or_else(|| no_cluster().with_key(&key))?);
         }
         self.keyed(key, frame, outline, item_type)
     }
@@ -84,12 +86,12 @@ impl<T: Send + 'static> Reading<T> {
         let (frame, decoder) = (frame.clone(), self.decoder.clone());
         let kept = if self.keep_managed_fields { outline.managed_depth } else { 0 };
         let nesting = Nesting::new(outline.depth.max(kept), self.limits.depth());
-        let traits = Traits { nesting, kin: outline.kin() };
-        Ok(Item::lazy(header, move || decoder.decode(&edit.apply(&frame), traits)))
+        let hints = DecodeHints { nesting, instance: outline.template_instance() };
+        Ok(Item::lazy(header, move || decoder.decode(&edit.apply(&frame), hints)))
     }
 }
 
-/// Takes an object out of its frame, with a member cut and others added at the front.
+/// How to copy an object out of its frame: which member to remove, and which to add at the front.
 struct Edit {
     span: Range<usize>,
     cut: Option<Range<usize>>,
@@ -106,7 +108,7 @@ impl Edit {
         if let Some(cut) = &self.cut {
             before = frame[start + 1..cut.start].trim_ascii_end();
             after = frame[cut.end..end].trim_ascii_start();
-            // One comma goes with the member: the one after it, or else the one before.
+            // Remove one comma with the member: the one after it, or else the one before.
             match after.strip_prefix(b",") {
                 Some(rest) => after = rest,
                 None => before = before.strip_suffix(b",").unwrap_or(before),

@@ -24,7 +24,7 @@ struct ListMeta {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum State {
     Start,
     BeforeMember,
     BeforeItem,
@@ -32,16 +32,16 @@ enum Place {
     Done,
 }
 
-/// The members come in any order: custom resources put `metadata` after `items`.
+/// Parses a list's members in any order: lists of custom resources put `metadata` after `items`.
 struct Parser<T> {
     frames: Frames,
     reading: Arc<Reading<T>>,
-    place: Place,
+    state: State,
     item_type: ItemType,
     kind: String,
     has_items: bool,
     metadata: ListMeta,
-    /// What a `Status` in place of the list would need for its error.
+    /// The members needed to build the error if the response turns out to be a `Status`.
     status: serde_json::Map<String, Value>,
 }
 
@@ -49,7 +49,7 @@ pub(crate) fn list<T: Send + 'static>(body: Body, reading: Arc<Reading<T>>) -> L
     let parser = Box::new(Parser {
         frames: Frames::new(body, reading.limits.object_size()),
         reading,
-        place: Place::Start,
+        state: State::Start,
         item_type: ItemType::default(),
         kind: String::new(),
         has_items: false,
@@ -64,30 +64,30 @@ pub(crate) fn list<T: Send + 'static>(body: Body, reading: Arc<Reading<T>>) -> L
 impl<T: Send + 'static> Parser<T> {
     async fn next(&mut self) -> Result<Option<ListPart<T>>, Error> {
         loop {
-            match self.place {
-                Place::Start => {
+            match self.state {
+                State::Start => {
                     self.frames.expect_json().await?;
                     self.frames.expect(b'{').await?;
-                    self.place = Place::BeforeMember;
+                    self.state = State::BeforeMember;
                 }
-                Place::BeforeMember => self.place = self.member().await?,
-                Place::BeforeItem => return self.item().await.map(Some),
-                Place::AfterMember if self.frames.eat(b',').await? => {
-                    self.place = Place::BeforeMember
+                State::BeforeMember => self.state = self.member().await?,
+                State::BeforeItem => return self.item().await.map(Some),
+                State::AfterMember if self.frames.eat(b',').await? => {
+                    self.state = State::BeforeMember
                 }
-                Place::AfterMember => return self.end().await.map(Some),
-                Place::Done => return Ok(None),
+                State::AfterMember => return self.end().await.map(Some),
+                State::Done => return Ok(None),
             }
         }
     }
 
-    async fn member(&mut self) -> Result<Place, Error> {
+    async fn member(&mut self) -> Result<State, Error> {
         let name: String = parse(&self.frames.value(Lines::Free).await?)?;
         self.frames.expect(b':').await?;
         self.has_items |= name == "items";
         if name == "items" && self.frames.eat(b'[').await? {
             let empty = self.frames.eat(b']').await?;
-            return Ok(if empty { Place::AfterMember } else { Place::BeforeItem });
+            return Ok(if empty { State::AfterMember } else { State::BeforeItem });
         }
         let value = self.frames.value(Lines::Free).await?;
         let member = |name: &str, text: &str| format!("\"{name}\":{},", Value::from(text)).into();
@@ -107,14 +107,14 @@ impl<T: Send + 'static> Parser<T> {
             }
             _ => {}
         }
-        Ok(Place::AfterMember)
+        Ok(State::AfterMember)
     }
 
     async fn item(&mut self) -> Result<ListPart<T>, Error> {
         let frame = self.frames.value(Lines::Free).await?;
         if !self.frames.eat(b',').await? {
             self.frames.expect(b']').await?;
-            self.place = Place::AfterMember;
+            self.state = State::AfterMember;
         }
         let outline = match frame[0] {
             b'{' => Outline::scan(&mut Cursor::new(&frame)).ok_or_else(malformed)?,
@@ -130,13 +130,14 @@ impl<T: Send + 'static> Parser<T> {
         if self.frames.peek().await?.is_some() {
             return Err(malformed());
         }
-        self.place = Place::Done;
+        self.state = State::Done;
         let ListMeta { resource_version, r#continue } = std::mem::take(&mut self.metadata);
         if self.kind == "Status" {
             let status = Value::Object(std::mem::take(&mut self.status));
             return Err(error_from_status(status.to_string().as_bytes()));
         }
-        // Taking some other document for an empty list would delete every object.
+        // Check that this is a list. Mistaking another document for an empty list would delete
+        // every object from the store.
         let untyped = self.kind.is_empty() && resource_version.is_some();
         if !(self.has_items || self.kind.ends_with("List") || untyped) {
             return Err(Error::new(ErrorKind::Undecodable, "the answer is not a list"));

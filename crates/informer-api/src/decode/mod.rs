@@ -1,5 +1,6 @@
-//! The one decode path: frame an object, read its header, and stop there if it is not needed;
-//! otherwise cut `managedFields` and decode once. No page is ever held as a whole.
+//! Decodes list and watch responses. Each object is split from the body and its header is read.
+//! Only if the object is needed is `managedFields` removed and the value decoded, once. A page is
+//! never held in memory as a whole.
 
 mod depth;
 mod extent;
@@ -16,6 +17,6 @@ mod watch;
 pub(crate) use self::depth::Nesting;
 pub(crate) use self::item::Reading;
 pub(crate) use self::list::list;
-pub(crate) use self::outline::Kin;
-pub(crate) use self::value::{Decoder, DecoderId, Traits, from_json};
+pub(crate) use self::outline::TemplateInstance;
+pub(crate) use self::value::{DecodeHints, Decoder, DecoderId, from_json};
 pub(crate) use self::watch::events;

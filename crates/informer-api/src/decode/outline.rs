@@ -1,4 +1,5 @@
-//! One pass over an object's JSON, which finds its header and what to cut or add.
+//! One pass over an object's JSON, which finds the fields of its header and the members to remove
+//! or add before decoding.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -10,7 +11,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::scan::Cursor;
 
-/// Where the parts of one object lie. Each slice is a JSON value as written.
+/// Where the parts of one object are in its JSON. Each slice is an unparsed JSON value.
 #[derive(Default)]
 pub(super) struct Outline<'a> {
     pub(super) span: Range<usize>,
@@ -18,10 +19,11 @@ pub(super) struct Outline<'a> {
     pub(super) has_api_version: bool,
     /// The whole member, from its name to the end of its value.
     pub(super) managed_fields: Option<Range<usize>>,
-    /// The levels of nesting outside `managedFields`, and within.
+    /// The levels of nesting outside `managedFields`. `managed_depth` is the levels inside it.
     pub(super) depth: usize,
     pub(super) managed_depth: usize,
-    /// Leaves out what differs between a list and a watch, and the order of members.
+    /// A hash of the content. It ignores `kind` and `apiVersion`, which list items may lack,
+    /// `managedFields`, and the order of the top-level and metadata members.
     fingerprint: u64,
     name: Option<&'a [u8]>,
     generate_name: Option<&'a [u8]>,
@@ -36,11 +38,13 @@ pub(super) struct Outline<'a> {
     deletion: Option<&'a [u8]>,
 }
 
-/// Hashes that tell which objects were made from one template, and which of them this is.
+/// Identifies an object that was made from a template, such as a ReplicaSet's pod.
 #[derive(Clone, Copy)]
-pub(crate) struct Kin {
-    pub(crate) family: u64,
-    pub(crate) member: u64,
+pub(crate) struct TemplateInstance {
+    /// A hash of the namespace and `generateName`, which the objects of one template share.
+    pub(crate) template: u64,
+    /// A hash of the object's name.
+    pub(crate) object: u64,
 }
 
 #[derive(Default, Deserialize)]
@@ -66,7 +70,7 @@ pub(super) struct Annotations {
 }
 
 impl<'a> Outline<'a> {
-    /// Steps over the value at the cursor. One that is no object has an empty outline.
+    /// Steps over the value at the cursor. If it is not a JSON object, the outline has only a span.
     pub(super) fn scan(cursor: &mut Cursor<'a>) -> Option<Self> {
         let mut outline = Self::default();
         let is_object = cursor.peek()? == b'{';
@@ -97,7 +101,8 @@ impl<'a> Outline<'a> {
     fn scan_metadata(&mut self, cursor: &mut Cursor<'a>, name: &[u8], start: usize) -> Option<()> {
         let value = cursor.value()?;
         if name == b"managedFields" {
-            // Of two such members only the last is cut.
+            // If the member is repeated, only the last is removed, so the depth of the others
+            // counts.
             self.depth = self.depth.max(self.managed_depth);
             (self.managed_fields, self.managed_depth) = (Some(start..cursor.at), 2 + cursor.depth);
             return Some(());
@@ -134,10 +139,10 @@ impl<'a> Outline<'a> {
         field("annotations", self.annotations)
     }
 
-    pub(super) fn kin(&self) -> Option<Kin> {
-        let family =
+    pub(super) fn template_instance(&self) -> Option<TemplateInstance> {
+        let template =
             xxh3_64_with_seed(self.generate_name?, xxh3_64(self.namespace.unwrap_or_default()));
-        Some(Kin { family, member: xxh3_64(self.name?) })
+        Some(TemplateInstance { template, object: xxh3_64(self.name?) })
     }
 
     pub(super) fn key(&self) -> Result<Key, Error> {
@@ -148,7 +153,7 @@ impl<'a> Outline<'a> {
         Ok(Key::namespaced(&text("namespace", self.namespace)?, &name))
     }
 
-    /// The header, as far as it can be read, and the first fault in it.
+    /// The header, with a default for each malformed field, and the error for the first such field.
     pub(super) fn header(&self, key: Key, salt: u64) -> (Header, Option<Error>) {
         fn keep<V: Default>(value: Result<V, Error>, fault: &mut Option<Error>) -> V {
             value.map_err(|error| _ = fault.get_or_insert(error)).unwrap_or_default()

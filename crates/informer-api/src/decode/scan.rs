@@ -36,8 +36,8 @@ impl<'a> Cursor<'a> {
         Some(&rest[..length])
     }
 
-    /// Steps over an object. For each member, `each` gets the name as written and the offset of
-    /// that name, and must step over the value.
+    /// Steps over an object. For each member, `each` gets the name (still escaped) and the offset
+    /// of that name, and must step over the value.
     pub(super) fn members(
         &mut self,
         mut each: impl FnMut(&mut Self, &'a [u8], usize) -> Option<()>,

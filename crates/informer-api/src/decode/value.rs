@@ -9,21 +9,21 @@ use informer_core::{Error, ErrorKind};
 use serde::de::DeserializeOwned;
 
 use super::depth::hides_nesting;
-use super::{Kin, Nesting};
+use super::{Nesting, TemplateInstance};
 
-/// What the scan of an object found that bears on decoding it.
+/// What a decoder needs to know from the scan of an object.
 #[derive(Clone, Copy)]
-pub(crate) struct Traits {
+pub(crate) struct DecodeHints {
     pub(crate) nesting: Nesting,
-    pub(crate) kin: Option<Kin>,
+    pub(crate) instance: Option<TemplateInstance>,
 }
 
-type Decode<T> = dyn Fn(&str, Traits) -> Result<T, Error> + Send + Sync;
+type Decode<T> = dyn Fn(&str, DecodeHints) -> Result<T, Error> + Send + Sync;
 
 #[derive_where(Clone)]
 pub(crate) struct Decoder<T> {
     pub(crate) id: DecoderId,
-    /// Mixed into each fingerprint.
+    /// Mixed into each object's fingerprint. See [`salted`](Self::salted).
     pub(super) salt: u64,
     decode: Arc<Decode<T>>,
 }
@@ -37,7 +37,8 @@ pub(crate) enum DecoderId {
 }
 
 impl<T: 'static> Decoder<T> {
-    /// `decode` must be the only way in which a `T` is ever decoded, since the type is the id.
+    /// The decoder's id is the type `T`, so every call for the same `T` must pass an equivalent
+    /// `decode`.
     pub(crate) fn new(decode: Arc<Decode<T>>) -> Self {
         Self { id: DecoderId::Type(TypeId::of::<T>()), salt: 0, decode }
     }
@@ -46,15 +47,17 @@ impl<T: 'static> Decoder<T> {
     where
         T: DeserializeOwned,
     {
-        Self::new(Arc::new(|json, traits| from_json(json, traits.nesting)))
+        Self::new(Arc::new(|json, hints| from_json(json, hints.nesting)))
     }
 
-    /// Makes objects count as changed against those that were read with another salt.
+    /// Changes every fingerprint, so that an object counts as changed if the cached one was read
+    /// with another salt.
     pub(crate) fn salted(self, salt: &str) -> Self {
         Self { salt: xxhash_rust::xxh3::xxh3_64(salt.as_bytes()), ..self }
     }
 
-    /// Keeps a clone of each value. It is equal, so the decoder keeps its identity.
+    /// Returns a clone of each value, which has no spare capacity. The clone is equal to the
+    /// original, so the decoder keeps its id.
     pub(crate) fn cloned(self) -> Self
     where
         T: Clone,
@@ -67,17 +70,17 @@ impl<T: 'static> Decoder<T> {
         Decoder {
             id: DecoderId::Closure(CLOSURES.fetch_add(1, Ordering::Relaxed)),
             salt: self.salt,
-            decode: Arc::new(move |json, traits| (self.decode)(json, traits).map(&transform)),
+            decode: Arc::new(move |json, hints| (self.decode)(json, hints).map(&transform)),
         }
     }
 
-    pub(super) fn decode(&self, json: &[u8], traits: Traits) -> Result<T, Error>
+    pub(super) fn decode(&self, json: &[u8], hints: DecodeHints) -> Result<T, Error>
     where
         T: Send,
     {
         let not_text = |_| Error::new(ErrorKind::Undecodable, "the object is not valid UTF-8");
         let json = std::str::from_utf8(json).map_err(not_text)?;
-        traits.nesting.with_room(|| (self.decode)(json, traits))
+        hints.nesting.with_enough_stack(|| (self.decode)(json, hints))
     }
 }
 
@@ -89,7 +92,7 @@ pub(crate) fn from_json<T: DeserializeOwned>(json: &str, nesting: Nesting) -> Re
     }
     let reader = || {
         let mut reader = serde_json::Deserializer::from_str(json);
-        if nesting.has_room() {
+        if nesting.is_within_limit() {
             reader.disable_recursion_limit();
         }
         reader
@@ -110,7 +113,8 @@ pub(crate) fn from_json<T: DeserializeOwned>(json: &str, nesting: Nesting) -> Re
     })
 }
 
-/// serde quotes the value that did not fit, and that may be a secret.
+/// The error's message without the value that did not fit. serde quotes that value, and it may be a
+/// secret.
 fn without_value(error: &serde_json::Error) -> String {
     let text = error.to_string();
     let text = text.rsplit_once(" at line ").map_or(&*text, |(text, _)| text);
@@ -122,7 +126,7 @@ fn without_value(error: &serde_json::Error) -> String {
     match (quoting.iter().find(|start| text.starts_with(**start)), text.rsplit_once(", expected "))
     {
         (Some(fault), Some((_, expected))) => format!("{fault}, expected {expected}"),
-        // A type's own message can quote anything.
+        // A message from the type's own `Deserialize` could quote any value.
         _ => "the type refused the value".to_owned(),
     }
 }

@@ -37,7 +37,7 @@ pub(crate) fn events<T: Send + 'static>(
     })
 }
 
-/// The event at the start of `frame` and its length, or `None` if it is malformed or cut.
+/// The event at the start of `frame` and its length, or `None` if it is malformed or truncated.
 fn event<T: Send + 'static>(
     frame: &Bytes,
     reading: &Reading<T>,
@@ -66,7 +66,8 @@ fn event<T: Send + 'static>(
     Some((event, cursor.at))
 }
 
-/// A bookmark is a zero-valued object, which need not fit the user's type.
+/// A bookmark's object is empty but for its metadata and may not fit the user's type, so it is
+/// never decoded as `T`.
 fn bookmark<T>(object: &Outline<'_>) -> Result<WatchEvent<T>, Error> {
     match object.annotations()?.initial_events_end.as_deref() {
         Some("true") => object.resource_version().map(WatchEvent::ListEnd),

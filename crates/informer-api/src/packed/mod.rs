@@ -13,14 +13,15 @@ use informer_core::{Error, ErrorKind};
 use serde::de::DeserializeOwned;
 
 use self::packer::{Dictionary, Packer};
-use crate::decode::{Decoder, Nesting, Traits, from_json};
+use crate::decode::{DecodeHints, Decoder, Nesting, from_json};
 
 /// A whole object as compressed JSON, decoded on demand. Made by
 /// [`Resource::packed`](crate::Resource::packed).
 ///
-/// A pod takes about a twentieth of the memory of a decoded one, and each read costs a decode.
-/// The key, labels and owners are in the object's header, and need none. Whether the object fits
-/// `T` is found out only when it is decoded. `Debug` does not show the content.
+/// A packed pod takes about a twentieth of the memory of a decoded one, and each read costs a
+/// decode. The key, labels and owners are in the object's header, so reading them needs no decode.
+/// Whether the object fits `T` is found out only when it is decoded. `Debug` does not show the
+/// content.
 #[derive_where(Clone)]
 pub struct Packed<T> {
     block: Box<[u8]>,
@@ -32,12 +33,16 @@ pub struct Packed<T> {
 
 pub(crate) fn decoder<T: 'static>() -> Decoder<Packed<T>> {
     let packer = Packer::default();
-    Decoder::new(Arc::new(move |json, traits| Packed::new(&packer, json, traits)))
+    Decoder::new(Arc::new(move |json, hints| Packed::new(&packer, json, hints)))
 }
 
 impl<T> Packed<T> {
-    fn new(packer: &Packer, json: &str, Traits { nesting, kin }: Traits) -> Result<Self, Error> {
-        let (block, dictionary) = packer.pack(json.as_bytes(), kin)?;
+    fn new(
+        packer: &Packer,
+        json: &str,
+        DecodeHints { nesting, instance }: DecodeHints,
+    ) -> Result<Self, Error> {
+        let (block, dictionary) = packer.pack(json.as_bytes(), instance)?;
         Ok(Self { block, dictionary, length: json.len(), nesting, decodes_as: PhantomData })
     }
 
@@ -52,10 +57,10 @@ impl<T> Packed<T> {
     /// Decodes the object as another type. A struct with few fields is much quicker than `T`.
     pub fn decode_as<U: DeserializeOwned + Send>(&self) -> Result<U, Error> {
         let json = self.json()?;
-        self.nesting.with_room(|| from_json(&json, self.nesting))
+        self.nesting.with_enough_stack(|| from_json(&json, self.nesting))
     }
 
-    /// The object's JSON as the server wrote it, less `managedFields` unless those are kept.
+    /// The object's JSON as the server wrote it, without `managedFields` unless those are kept.
     pub fn json(&self) -> Result<String, Error> {
         let damaged = |_| Error::new(ErrorKind::Undecodable, "a packed object is damaged");
         let mut json = vec![0; self.length];

@@ -1,7 +1,8 @@
-//! Compresses each object against one that is like it.
+//! Compresses each object with a similar object as the LZ4 dictionary.
 //!
-//! The pods of one ReplicaSet differ in little but ids and times, so a family's second member
-//! becomes the dictionary of the rest. Everything else uses the first object of the resource.
+//! Objects made from one template, such as the pods of one ReplicaSet, differ in little but ids and
+//! times. So the second object seen of a template becomes the dictionary for the rest. All other
+//! objects use the first object of the resource as their dictionary.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -10,14 +11,15 @@ use informer_core::{Error, ErrorKind};
 use lz4_flex::block::{compress_into_with_dict, get_maximum_output_size};
 use parking_lot::Mutex;
 
-use crate::decode::Kin;
+use crate::decode::TemplateInstance;
 
 /// A dictionary is hashed again for each object, so a long one costs more than it saves.
 const DICTIONARY_LIMIT: usize = 16 << 10;
-/// Families are not swept before there are this many.
+/// Entries without a live dictionary are not removed until there are at least this many entries.
 const SWEEP_FLOOR: usize = 1024;
 
-/// The start of a similar object, to which a block refers for what they have in common.
+/// The first bytes of a similar object. A compressed block refers to them for the text that the two
+/// objects share.
 pub(super) struct Dictionary(pub(super) Box<[u8]>);
 
 #[derive(Default)]
@@ -26,13 +28,14 @@ pub(super) struct Packer(Mutex<Dictionaries>);
 #[derive(Default)]
 struct Dictionaries {
     general: Weak<Dictionary>,
-    families: HashMap<u64, Family>,
+    templates: HashMap<u64, TemplateEntry>,
     sweep_at: usize,
 }
 
-/// A dictionary lives as long as an object that refers to it, and no longer.
-struct Family {
-    first_member: u64,
+/// What is known of one template. The reference is weak, so the dictionary is freed with the last
+/// object that uses it.
+struct TemplateEntry {
+    first_object: u64,
     dictionary: Weak<Dictionary>,
 }
 
@@ -41,31 +44,33 @@ impl Packer {
     pub(super) fn pack(
         &self,
         json: &[u8],
-        kin: Option<Kin>,
+        instance: Option<TemplateInstance>,
     ) -> Result<(Box<[u8]>, Arc<Dictionary>), Error> {
-        let dictionary = self.0.lock().choose(json, kin);
+        let dictionary = self.0.lock().choose(json, instance);
         let mut block = vec![0; get_maximum_output_size(json.len())];
         let size = compress_into_with_dict(json, &mut block, &dictionary.0)
             .map_err(|error| Error::caused_by(ErrorKind::Undecodable, error))?;
-        // A copy, since shrinking in place would leave a hole behind every object.
+        // Copy the block, since shrinking it in place would leave a gap in the heap after every
+        // object.
         Ok((block[..size].into(), dictionary))
     }
 }
 
 impl Dictionaries {
-    fn choose(&mut self, json: &[u8], kin: Option<Kin>) -> Arc<Dictionary> {
-        if self.families.len() >= self.sweep_at {
-            self.families.retain(|_, family| family.dictionary.strong_count() > 0);
-            self.sweep_at = self.families.len() * 2 + SWEEP_FLOOR;
-            self.families.shrink_to(self.sweep_at);
+    fn choose(&mut self, json: &[u8], instance: Option<TemplateInstance>) -> Arc<Dictionary> {
+        if self.templates.len() >= self.sweep_at {
+            self.templates.retain(|_, entry| entry.dictionary.strong_count() > 0);
+            self.sweep_at = self.templates.len() * 2 + SWEEP_FLOOR;
+            self.templates.shrink_to(self.sweep_at);
         }
         let mut slot = &mut self.general;
-        if let Some(Kin { family, member }) = kin {
-            let unmet = || Family { first_member: member, dictionary: Weak::new() };
-            let family = self.families.entry(family).or_insert_with(unmet);
-            // For a family of one, such as a Job's pod, a dictionary would outweigh the saving.
-            if family.first_member != member || family.dictionary.strong_count() > 0 {
-                slot = &mut family.dictionary;
+        if let Some(TemplateInstance { template, object }) = instance {
+            let new_entry = || TemplateEntry { first_object: object, dictionary: Weak::new() };
+            let entry = self.templates.entry(template).or_insert_with(new_entry);
+            // A template with a single object, such as a Job's pod, gets no dictionary of its own:
+            // that would take more memory than it saves.
+            if entry.first_object != object || entry.dictionary.strong_count() > 0 {
+                slot = &mut entry.dictionary;
             }
         }
         slot.upgrade().unwrap_or_else(|| {
@@ -78,7 +83,7 @@ impl Dictionaries {
 
 #[cfg(test)]
 impl Packer {
-    pub(super) fn families(&self) -> usize {
-        self.0.lock().families.len()
+    pub(super) fn templates(&self) -> usize {
+        self.0.lock().templates.len()
     }
 }

@@ -5,15 +5,18 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::decode::Kin;
+use crate::decode::TemplateInstance;
 
-fn traits(family: u64, member: u64) -> Traits {
-    Traits { nesting: Nesting::new(1, 9), kin: Some(Kin { family, member }) }
+fn hints(template: u64, object: u64) -> DecodeHints {
+    DecodeHints {
+        nesting: Nesting::new(1, 9),
+        instance: Some(TemplateInstance { template, object }),
+    }
 }
 
-fn pack(packer: &Packer, family: u64, member: u64) -> Packed<Value> {
-    let json = json!({"family": family, "member": member}).to_string();
-    Packed::new(packer, &json, traits(family, member)).unwrap()
+fn pack(packer: &Packer, template: u64, member: u64) -> Packed<Value> {
+    let json = json!({"family": template, "member": member}).to_string();
+    Packed::new(packer, &json, hints(template, member)).unwrap()
 }
 
 fn share(a: &Packed<Value>, b: &Packed<Value>) -> bool {
@@ -37,10 +40,10 @@ fn an_object_decodes_whole_or_as_a_view_and_a_misfit_is_an_error() {
 #[test]
 fn a_family_gets_a_dictionary_with_its_second_member() {
     let packer = Packer::default();
-    let [only_child, changed, first, second, third, first_changed] =
+    let [single, changed, first, second, third, first_changed] =
         [(1, 1), (1, 1), (2, 1), (2, 2), (2, 3), (2, 1)]
-            .map(|(family, member)| pack(&packer, family, member));
-    assert!(share(&only_child, &changed) && share(&only_child, &first));
+            .map(|(template, member)| pack(&packer, template, member));
+    assert!(share(&single, &changed) && share(&single, &first));
     assert!(!share(&first, &second));
     assert!(share(&second, &third) && share(&second, &first_changed));
 }
@@ -49,13 +52,13 @@ fn a_family_gets_a_dictionary_with_its_second_member() {
 fn dictionaries_and_families_go_with_their_objects() {
     let packer = Packer::default();
     let kept = [pack(&packer, 0, 1), pack(&packer, 0, 2)];
-    for family in 1..10_000 {
-        let members = [1, 2, 3].map(|member| pack(&packer, family, member));
+    for template in 1..10_000 {
+        let members = [1, 2, 3].map(|member| pack(&packer, template, member));
         let dictionary = Arc::downgrade(&members[2].dictionary);
         drop(members);
         assert!(dictionary.upgrade().is_none());
     }
-    assert!(packer.families() < 2000);
+    assert!(packer.templates() < 2000);
     assert!(share(&kept[1], &pack(&packer, 0, 3)));
 }
 
@@ -70,9 +73,9 @@ proptest! {
     fn any_text_comes_back(objects in prop::collection::vec(("[abé]{0,30}", 1..4000usize, 0..3u64), 1..6)) {
         let packer = Packer::default();
         let packed: Vec<(String, Packed<Value>)> = (objects.iter().zip(0..))
-            .map(|((piece, times, family), member)| {
+            .map(|((piece, times, template), member)| {
                 let text = piece.repeat(*times);
-                let packed = Packed::new(&packer, &text, traits(*family, member)).unwrap();
+                let packed = Packed::new(&packer, &text, hints(*template, member)).unwrap();
                 (text, packed)
             })
             .collect();

@@ -1,4 +1,4 @@
-//! Ends a list that would never end by itself.
+//! Limits the bytes and pages of one list, so that a broken server cannot send one forever.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -10,7 +10,7 @@ use crate::Limits;
 use crate::limits::exceeded;
 use crate::transport::Body;
 
-/// What one list has used of its limits so far.
+/// The bytes and pages that one list has used so far.
 #[derive(Default)]
 pub(super) struct ListBudget {
     bytes: AtomicU64,
@@ -27,11 +27,13 @@ impl ListBudget {
         Err(exceeded(format!("the list is longer than the limit of {limit} pages"), "list_pages"))
     }
 
-    /// Counts `body` against the list's size, until [`complete`](Self::complete).
+    /// Counts the bytes of `body` against the limit on a list's size, and fails the body once it is
+    /// exceeded. The limit stops applying when [`complete`](Self::complete) is called.
     pub(super) fn meter(self: Arc<Self>, body: Body, limits: &Limits) -> Body {
         let limit = limits.list_size();
         let metered = body.map(move |chunk| {
-            // The chunk that crosses the limit may hold a streaming list's end, and then events.
+            // Compare the total before this chunk. The chunk that crosses the limit may hold the
+            // end of a streaming list followed by watch events, and those do not count.
             let before =
                 self.bytes.fetch_add(chunk.as_ref().map_or(0, |c| c.len() as u64), Relaxed);
             if before < limit || self.complete.load(Relaxed) {
@@ -43,7 +45,8 @@ impl ListBudget {
         metered.boxed()
     }
 
-    /// A streaming list has ended. What follows is a watch, which may send any amount.
+    /// Marks the end of a streaming list's initial events. What follows is an ordinary watch, which
+    /// may send any amount.
     pub(super) fn complete(&self) {
         self.complete.store(true, Relaxed);
     }

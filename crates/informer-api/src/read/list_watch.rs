@@ -92,8 +92,9 @@ impl<T: Send + Sync + 'static> ListWatch for ApiListWatch<T> {
         Ok(self.filtered(self.reader.clone().stream_list(request).await?))
     }
 
-    /// This takes a consistent list. One "not older than" our version would do for a check, but a
-    /// watch cache that lags refuses that for versions that are good.
+    /// This makes a consistent list. A list that is "not older than" the informer's version would
+    /// be enough to check that version, but a lagging watch cache refuses it even when the version
+    /// is valid.
     async fn current_version(&self) -> Result<String, Error> {
         self.check.current_version(&self.reader).await
     }

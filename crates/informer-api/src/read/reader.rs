@@ -1,4 +1,4 @@
-//! Sends the requests for one collection, and works out what a 404 in answer means.
+//! Sends the requests for one collection, and works out what a 404 response means.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -13,14 +13,17 @@ use crate::decode::{self, Reading};
 use crate::failure::invalid;
 use crate::{Collection, RawRequest, RawResponse};
 
-/// What it means when the version that a source reads is no longer served.
+/// How a source's API version was chosen. That decides what happens to its objects when the server
+/// stops serving the version.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Version {
-    /// The objects are gone.
+    /// The source is for this version only. Its objects count as gone once the version is.
     Exact,
-    /// They stay for as long as any version is served, since the source will be switched to it.
+    /// The source follows the server's preferred version. Its objects are kept while any version is
+    /// served, since the source will be switched to that one.
     Preferred,
-    /// The server has not said what it serves. The source asks nothing and is not synced.
+    /// Discovery has not yet said what the server serves. The source makes no request and is not
+    /// synced.
     Unknown,
 }
 
@@ -58,13 +61,15 @@ impl<T: Send + Sync + 'static> Reader<T> {
         self.is_namespaced.get_or_init(|| item.header().key().namespace().is_some());
     }
 
-    /// Makes a request, and finds out what a 404 in answer to it means.
+    /// Sends a request. After a 404 it asks discovery whether the type is served, and if it is not,
+    /// fails with `ErrorKind::Absent`.
     pub(super) async fn send(&self, request: RawRequest) -> Result<RawResponse, Error> {
         let collection = &self.collection;
         if collection.namespace() == Some("") {
             return Err(invalid("the namespace is empty; name one, or ask for `all_namespaces()`"));
         }
-        // An optional resource would pass for absent, and so for synced and empty.
+        // A kind given in place of the plural gets a 404. An optional resource would take that for
+        // "not installed", and count as synced and empty.
         if collection.plural().contains(char::is_uppercase) {
             return Err(invalid(
                 "a resource is named by its plural in lower case, not by its kind",
@@ -76,7 +81,8 @@ impl<T: Send + Sync + 'static> Reader<T> {
         let answer = self.connection.client.send(request).await;
         let was_absent = self.absent.swap(false, Ordering::Relaxed);
         let error = match answer {
-            // kcp has no discovery across logical clusters to confirm anything with.
+            // Only a 404 is checked with discovery, and not on kcp, which has no discovery across
+            // logical clusters.
             Err(error)
                 if error.kind() == ErrorKind::NotFound
                     && collection.logical_cluster().is_none() =>

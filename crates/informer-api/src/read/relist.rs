@@ -1,7 +1,7 @@
-//! Relists from the watch cache of a server whose consistent lists read etcd.
+//! Serves relists from the watch cache, on servers where a consistent list would read etcd.
 //!
-//! Up to 1.30, the cache serves a list only if it names a version and has no limit. Any other list
-//! reads etcd, and with a selector scans the whole collection there.
+//! Up to Kubernetes 1.30, the cache serves a list only if it names a version and has no limit. Any
+//! other list reads etcd, and with a selector scans the whole collection there.
 
 use std::cmp::Ordering;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -16,12 +16,14 @@ use crate::transport::Body;
 
 /// From this minor version on, the watch cache serves consistent lists by itself.
 const CONSISTENT_CACHE_SINCE: u32 = 31;
-/// The cache of a quiet type seldom has etcd's latest version, and the server takes 3 s to say so.
-/// After that has happened, this many lists that need the latest version go straight to etcd.
+/// The watch cache of a type that rarely changes is usually behind etcd's latest version, and the
+/// server waits 3 s before it refuses the list. After a refusal, this many lists that need the
+/// latest version go straight to etcd.
 const SKIPS_AFTER_LAG: u32 = 8;
 
 #[derive(Default)]
 pub(super) struct CachedRelist {
+    /// How many more lists skip the cache. See [`SKIPS_AFTER_LAG`].
     skips: AtomicU32,
 }
 
@@ -53,7 +55,8 @@ impl CachedRelist {
             current => current?,
         };
         let wanted = if min_version.is_empty() { &current } else { min_version };
-        // A server that is behind us has been restored, and its cache may not have been.
+        // If the server's version is older than ours, etcd was restored from a backup, and the
+        // watch cache may still hold the data from before the restore.
         if matches!(wanted, "" | "0")
             || !compare_versions(wanted, &current).is_some_and(Ordering::is_le)
         {

@@ -21,8 +21,9 @@ pub(super) fn list_not_older_than(collection: &Collection, version: &str) -> Raw
         .with_query("resourceVersionMatch", "NotOlderThan")
 }
 
-/// A consistent list of at most one object, which tells the current version or whether anything is
-/// selected. No other list has a timeout, so a server's log and the fake can tell them apart.
+/// A consistent list of at most one object, which shows the current version or whether any object
+/// matches. No other list sets a timeout, so a server's log and the fake can recognize a probe by
+/// it.
 pub(super) fn probe(collection: &Collection) -> RawRequest {
     list(collection, &ListRequest::new().with_limit(1)).with_query("timeoutSeconds", "60")
 }
@@ -38,7 +39,8 @@ pub(super) fn watch(collection: &Collection, watch: &WatchRequest) -> RawRequest
 
 /// A watch that starts with the current objects, followed by a bookmark that marks their end.
 pub(super) fn stream_list(collection: &Collection, request: &WatchRequest) -> RawRequest {
-    // Old servers ignore the first parameter but refuse the second, which tells us at once.
+    // Old servers ignore the first parameter but refuse the second, so the request fails at once
+    // instead of waiting for a bookmark that never comes.
     watch(collection, request)
         .with_query("sendInitialEvents", "true")
         .with_query("resourceVersionMatch", "NotOlderThan")

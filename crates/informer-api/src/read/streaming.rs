@@ -62,8 +62,8 @@ impl<T: Send + Sync + 'static> Reader<T> {
         groups.contains("") || groups.contains(self.collection.group())
     }
 
-    /// Tells a server without streaming lists from one that has failed. What an aggregated server
-    /// says holds for its own group alone.
+    /// If the error says that the server has no streaming lists, records that and changes its kind
+    /// to `Unsupported`. What an aggregated server says is recorded for its own group only.
     fn note_lack_of_streaming(&self, error: Error) -> Error {
         if !Status::of(&error).is_some_and(Status::lacks_streaming_lists) {
             return error;
@@ -74,8 +74,9 @@ impl<T: Send + Sync + 'static> Reader<T> {
         error.with_kind(ErrorKind::Unsupported)
     }
 
-    /// Holds back an end marker that comes before any object, until a list has confirmed it. Some
-    /// aggregated servers send the marker alone, whatever the collection holds.
+    /// If the end-of-list bookmark comes before any object, holds it back until an ordinary list
+    /// has confirmed that the collection is empty. Some aggregated servers send only that bookmark,
+    /// whatever the collection holds.
     fn confirm_if_empty(
         self: Arc<Self>,
         events: impl Stream<Item = Result<WatchEvent<T>, Error>> + Send + 'static,
@@ -94,13 +95,14 @@ impl<T: Send + Sync + 'static> Reader<T> {
 
     async fn confirm_empty(&self) -> Result<(), Error> {
         match self.probe(self.collection.clone()).await {
-            // The object may have been created since the marker. Pages are right either way, and
-            // this kind of error leads to them at once without being reported.
+            // The stream may have been right, and the object created since. A paged list is correct
+            // either way, and `Invalid` makes the informer fall back to one at once, without
+            // reporting an error.
             Ok(probe) if probe.may_have_objects => Err(Error::new(
                 ErrorKind::Invalid,
                 "the streaming list is empty, but a list is not",
             )),
-            // A program that may only watch has nothing better than the stream.
+            // A program that may watch but not list cannot check, so it has to trust the stream.
             Err(error) if error.code() == Some(403) || error.kind() == ErrorKind::Invalid => Ok(()),
             answer => answer.map(drop),
         }

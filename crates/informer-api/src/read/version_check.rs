@@ -15,16 +15,18 @@ use crate::Collection;
 /// The name, and if need be the namespace, that a version check asks for. Neither has to exist.
 pub const VERSION_CHECK_NAME: &str = "informer-version-check";
 
-/// Which form the next check takes.
+/// Whether the next check lists by name or by limit.
 ///
-/// A 403, 404 or 500 may be about the form, or may be an outage, as when a server has just started. So
-/// the forms take turns until one works, and the check by name is given up only when it fails
-/// right before a check by limit succeeds.
+/// A 403, 404 or 500 may mean that the server rejects this form of request, or may be an outage, as
+/// when a server has just started. So the two forms alternate until one works, and the check by
+/// name is given up only when it fails right before a check by limit succeeds.
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Form {
     #[default]
     Name,
+    /// The check by name has failed, so try by limit.
     LimitOnce,
+    /// The check by limit has worked. Try by name again, and by limit at once if that fails.
     NameThenLimit,
     Limit,
 }
@@ -70,14 +72,15 @@ impl VersionCheck {
         version
     }
 
-    /// Leaves out the selectors if it may, or the server would scan until an object matches.
+    /// Checks by limit. It leaves out the selectors if the server allows that, since with them the
+    /// server would scan until an object matches.
     async fn by_limit<T: Send + Sync + 'static>(
         &self,
         reader: &Reader<T>,
     ) -> Result<String, Error> {
         let own = &reader.collection;
         let unselected = own.clone().without_selectors();
-        // Rights are often given for one name alone.
+        // Keep a selector on the name, since RBAC rules often allow one name only.
         if unselected == *own || is_named(own) || self.needs_selectors.load(Ordering::Relaxed) {
             return Ok(reader.probe(own.clone()).await?.version);
         }
@@ -92,11 +95,13 @@ impl VersionCheck {
     }
 }
 
-/// What a check by name lists, if one is possible. It only ever narrows the informer's own
-/// collection, so rights for one name, one namespace or certain selectors cover it.
+/// The collection that a check by name lists, or `None` if no such check is possible. It only
+/// narrows the informer's own collection, so permissions that are limited to one name, one
+/// namespace or certain selectors still cover it.
 fn by_name<T>(reader: &Reader<T>) -> Option<Collection> {
     let mut collection = reader.collection.clone();
-    // Across logical clusters, kcp takes a name or a namespace for that of a cluster.
+    // In a request across logical clusters, kcp mistakes a name or a namespace for a cluster's
+    // name.
     if collection.logical_cluster().is_some() {
         return None;
     }

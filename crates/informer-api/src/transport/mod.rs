@@ -1,4 +1,4 @@
-//! The one trait between this crate and whatever carries its requests.
+//! The [`Transport`] trait, through which this crate sends every request.
 
 mod observer;
 mod request;
@@ -42,14 +42,14 @@ pub use self::response::RawResponse;
 pub trait Transport: Send + Sync + 'static {
     /// Sends a request, and returns as soon as the status and the headers have arrived.
     ///
-    /// Return the response whatever its status. Fail only if there is none, as a rule with
+    /// Return the response whatever its status. Fail only if no response arrived, usually with
     /// [`ErrorKind::Transport`](informer_core::ErrorKind::Transport), and mark the error as
     /// [unsent](Error::unsent) if the request certainly did not reach the server.
     ///
     /// The caller cancels a request by dropping this future or the response.
     async fn send(&self, request: RawRequest) -> Result<RawResponse, Error>;
 
-    /// Who must be told of the informers and controllers that use this transport.
+    /// The observer to notify of the informers and controllers that use this transport, if any.
     #[doc(hidden)]
     fn observer(&self) -> Option<&dyn Observer> {
         None

@@ -24,7 +24,7 @@ pub struct RawResponse {
 }
 
 impl RawResponse {
-    /// A response whose body is all at hand.
+    /// A response whose whole body is already in memory.
     pub fn new(status: u16, body: impl Into<Bytes>) -> Self {
         Self::from_stream(status, stream::iter([Ok(body.into())]))
     }
@@ -49,7 +49,7 @@ impl RawResponse {
         self.status
     }
 
-    /// The value of the first header with this name, in any case.
+    /// The value of the first header with this name, ignoring case.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers().find(|(other, _)| other.eq_ignore_ascii_case(name)).map(|(_, value)| value)
     }
