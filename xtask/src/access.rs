@@ -15,7 +15,7 @@ use serde_json::json;
 /// The token file is read once, at start, so every user that a run may ask for is in it.
 const USERS_OF_EACH_KIND: usize = 2000;
 
-/// Someone with a static token.
+/// A user with a static token.
 #[derive(Clone)]
 pub struct User {
     /// The name in RBAC bindings and in the audit log.
@@ -30,7 +30,8 @@ impl fmt::Debug for User {
     }
 }
 
-/// The way in to a server. It lives in the server's folder, so any process can load it.
+/// A server's address and credentials. They are saved in the server's folder, so any process can
+/// load them.
 #[derive(Clone)]
 pub struct Access {
     dir: PathBuf,
@@ -100,7 +101,8 @@ impl Access {
         format!("https://127.0.0.1:{}", self.port)
     }
 
-    /// The CA (PEM) that signed the server's certificate, and that it trusts for clients'.
+    /// The CA (PEM) that signed the server's certificate. The server also trusts it for client
+    /// certificates.
     pub fn ca_file(&self) -> PathBuf {
         self.dir.join("ca.crt")
     }
@@ -110,7 +112,8 @@ impl Access {
         self.dir.join("ca.key")
     }
 
-    /// The audit log, which has the requests of fresh users, and an empty line at each start.
+    /// The audit log. It has the requests of the users from `fresh_admin` and `fresh_user`, and an
+    /// empty line for each start of the server.
     pub fn audit_log(&self) -> PathBuf {
         self.dir.join("audit.log")
     }
@@ -177,7 +180,8 @@ impl Access {
         User { token: format!("{}-{name}", self.secret), name }
     }
 
-    /// A claim is a file, so that it holds across the processes that share a server.
+    /// Takes an unused user. It marks the user as taken by creating a file, so that no other
+    /// process that shares the server takes it too.
     fn claim(&self, kind: &str) -> Result<User> {
         for name in (0..USERS_OF_EACH_KIND).map(|n| format!("{kind}-{n}")) {
             match File::create_new(self.dir.join(format!("{name}.claimed"))) {

@@ -24,7 +24,7 @@ pub struct Assets(PathBuf);
 
 impl Assets {
     /// The binaries of Kubernetes `version` if one is given, else those in `KUBEBUILDER_ASSETS`,
-    /// else the pinned ones. What the cache folder lacks is installed there.
+    /// else the pinned ones. A version that is not in the cache folder yet is installed there.
     pub fn obtain(version: Option<&str>) -> Result<Self> {
         if let (None, Some(dir)) = (version, path_var(vars::ASSETS)) {
             return Self::at(&dir).with_context(|| format!("{} is not usable", vars::ASSETS));
@@ -86,8 +86,8 @@ fn cache_dir() -> Result<PathBuf> {
     Ok(std::path::absolute(dir)?)
 }
 
-/// Has `install` fill a staging folder that is then renamed, so `target` is whole or absent, even
-/// if a run is interrupted or two run at once.
+/// Calls `install` to fill a staging folder, then renames that to `target`. So `target` is either
+/// complete or absent, even if a run is interrupted or two run at once.
 fn install_once(target: &Path, install: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     if target.exists() {
         return Ok(());
@@ -109,7 +109,8 @@ fn install_once(target: &Path, install: impl FnOnce(&Path) -> Result<()>) -> Res
     result
 }
 
-/// A command that takes a folder and package specs: a conda client's, or else one that cargo builds.
+/// A command that installs conda packages, given a folder and package specs. It uses a conda client
+/// if there is one on `PATH`, or else builds our own installer with cargo.
 fn installer(cache: &Path) -> Command {
     let path = env::var_os("PATH").unwrap_or_default();
     let on_path = |name: &&str| env::split_paths(&path).any(|dir| dir.join(name).is_file());

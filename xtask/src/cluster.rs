@@ -35,7 +35,7 @@ impl Options {
         Self::default().flag("--watch-cache=false")
     }
 
-    /// Adds a flag for kube-apiserver, after the rig's own.
+    /// Adds a flag for kube-apiserver, after the default flags.
     #[must_use]
     pub fn flag(mut self, flag: impl Into<String>) -> Self {
         self.flags.push(flag.into());
@@ -43,7 +43,7 @@ impl Options {
     }
 }
 
-/// A copy of etcd's data, good for as long as its [`Cluster`] lives.
+/// A copy of etcd's data. It is valid for as long as its [`Cluster`] lives.
 #[derive(Clone, Debug)]
 pub struct Snapshot(PathBuf);
 
@@ -69,7 +69,8 @@ impl Cluster {
         Self::start_on(assets, options, free_port)
     }
 
-    /// Like [`start`](Self::start), with `port` proposing each port. Taken ones cause a retry.
+    /// Like [`start`](Self::start), but calls `port` to choose each port. If one is in use, it
+    /// tries again with another.
     pub fn start_on(
         assets: &Assets,
         options: Options,
@@ -158,7 +159,7 @@ impl Cluster {
         let mut command = self.guard.command(&self.assets.program("etcd"));
         command
             .args(["--data-dir=etcd", "--quota-backend-bytes=8000000000", "--unsafe-no-fsync"])
-            // A lone member still waits out one election at each start.
+            // Even a single member waits for one election at each start, so keep that short.
             .args(["--heartbeat-interval=50", "--election-timeout=250"])
             .arg(format!("--listen-client-urls={}", self.etcd_url()))
             .arg(format!("--advertise-client-urls={}", self.etcd_url()))
@@ -173,7 +174,8 @@ impl Cluster {
     }
 
     fn launch_apiserver(&mut self) -> Result<()> {
-        // A killed server never logs the end of its requests, so readers need a mark.
+        // A killed server never logs the end of its requests, so an empty line tells readers of the
+        // audit log that the server has restarted.
         writeln!(File::options().create(true).append(true).open(self.access.audit_log())?)?;
         let mut command = self.guard.command(&self.assets.program("kube-apiserver"));
         command
@@ -202,7 +204,8 @@ impl Cluster {
             ])
             .args(&self.options.flags);
         let mut apiserver = Process::spawn(&mut command, self.guard.dir().join("apiserver.log"))?;
-        // Until it says so, the port may be a stranger's, who must get no request from us.
+        // Until this line is logged, another process may own the port, and it must not get our
+        // requests.
         apiserver.wait_for_log("Serving securely on")?;
         apiserver.wait_until(|_| check_ready(&self.access))?;
         self.apiserver = Some(apiserver);

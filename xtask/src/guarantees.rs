@@ -1,4 +1,4 @@
-//! Keeps `docs/guarantees.md` true to the tests that exist.
+//! Checks that the tests named in `docs/guarantees.md` exist.
 
 use std::fs;
 use std::path::Path;
@@ -18,7 +18,7 @@ fn tests_in(path: &Path) -> Vec<String> {
 }
 
 /// The entries of the form "- PLACE: `TEST`" that name no test in that place.
-fn unfounded(page: &str) -> Vec<&str> {
+fn entries_without_test(page: &str) -> Vec<&str> {
     let exists = |entry: &str| {
         let Some((place, test)) = entry.split_once(": ") else { return false };
         let folder = if place == "e2e" { "tests" } else { &format!("crates/informer-{place}") };
@@ -35,12 +35,12 @@ fn each_of_the_sixteen_guarantees_names_tests_that_exist() {
         let section = page.split("\n## ").find(|text| text.starts_with(&format!("{number}. ")));
         assert!(section.is_some_and(|text| text.contains("\n- ")), "no test for {number}");
     }
-    assert_eq!(unfounded(&page), [""; 0]);
+    assert_eq!(entries_without_test(&page), [""; 0]);
 }
 
 #[test]
 fn a_missing_test_a_wrong_place_and_a_plain_function_are_all_found_out() {
     let wrong = ["core: `no_such_test`", "api: `a_cut_list_changes_nothing`", "core: `proceed`"];
     let page = format!("- core: `a_cut_list_changes_nothing`\n- {}", wrong.join("\n- "));
-    assert_eq!(unfounded(&page), wrong);
+    assert_eq!(entries_without_test(&page), wrong);
 }

@@ -7,10 +7,12 @@ use xtask::{Assets, vars};
 
 use crate::workspace::{Workspace, cargo, run};
 
-/// A history over sockets runs on the real clock, and takes about this many times as long.
+/// A test case over sockets runs on the real clock, and takes about this many times as long as one
+/// in memory.
 const LOOPBACK_COST: u64 = 1000;
 
-/// Runs `histories` cases of each test in a module named `properties`, and a share over HTTP.
+/// Runs `histories` cases of each test in a module named `properties`, and one case in
+/// [`LOOPBACK_COST`] of that number over HTTP.
 pub(crate) fn soak(histories: u64, seed: Option<u64>) -> Result<()> {
     // proptest would fall back to its default on a number that it cannot hold.
     ensure!((1..=u32::MAX.into()).contains(&histories), "--histories must be 1 to {}", u32::MAX);

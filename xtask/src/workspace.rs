@@ -8,13 +8,15 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-/// It holds kube-rs's runtime and criterion, so it is linted but not built with the tests.
+/// The benchmark package. It depends on kube-rs's runtime and criterion, so it is linted but not
+/// built with the tests.
 pub(crate) const BENCHMARKS: &str = "informer-bench";
-/// Its C build takes minutes, and it selects a TLS provider without adding code of ours.
+/// A feature that is left off: its C build takes minutes, and it only selects a TLS provider,
+/// without adding code of ours.
 const SLOW_FEATURE: &str = "aws-lc-rs";
 
-/// The whole workspace with its features on. Every step selects the same, so that cargo resolves
-/// the same features and compiles a dependency once for checks and once for tests.
+/// The whole workspace with its features on. Every step selects the same packages and features, so
+/// that cargo compiles a dependency only once for checks and once for tests.
 pub(crate) struct Workspace {
     pub(crate) root: PathBuf,
     pub(crate) target: PathBuf,
@@ -98,8 +100,9 @@ impl Workspace {
 pub(crate) fn cargo(subcommand: &str) -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     command.arg(subcommand).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
-    // `cargo run` describes this package in the environment. Build scripts that watch those
-    // variables (ring's does) would rerun at every switch between xtask and plain cargo.
+    // `cargo run` sets environment variables that describe this package. Unless they are removed,
+    // build scripts that watch them (such as ring's) rerun at every switch between xtask and plain
+    // cargo.
     for (name, _) in env::vars_os() {
         let text = name.to_string_lossy();
         if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {

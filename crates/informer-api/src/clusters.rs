@@ -1,4 +1,4 @@
-//! The servers behind a factory, and which of them a key leads to.
+//! The servers behind a factory, and the routing of each key to its server.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -16,7 +16,8 @@ pub(crate) const WILDCARD: &str = "*";
 /// One server behind a factory.
 #[derive(Clone)]
 pub(crate) struct Member {
-    /// The cluster in the keys of its objects. It is empty unless the factory has named servers.
+    /// The cluster name in the keys of its objects. It is empty unless the factory has named
+    /// servers.
     pub(crate) cluster: Arc<str>,
     pub(crate) connection: Arc<Connection>,
     /// The namespaces and selectors of the factory that this server came from.
@@ -27,7 +28,7 @@ pub(crate) struct Member {
 pub(crate) struct Route<'a> {
     pub(crate) connection: &'a Arc<Connection>,
     pub(crate) logical_cluster: Option<&'a str>,
-    /// The cluster in the keys of its objects, or empty if they have none.
+    /// The cluster name for the keys of the objects read there, or empty if keys have none.
     pub(crate) name: &'a str,
 }
 
@@ -96,7 +97,8 @@ impl Clusters {
         Ok(Self { is_logical: true, discovery, ..self })
     }
 
-    /// The view of one cluster. It still has every member, as it shares the informers of the whole.
+    /// The view of one cluster. It keeps every member, since a view shares the informers of the
+    /// whole factory.
     pub(crate) fn view_of(&self, name: &str) -> Result<Self, Error> {
         check_name(name)?;
         let Route { connection, logical_cluster, .. } = self.route(Some(name))?;
@@ -115,7 +117,7 @@ impl Clusters {
         self.is_logical || !self.members[0].cluster.is_empty()
     }
 
-    /// Where a key with this cluster leads. In a view, a key may leave the cluster out.
+    /// Finds the server for a key with this cluster. In a view, a key may leave the cluster out.
     pub(crate) fn route<'a>(&'a self, cluster: Option<&'a str>) -> Result<Route<'a>, Error> {
         let view = self.view.as_deref();
         if let Some((name, view)) = cluster.zip(view).filter(|(name, view)| name != view) {

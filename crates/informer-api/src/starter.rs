@@ -13,7 +13,8 @@ use crate::resource::{Namespaces, Selection, Spec};
 use crate::sources::{SourceSet, Target};
 use crate::{Activity, Resource, ResourceScope};
 
-/// All of a factory but its shared informers. It is a cheap clone, and keeps nothing running.
+/// The part of a factory that starts informers: everything but the registry of shared ones. It is
+/// cheap to clone, and keeps nothing running.
 #[derive(Clone)]
 #[derive_where(Debug)]
 #[derive_where(skip_inner(Debug))]
@@ -46,7 +47,7 @@ impl Starter {
         decoder: Decoder<T>,
     ) -> (Informer<T>, Arc<SourceSet<T>>) {
         let (informer, sources) = Informer::empty(name, self.settings.clone());
-        // A cluster exists even while it gives this informer no source.
+        // Register every cluster, so that the informer knows it even while it has no source there.
         let name = |cluster| if self.clusters.is_logical { WILDCARD } else { cluster };
         sources.add_clusters(self.clusters.members.iter().map(|member| name(&member.cluster)));
         (informer, SourceSet::new(sources, decoder))
@@ -65,7 +66,8 @@ impl Starter {
         self.in_view(plain.start(resource).0)
     }
 
-    /// The informer as this handle shows it.
+    /// If this handle is a view of one cluster, returns the informer's view of that cluster.
+    /// Otherwise returns the informer itself.
     pub(crate) fn in_view<T: Send + Sync + 'static>(&self, informer: Informer<T>) -> Informer<T> {
         self.clusters.view.iter().fold(informer, |whole, name| whole.cluster(name))
     }
@@ -74,8 +76,8 @@ impl Starter {
         Target::new(member.connection.clone(), self.complete(asked, &member.selection), version)
     }
 
-    /// What `asked` comes to on the servers, with one entry for each different selection that they
-    /// have. Two requests with equal results select the same objects.
+    /// Completes `asked` with the defaults, once for each distinct selection that the servers have.
+    /// Two requests with equal results select the same objects.
     pub(crate) fn resolve(&self, asked: &Spec) -> Vec<Spec> {
         self.clusters.selections.iter().map(|selection| self.complete(asked, selection)).collect()
     }

@@ -1,9 +1,10 @@
-//! A folder and a process group that end with their owner, however the owner ends.
+//! A folder and a process group that are cleaned up when the owning process ends, in any way.
 //!
 //! Destructors do not run for statics, on Ctrl-C or on SIGKILL, but the kernel always closes a
-//! pipe. The *killer* leads the group and reads a pipe from the owner; when that closes, it kills
-//! the group, itself included. That closes its own pipe to the *sweeper*, which removes the folder.
-//! Neither names a process id, so neither can hit a stranger that inherited one.
+//! pipe. So two shell processes wait on pipes. The *killer* leads the process group and reads a
+//! pipe from the owner; when that closes, it kills the group, itself included. That closes its own
+//! pipe to the *sweeper*, which removes the folder. Neither uses a process id, so neither can kill
+//! an unrelated process that has reused one.
 
 use std::fs::DirBuilder;
 use std::os::unix::{fs::DirBuilderExt, process::CommandExt};
@@ -32,7 +33,7 @@ impl Guard {
         let dir = std::path::absolute(std::env::temp_dir().join(name))?;
         let shell = |script| {
             let mut shell = Command::new("/bin/sh");
-            // A group of its own keeps the terminal's Ctrl-C away.
+            // In a process group of its own, it does not get the terminal's Ctrl-C.
             shell.args(["-c", script, "informer-guard"]).process_group(0).stderr(Stdio::null());
             shell
         };
@@ -49,7 +50,8 @@ impl Guard {
         &self.dir
     }
 
-    /// A command that runs in the folder and the group, free of proxies and `ETCD_*` settings.
+    /// A command that runs in the folder and the process group. Its environment is empty, so that
+    /// no proxy or `ETCD_*` setting affects it.
     pub(super) fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
         command.process_group(self.killer.id().cast_signed()).current_dir(&self.dir).env_clear();

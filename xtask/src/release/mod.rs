@@ -28,7 +28,7 @@ pub(crate) fn semver(revision: &str) -> Result<()> {
     let mut failed = Vec::new();
     for package in Workspace::load()?.published().filter(|package| package.is_library) {
         let mut check = cargo("semver-checks");
-        // No version number excuses a break, so the versions are not compared.
+        // Check as for a minor release whatever the version numbers say, so that any break fails.
         check.arg(format!("--baseline-rev={revision}")).arg("--release-type=minor");
         check.args(["--package", &package.name, "--only-explicit-features"]);
         check.args(package.quick_features().flat_map(|feature| ["--features", feature]));

@@ -1,4 +1,4 @@
-//! Uses the crates as a stranger would: from their packages, and from git.
+//! Uses the crates as an outside user would: from their packages, and from git.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -31,7 +31,7 @@ pub(crate) fn package() -> Result<()> {
         program: workspace.root.join(PROGRAM),
     };
 
-    // The packages are on no registry, so each stands in for itself through a patch.
+    // The packages are not on a registry, so `[patch.crates-io]` points to each unpacked one.
     let (mut patches, mut by_version, mut by_git) = (String::new(), String::new(), String::new());
     let (url, mut command) = (format!("file://{}", workspace.root.display()), PathBuf::new());
     for package in workspace.published() {
@@ -60,7 +60,7 @@ pub(crate) fn package() -> Result<()> {
     Ok(())
 }
 
-/// JSON's strings are TOML's too.
+/// Quotes text for TOML. A JSON string is also a valid TOML string.
 fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }

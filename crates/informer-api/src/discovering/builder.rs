@@ -45,12 +45,12 @@ impl DiscoveringBuilder {
 }
 
 impl<T: Send + Sync + 'static> DiscoveringBuilder<T> {
-    /// Adds a source of resources, in place of the default one. Sources combine: a resource is
-    /// watched while any names it, at the version that the earliest prefers. With several
-    /// servers, the source describes all of them.
+    /// Adds a source of resources, in place of the default one. With several sources, a resource is
+    /// watched while any of them lists it, at the version that the earliest of those prefers. With
+    /// several servers, the source describes all of them.
     ///
     /// The default is [`ServedResources`], [following CRDs](ServedResources::following_crds), for
-    /// each server. In kcp's form [`CrdResources`] goes before it.
+    /// each server. Across kcp's logical clusters, [`CrdResources`] is added before it.
     pub fn source(mut self, source: impl ResourceSource) -> Self {
         self.options.sources.push(Box::new(source));
         self
@@ -80,7 +80,8 @@ impl<T: Send + Sync + 'static> DiscoveringBuilder<T> {
         Self { template: self.template.keep_managed_fields(), ..self }
     }
 
-    /// Asks for whole objects and holds each as `U`, in place of the type and any transform so far.
+    /// Asks for whole objects and holds each as `U`. This replaces the type and any transform set
+    /// so far.
     pub fn whole_objects<U: DeserializeOwned + Send + Sync + 'static>(
         mut self,
     ) -> DiscoveringBuilder<U> {

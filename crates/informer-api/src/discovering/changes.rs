@@ -22,7 +22,7 @@ pub enum ResourceChange {
     Added(ApiResource),
     /// Its preferred version or one of its names changed. Its informer is the same.
     Changed {
-        /// What the subscriber last heard.
+        /// The resource as this stream last reported it.
         old: ApiResource,
         /// What is watched now.
         new: ApiResource,
@@ -34,8 +34,9 @@ pub enum ResourceChange {
 /// The watched resources, then each change. Made by
 /// [`DiscoveringFactory::changes`](crate::DiscoveringFactory::changes).
 ///
-/// Nothing is queued: a slow reader gets the difference to what it last heard. It ends when the
-/// factory stops, and keeps the factory running until it is dropped.
+/// Changes are not queued: a slow reader gets the difference between what it last received and the
+/// current resources. The stream ends when the factory stops, and keeps the factory running until
+/// it is dropped.
 #[must_use = "a stream does nothing unless it is read"]
 // The mutex is never locked. It makes the stream `Sync`.
 #[derive_where(Debug)]

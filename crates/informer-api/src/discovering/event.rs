@@ -1,4 +1,4 @@
-//! What a subscriber to every type hears.
+//! The events that a subscriber to a discovering factory receives.
 
 use std::fmt;
 
@@ -7,7 +7,7 @@ use informer_core::{Error, Event};
 
 use crate::ApiResource;
 
-/// One thing that a subscriber to every type hears.
+/// An event from a [`DiscoveringFactory`](crate::DiscoveringFactory), which covers every type.
 #[non_exhaustive]
 #[derive_where(Clone)]
 pub enum ResourceEvent<T> {
@@ -22,10 +22,11 @@ pub enum ResourceEvent<T> {
     /// Every source is ready, and every initial object of every type has been delivered. It comes
     /// once.
     Synced,
-    /// A source of resources, or one API group, cannot be read. What was known of it stays. It is
-    /// reported once for as long as it stays the same.
+    /// A source of resources, or one API group, cannot be read. The resources that were known from
+    /// it are still watched. The same error is reported only once while it lasts.
     Error(Error),
-    /// This subscriber is so far behind that it will never hear of some types that came and went.
+    /// This subscriber is so far behind that the events of some types were dropped. Those types
+    /// were added and removed before it read any of their events.
     Merging,
 }
 

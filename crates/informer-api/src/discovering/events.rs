@@ -18,9 +18,10 @@ use super::view::View;
 
 /// The events of every type: the current objects, [`ResourceEvent::Synced`], then each change.
 ///
-/// The events of one type keep their order, also when it goes and comes back. Types take turns.
-/// It collects events from the moment that it is made, read or not, and ends when the factory
-/// stops. It keeps the factory running; dropping it unsubscribes.
+/// The events of one type keep their order, even if the type is removed and added again. Types take
+/// turns, so a busy one cannot starve the others. The stream buffers events from the moment that it
+/// is made, and ends when the factory stops. It keeps the factory running; dropping it
+/// unsubscribes.
 #[must_use = "dropping the stream unsubscribes"]
 pub struct ResourceEvents<T> {
     pub(super) view: View<T>,
@@ -30,17 +31,17 @@ pub struct ResourceEvents<T> {
     /// The types in `reading`. If a type goes and comes back, its new subscription stays in the
     /// inbox until the old one has ended.
     types: HashSet<TypeKey>,
-    /// How many in `reading` still delay the one `Synced`.
+    /// How many subscriptions in `reading` must still sync before `ResourceEvent::Synced` is sent.
     unsynced: usize,
-    told_synced: bool,
+    sent_synced: bool,
 }
 
 impl<T: Send + Sync + 'static> ResourceEvents<T> {
     pub(super) fn new(view: View<T>, options: Options<T>) -> Self {
         let inbox = Arc::new(Inbox::new(options, view.clusters.view.clone()));
         view.set.listen(inbox.clone());
-        let (reading, types, unsynced, told_synced) = Default::default();
-        Self { view, inbox, reading, types, unsynced, told_synced }
+        let (reading, types, unsynced, sent_synced) = Default::default();
+        Self { view, inbox, reading, types, unsynced, sent_synced }
     }
 }
 
@@ -50,7 +51,7 @@ impl<T> ResourceEvents<T> {
         self.next().await
     }
 
-    /// The events that wait right now, without waiting for more.
+    /// Takes the events that are ready now, without waiting for more.
     pub fn drain(&mut self) -> Vec<ResourceEvent<T>> {
         let mut cx = Context::from_waker(Waker::noop());
         let next = || match pin!(unconstrained(self.next())).poll(&mut cx) {
@@ -60,8 +61,8 @@ impl<T> ResourceEvents<T> {
         std::iter::from_fn(next).collect()
     }
 
-    /// Starts to read the subscriptions that wait in the inbox. It is ready if the stream has ended,
-    /// or if there is an event that belongs to no type.
+    /// Starts to read the subscriptions that wait in the inbox. Returns `Ready` if the stream has
+    /// ended, or if there is an event that belongs to no type.
     fn poll_inbox(&mut self) -> Poll<Option<ResourceEvent<T>>> {
         let mut inbox = self.inbox.contents.lock();
         if inbox.closed {
@@ -84,7 +85,7 @@ impl<T> ResourceEvents<T> {
             ResourceEvent::Merging
         } else if let Some(error) = inbox.errors.pop_front() {
             ResourceEvent::Error(error)
-        } else if synced && !std::mem::replace(&mut self.told_synced, true) {
+        } else if synced && !std::mem::replace(&mut self.sent_synced, true) {
             ResourceEvent::Synced
         } else {
             return Poll::Pending;

@@ -19,7 +19,8 @@ use crate::registry::{InformerGroup, unless_stopped};
 use crate::{ApiResource, Catalog, Metadata};
 
 /// Runs an informer for each resource that can be listed and watched, for as long as its
-/// [`ResourceSource`](crate::ResourceSource)s name it. Made by [`Factory::discovering`](crate::Factory::discovering).
+/// [`ResourceSource`](crate::ResourceSource)s list it. Made by
+/// [`Factory::discovering`](crate::Factory::discovering).
 ///
 /// ```
 /// use informer_api::{Factory, ResourceEvent};
@@ -37,17 +38,17 @@ use crate::{ApiResource, Catalog, Metadata};
 /// # }
 /// ```
 ///
-/// When a type goes, its remaining objects are reported as deleted with cause *unwatched* and its
-/// informer stops. When its preferred version changes, the same informer lists the new one and
-/// reports only what differs.
+/// When a type is removed, its remaining objects are reported as deleted with cause *unwatched* and
+/// its informer stops. When its preferred version changes, the same informer lists the new version
+/// and reports only what differs.
 ///
-/// It is a cheap clone. It runs until it is stopped or nothing needs it: no handle, stream, index
-/// or handler, and no handle of the factory that made it.
+/// It is cheap to clone. It runs until it is stopped, or until all its handles, streams, indexes
+/// and handlers, and all handles of the factory that made it, are gone.
 #[derive_where(Clone)]
 pub struct DiscoveringFactory<T = Metadata>(pub(super) View<T>);
 
 impl<T: Send + Sync + 'static> DiscoveringFactory<T> {
-    /// Everything that the sources name right now, watched or not. It makes no request.
+    /// Every resource that the sources list right now, watched or not. It makes no request.
     pub fn catalog(&self) -> Catalog {
         Catalog::merged(
             self.0.set.snapshot().reports_in(self.0.cluster()).map(|each| &each.catalog),
@@ -56,8 +57,9 @@ impl<T: Send + Sync + 'static> DiscoveringFactory<T> {
 
     /// The informer for a resource, by any name that [`Catalog::resolve`] knows.
     ///
-    /// Stopping it silences that type for everyone, with no deletions, until the type has gone
-    /// and come back. To leave a type out, use [`DiscoveringBuilder::only`](crate::DiscoveringBuilder::only).
+    /// If you stop this informer, no subscriber gets any more events of that type, not even
+    /// deletions, until the type is removed and added again. To leave a type out, use
+    /// [`DiscoveringBuilder::only`](crate::DiscoveringBuilder::only).
     pub fn informer(&self, name: &str) -> Result<Informer<T>, Error> {
         if self.is_stopped() {
             return Err(stopped());
@@ -79,8 +81,8 @@ impl<T: Send + Sync + 'static> DiscoveringFactory<T> {
         })
     }
 
-    /// The informer for a resource, if it is watched. Its version counts only with
-    /// [`every_version`](crate::DiscoveringBuilder::every_version).
+    /// The informer for a resource, if it is watched. The resource's version is ignored, except
+    /// with [`every_version`](crate::DiscoveringBuilder::every_version).
     pub fn informer_for(&self, resource: &ApiResource) -> Option<Informer<T>> {
         let snapshot = self.0.set.snapshot();
         Some(snapshot.types.get(&self.0.set.key_of(resource))?.in_view(self.0.cluster())?.1)
@@ -133,18 +135,18 @@ impl<T: Send + Sync + 'static> DiscoveringFactory<T> {
         self.subscribe().on_event(handler)
     }
 
-    /// The same factory as seen from one cluster, with no new watch. Stopping it stops the whole.
-    /// It fails where [`Factory::cluster`](crate::Factory::cluster) does.
+    /// A view of one cluster, which starts no new watch. Stopping it stops the factory for all
+    /// clusters. It fails in the same cases as [`Factory::cluster`](crate::Factory::cluster).
     pub fn cluster(&self, name: &str) -> Result<Self, Error> {
         self.0.of_cluster(name).map(Self)
     }
 
     /// Waits until every source is ready and every informer is synced.
     ///
-    /// It rides out faults that can pass and fails on a refusal that lasts, as
-    /// [`Informer::synced`] does, with an error that names all that is not synced and why. The
-    /// rest keeps running. After a stop it always fails, since no informer is left. It is cancel
-    /// safe.
+    /// Like [`Informer::synced`], it keeps waiting through temporary failures and fails if the
+    /// server keeps refusing. The error names everything that is not synced and says why, and the
+    /// informers keep running. After a stop it always fails, since no informer is left. It is
+    /// cancel safe.
     pub async fn synced(&self) -> Result<(), Error> {
         self.synced_within(Duration::MAX).await
     }
@@ -166,7 +168,7 @@ impl<T: Send + Sync + 'static> DiscoveringFactory<T> {
     /// queued.
     pub fn resync(&self, mode: Resync) -> Resyncing {
         let resyncs = self.informers().into_iter().map(|(_, informer)| informer.resync(mode));
-        // A type may go meanwhile.
+        // A type that is removed during the resync does not fail it.
         let resyncs: Vec<_> = resyncs.map(unless_stopped).collect();
         let snapshots = self.0.set.snapshots.subscribe();
         Resyncing::new(async move {

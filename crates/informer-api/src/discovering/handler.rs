@@ -30,8 +30,9 @@ impl ResourceHandler {
 
     /// Waits until this handler has dealt with every initial object of every type.
     ///
-    /// It fails where [`DiscoveringFactory::synced`](crate::DiscoveringFactory::synced) does, and if the handler is removed first. It
-    /// is cancel safe.
+    /// It fails in the same cases as
+    /// [`DiscoveringFactory::synced`](crate::DiscoveringFactory::synced), and if the handler is
+    /// removed first. It is cancel safe.
     pub async fn synced(&self) -> Result<(), Error> {
         self.0.synced("factory").await
     }

@@ -1,4 +1,4 @@
-//! Where the informer set leaves new informers and errors for one subscriber to every type.
+//! The queue of new subscriptions and errors for one subscriber to a discovering factory.
 //!
 //! The subscriber has an ordinary subscription to each informer. That gives it the informer's
 //! replay, isolation and bounded backlog. The inbox adds a bound on the number of subscriptions.
@@ -17,14 +17,14 @@ use parking_lot::Mutex;
 use super::snapshot::{Listener, Resources, Snapshot, TypeInformer, TypeKey};
 use crate::ApiResource;
 
-/// How many removed types may still have events waiting for one subscriber. It counts separately
-/// for those that the subscriber has begun to read and those that it has not. It is also the number
-/// of errors that may wait.
+/// How many removed types may still have events waiting for one subscriber. The limit applies
+/// separately to the types that the subscriber has begun to read and to those that it has not. It
+/// also limits the number of waiting errors.
 pub(super) const BACKLOG_LIMIT: usize = 64;
 
 type Filter<T> = Arc<dyn Fn(&ApiResource, &Object<T>) -> bool + Send + Sync>;
 
-/// How a subscriber wants the events of each type.
+/// A subscriber's options, which apply to its subscription to each type.
 pub(super) struct Options<T> {
     pub(super) name: String,
     pub(super) filters: Vec<Filter<T>>,
@@ -37,8 +37,8 @@ pub(super) struct TypeEvents<T> {
     serial: u64,
     pub(super) resources: Resources,
     events: Events<T>,
-    /// True while the subscriber's one `Synced` must wait for this type's. A type that appears
-    /// after the resource sources are ready does not delay it.
+    /// True while the subscriber's overall `Synced` event must wait for this type's `Synced`. A
+    /// type that appears after the resource sources are ready does not delay it.
     pub(super) delays_sync: bool,
 }
 

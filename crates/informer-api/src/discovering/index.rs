@@ -18,8 +18,9 @@ type KeysOf<T, K> = Arc<dyn Fn(&ApiResource, &Object<T>) -> Vec<K> + Send + Sync
 /// Finds objects of any type by the keys that a closure gave for them. Made by
 /// [`DiscoveringFactory::index`](crate::DiscoveringFactory::index).
 ///
-/// Each type's part agrees with that type's store; different types are not read at one moment.
-/// It keeps the factory running, and is removed when its last clone is dropped.
+/// It consists of one index for each type. Each is consistent with that type's store, but different
+/// types are not read atomically. It keeps the factory running, and is removed when its last clone
+/// is dropped.
 #[must_use = "dropping the index removes it"]
 #[derive_where(Clone, Debug)]
 #[derive_where(skip_inner(Debug))]
@@ -54,7 +55,8 @@ impl<T: Send + Sync + 'static, K: Hash + Eq + Send + Sync + 'static> ResourceInd
     pub(super) fn new(view: View<T>, keys_of: KeysOf<T, K>) -> Self {
         let cluster = view.clusters.view.clone();
         let parts = Arc::new(Parts { keys_of, cluster, indexes: Mutex::default() });
-        // The informers that run already have objects, so `keys_of` is called here, under no lock.
+        // The informers that are already running have objects, so indexing them calls `keys_of`.
+        // That is done here, after `listen` has released the set's lock.
         view.set.listen(parts.clone()).types.values().for_each(|each| parts.informer_added(each));
         Self { view, parts }
     }
@@ -72,13 +74,14 @@ impl<T: Send + Sync + 'static, K: Hash + Eq + Send + Sync + 'static> ResourceInd
         found.collect()
     }
 
-    /// The part for one type, if that is watched.
+    /// The index of one type, if that type is watched.
     pub fn of(&self, resource: &ApiResource) -> Option<Index<T, K>> {
         self.part(self.view.set.snapshot().types.get(&self.view.set.key_of(resource))?)
     }
 
-    /// The same index, answering for one cluster alone. Nothing is indexed again. It fails where
-    /// [`DiscoveringFactory::cluster`](crate::DiscoveringFactory::cluster) does.
+    /// A view of this index that finds only one cluster's objects. Nothing is indexed again. It
+    /// fails in the same cases as
+    /// [`DiscoveringFactory::cluster`](crate::DiscoveringFactory::cluster).
     pub fn cluster(&self, name: &str) -> Result<Self, Error> {
         Ok(Self { view: self.view.of_cluster(name)?, parts: self.parts.clone() })
     }

@@ -22,7 +22,7 @@ use crate::{ApiResource, Catalog, Collection, Resource};
 pub(super) struct InformerSet<T> {
     starter: Starter,
     pub(super) runtime: Handle,
-    /// How every type is read. Its own group, version and plural are not used.
+    /// The options and the decoder for every type. Its own group, version and plural are not used.
     template: Resource<T>,
     every_version: bool,
     /// Held for the whole of each change, so that changes and snapshots keep their order.
@@ -86,7 +86,8 @@ impl<T: Send + Sync + 'static> InformerSet<T> {
     pub(super) fn listen(&self, listener: Arc<dyn Listener<T>>) -> Arc<Snapshot<T>> {
         let (mut state, snapshot) = (self.state.lock(), self.snapshot());
         listener.snapshot_changed(&snapshot);
-        // Sweeping only when the vector would grow keeps the cost of each addition constant.
+        // Remove dead listeners only when the vector would grow, so that each addition takes
+        // amortized constant time.
         if state.listeners.len() == state.listeners.capacity() {
             state.listeners.retain(|other| other.strong_count() > 0);
         }
@@ -94,7 +95,7 @@ impl<T: Send + Sync + 'static> InformerSet<T> {
         snapshot
     }
 
-    /// Takes in what the resource source with this number says now.
+    /// Applies a new report from the resource source with this index.
     pub(super) fn report(&self, source: usize, report: Report) {
         let (mut state, before) = (self.state.lock(), self.snapshot());
         if before.stopped {
@@ -106,7 +107,7 @@ impl<T: Send + Sync + 'static> InformerSet<T> {
         let mut next = Snapshot { types, reports, stopped: false };
         next.reports[source] = Arc::new(report);
 
-        // For each type that is affected, the servers on which it is.
+        // Each type that has changed, with the servers on which it has.
         let mut changed = BTreeMap::<TypeKey, BTreeSet<usize>>::new();
         for server in described.unwrap_or(0..clusters.members.len()) {
             let now = self.served(&next, &clusters.members[server].cluster);
@@ -145,7 +146,8 @@ impl<T: Send + Sync + 'static> InformerSet<T> {
     ) {
         let types = Arc::make_mut(&mut next.types);
         let Some(main) = state.servers.iter().find_map(|each| each.types.get(&key)).cloned() else {
-            // Its objects may still exist on the server, so their cause is *unwatched*.
+            // No server wants the type. Its objects may still exist, so they are reported as
+            // deleted with cause *unwatched*.
             types.remove(&key).inspect(|gone| gone.informer.stop_and_clear());
             return;
         };
@@ -156,8 +158,8 @@ impl<T: Send + Sync + 'static> InformerSet<T> {
         let version = if self.every_version { Version::Exact } else { Version::Preferred };
         let targets = servers.into_iter().map(|server| {
             let (member, served) = (&self.starter.clusters.members[server], &state.servers[server]);
-            // A server that has not said what it serves gets a placeholder source. Without one the
-            // informer would count as synced before that server had been heard.
+            // A server that has not said what it serves gets a placeholder source. Without one, the
+            // informer would count as synced before that server had answered.
             let placeholder = (!served.is_complete).then_some((&main, Version::Unknown));
             let read = served.types.get(&key).map(|resource| (resource, version)).or(placeholder);
             running.resources.set(&main, &member.cluster, read.map(|(resource, _)| resource));
@@ -196,7 +198,8 @@ impl<T: Send + Sync + 'static> InformerSet<T> {
     }
 }
 
-/// Ends once every resource source of a view is ready, or fails with a refusal that has lasted.
+/// Returns `Ok` if every resource source of the view is ready in this snapshot. Otherwise it fails
+/// at the earliest `fails_waits_at`, or stays pending if there is none.
 async fn ready<T>(snapshot: &Snapshot<T>, view: Option<&str>) -> Result<(), Error> {
     let unready: Vec<&Report> = snapshot.reports_in(view).filter(|each| !each.ready).collect();
     let refusals = unready.iter().filter_map(|each| each.fails_waits_at.zip(each.error.as_ref()));

@@ -1,8 +1,8 @@
 //! Informers for every type, started and stopped as types come and go.
 //!
-//! Each resource source has a task (`source_task`) that reports to the `informer_set`. That starts,
-//! changes and stops informers, and publishes a `snapshot` of them. Subscribers and indexes listen
-//! to the snapshots, and attach themselves to each new informer.
+//! Each resource source has a task (`source_task`) that reports its catalog to the `informer_set`.
+//! The set starts, changes and stops informers to match, and publishes a `snapshot` of them.
+//! Subscribers and indexes listen to the snapshots, and attach themselves to each new informer.
 
 mod builder;
 mod changes;

@@ -1,4 +1,5 @@
-//! What a discovering factory runs at one moment. Readers use this, and so never wait for a change.
+//! The informers of a discovering factory at one moment. Readers use a snapshot, so they are never
+//! blocked while a change is being applied.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -51,7 +52,7 @@ impl Resources {
     /// The resource that a view shows, or `None` if its cluster does not have the type.
     pub(super) fn in_view(&self, view: Option<&str>) -> Option<ApiResource> {
         let resources = self.0.lock();
-        // A server with no name is the only one, and shows in every view.
+        // A server with no name is the factory's only server, so every view shows its resource.
         match view.filter(|_| !resources.each.contains_key("")) {
             Some(cluster) => {
                 resources.each.get(cluster).filter(|each| each.1).map(|each| each.0.clone())
@@ -63,7 +64,8 @@ impl Resources {
 
 /// The running informer of one type.
 pub(super) struct TypeInformer<T> {
-    /// Grows with each informer that is started, so it tells this one from an earlier one of its type.
+    /// A number that grows with each informer that is started. It distinguishes this informer from
+    /// an earlier one of the same type.
     pub(super) serial: u64,
     pub(super) informer: Informer<T>,
     pub(super) sources: Arc<SourceSet<T>>,
@@ -81,7 +83,7 @@ impl<T: Send + Sync + 'static> TypeInformer<T> {
     }
 }
 
-/// What one resource source last said.
+/// The latest state of one resource source.
 #[derive(Clone, Default)]
 pub(super) struct Report {
     /// The server that the source describes, or empty if it describes all of them.
@@ -118,8 +120,8 @@ impl<T> Snapshot<T> {
     }
 }
 
-/// A subscriber or an index, which must cover every informer. Its methods are called under the
-/// informer set's lock, so they must not cause any closure of the user's to run.
+/// A subscriber or an index, which must attach itself to every informer. Its methods are called
+/// under the informer set's lock, so they must not run any closure of the user's.
 pub(super) trait Listener<T>: Send + Sync {
     /// Called with each new informer while it has no source, and so no object.
     fn informer_added(&self, _: &TypeInformer<T>) {}

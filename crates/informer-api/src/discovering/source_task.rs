@@ -50,7 +50,7 @@ impl<T: Send + Sync + 'static> SourceTask<T> {
         let following = async {
             loop {
                 self.read(&*source);
-                // A source that is always changing must not keep the thread.
+                // Yield, so that a source that is always changing cannot block the thread.
                 tokio::task::yield_now().await;
                 source.changed().await;
             }
@@ -93,8 +93,8 @@ impl<T: Send + Sync + 'static> SourceTask<T> {
 }
 
 impl<T: Send + Sync + 'static> Drop for SourceTask<T> {
-    /// If the set is still running, this task was dropped because its runtime shut down. Stopping the
-    /// set wakes those who wait for it on other runtimes.
+    /// If the set is still running, this task was dropped because its runtime shut down. Stopping
+    /// the set wakes any tasks that wait for it on other runtimes.
     fn drop(&mut self) {
         if let Some(set) = self.set.upgrade() {
             set.stop();

@@ -17,8 +17,8 @@ use crate::ApiResource;
 /// [`DiscoveringFactory::subscribe`](crate::DiscoveringFactory::subscribe), and finished
 /// by [`events`](Self::events) or an `on_` method.
 ///
-/// As with a [`Subscription`](informer_core::Subscription), each handler runs on a task of its own, one event at a time, and
-/// gets the next event after a panic.
+/// As with a [`Subscription`](informer_core::Subscription), each handler runs on a task of its own
+/// and gets one event at a time. If it panics, it still gets the next event.
 #[must_use = "nothing is subscribed until `events` or an `on_` method is called"]
 pub struct ResourceSubscription<T> {
     view: View<T>,
@@ -32,14 +32,16 @@ impl<T: Send + Sync + 'static> ResourceSubscription<T> {
         Self { view, options: Options { name, filters: Vec::new(), backlog_limit: None } }
     }
 
-    /// Sets what logs and each informer's status call it. The default is the place in the code.
+    /// Sets the subscriber's name in logs and in each informer's status. The default is the
+    /// caller's location in the source code.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.options.name = name.into();
         self
     }
 
-    /// Shows only the objects that pass: entering is `Added` and leaving is `Deleted`. With
-    /// several filters an object must pass all. The stores are not affected.
+    /// Delivers only the objects that pass the filter. An object that starts to pass is `Added`,
+    /// and one that stops is `Deleted`. With several filters an object must pass all. The stores
+    /// are not affected.
     pub fn filter(
         mut self,
         filter: impl Fn(&ApiResource, &Object<T>) -> bool + Send + Sync + 'static,
@@ -48,7 +50,8 @@ impl<T: Send + Sync + 'static> ResourceSubscription<T> {
         self
     }
 
-    /// Sets how many live changes of one type may wait before they merge per key.
+    /// Sets how many live changes of one type may be queued before the changes to each key are
+    /// merged.
     pub fn backlog_limit(mut self, events: usize) -> Self {
         self.options.backlog_limit = Some(events);
         self

@@ -10,7 +10,8 @@ use super::informer_set::{InformerSet, stopped};
 use crate::clusters::Clusters;
 use crate::registry::{InformerGroup, all_synced};
 
-/// What a discovering factory, its streams and its indexes each hold. It keeps the informers running.
+/// The handle that a discovering factory, its streams and its indexes each hold. It keeps the
+/// informers running.
 #[derive_where(Clone)]
 pub(super) struct View<T> {
     pub(super) set: Arc<InformerSet<T>>,

@@ -11,10 +11,11 @@ use super::catalog::Catalog;
 use super::resource::ApiResource;
 use crate::Collection;
 
-/// Whom a [`Discovery`] asks: one server, one logical cluster, or several servers.
+/// Where a [`Discovery`] gets its answers: one server, one logical cluster, or several servers.
 #[async_trait]
 pub(crate) trait Origin: Send + Sync + 'static {
-    /// Reads everything. A group version that fails keeps the resources that it has in `previous`.
+    /// Fetches the whole catalog. A group version that fails keeps the resources that it has in
+    /// `previous`.
     async fn catalog(&self, previous: &Catalog) -> Result<Catalog, Error>;
 
     /// See [`Discovery::serves`].
@@ -43,7 +44,8 @@ struct Shared {
     state: Mutex<State>,
 }
 
-/// Fetches are numbered from 1 as they start, so a caller can tell whether one began after its call.
+/// Fetches are numbered from 1 as they start, so that a caller can tell whether a fetch began after
+/// its own call.
 #[derive(Default)]
 struct State {
     /// The number of the last fetch that was started.
@@ -56,7 +58,7 @@ struct State {
 }
 
 impl Discovery {
-    /// Makes no request until it is asked something.
+    /// Makes no request until it is first used.
     pub(crate) fn new(origin: impl Origin) -> Self {
         let (fetching, state) = Default::default();
         Self(Arc::new(Shared { origin: Box::new(origin), fetching, state }))
@@ -81,7 +83,7 @@ impl Discovery {
         Ok(self.fetched_after(started).await?.1)
     }
 
-    /// Makes the next question fetch a new catalog.
+    /// Marks the remembered catalog as outdated, so that the next call fetches a new one.
     pub fn reset(&self) {
         let mut state = self.0.state.lock();
         state.outdated = state.started;
@@ -105,9 +107,10 @@ impl Discovery {
         self.look_up(|catalog| catalog.resolve_kind(api_version, kind)).await
     }
 
-    /// Asks the server, never the catalog, whether it serves a resource. `true` takes one small
-    /// request. `false` means that two requests, a second apart, both found it missing. If the answer
-    /// is uncertain the result is an error, whose kind is never `NotFound`.
+    /// Asks the server whether it serves a resource, without using the remembered catalog. An
+    /// answer of `true` costs one small request. `false` means that two requests, a second apart,
+    /// both found it missing. If the answer is uncertain the result is an error, whose kind is
+    /// never `NotFound`.
     pub(crate) async fn serves(&self, api_version: &str, plural: &str) -> Result<bool, Error> {
         self.0.origin.serves(api_version, plural).await
     }

@@ -9,8 +9,8 @@ use informer_core::{Error, ErrorKind};
 use super::resource::{ApiResource, ResourceScope};
 use crate::api_version::split_api_version;
 
-/// The resources of a cluster at one moment, and the mapper between their names. It never
-/// changes, makes no request and is a cheap clone.
+/// The resources of a cluster at one moment, with lookup by any of their names. It never changes,
+/// makes no request and is cheap to clone.
 ///
 /// Everything comes in order of priority: the core group, then the others as the server ranks
 /// them, each with its preferred version first. Subresources are left out.
@@ -90,7 +90,8 @@ impl GroupVersion {
 }
 
 impl Catalog {
-    /// Keeps the given order, apart from the core group. Of two equal versions the first counts.
+    /// Keeps the given order, except that the core group goes first. If a group version is
+    /// repeated, the first entry is used.
     pub(super) fn from_versions(versions: Vec<GroupVersion>) -> Self {
         let mut groups: Vec<ApiGroup> = Vec::new();
         let (mut positions, mut seen) = (HashMap::new(), HashSet::new());
@@ -106,12 +107,13 @@ impl Catalog {
         Self(groups.into())
     }
 
-    /// Everything in any of them. Earlier catalogs rank higher, and so do their versions.
+    /// The union of the catalogs. The groups and versions of earlier catalogs get higher priority.
     pub(crate) fn merged<'a>(catalogs: impl IntoIterator<Item = &'a Self>) -> Self {
         Self::combine(catalogs.into_iter().flat_map(Self::versions).cloned())
     }
 
-    /// Joins the entries for one group version. Of two resources with one plural the first counts.
+    /// Merges the entries that have the same group version. If a plural is repeated within one, the
+    /// first resource is used.
     fn combine(parts: impl Iterator<Item = GroupVersion>) -> Self {
         let mut versions: Vec<GroupVersion> = Vec::new();
         let mut positions = HashMap::new();
@@ -131,7 +133,7 @@ impl Catalog {
         Self::from_versions(versions)
     }
 
-    /// The resources that pass, in the versions that have any.
+    /// The resources for which `keep` is true. Versions that are left empty are dropped.
     pub(crate) fn filtered(&self, keep: impl Fn(&ApiResource) -> bool) -> Self {
         let mut versions: Vec<GroupVersion> = self.versions().cloned().collect();
         versions.retain_mut(|version| {
@@ -191,8 +193,8 @@ impl Catalog {
     }
 }
 
-/// Groups rank in order of appearance, and versions as a server ranks those of a custom resource.
-/// Of two resources with the same group, version and plural the first counts.
+/// Groups get priority in order of appearance. Versions are ordered as a server orders those of a
+/// custom resource. Of two resources with the same group, version and plural, the first is used.
 impl FromIterator<ApiResource> for Catalog {
     fn from_iter<I: IntoIterator<Item = ApiResource>>(resources: I) -> Self {
         let version =
@@ -207,7 +209,7 @@ impl FromIterator<ApiResource> for Catalog {
     }
 }
 
-/// The first of each group and plural.
+/// Keeps only the first resource of each group and plural, which is its most preferred version.
 pub(super) fn preferred(mut resources: Vec<&ApiResource>) -> Vec<&ApiResource> {
     let mut seen = HashSet::new();
     resources.retain(|&resource| seen.insert((resource.group(), resource.plural())));

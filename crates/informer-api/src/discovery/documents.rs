@@ -13,9 +13,10 @@ use super::resource::{ApiResource, ResourceScope};
 use crate::api_version::join_api_version;
 use crate::limits::{Limits, exceeded};
 
-/// No server accepts a longer group (253) and version (63). Each resource keeps a copy of this name.
+/// No server accepts a group over 253 bytes or a version over 63. The length is checked because
+/// each resource keeps a copy of the name.
 const LONGEST_API_VERSION: usize = 317;
-/// Each one can cost a request, and keep that request's error.
+/// This is limited because each group version can cost a request, and store that request's error.
 const MOST_GROUP_VERSIONS: usize = 20_000;
 
 /// The memory that the documents of one catalog may still take once they are decoded.
@@ -32,7 +33,8 @@ impl Budget {
         Self { total: size.saturating_mul(2), spent: AtomicUsize::new(0) }
     }
 
-    /// Charges an upper estimate for a document, from the most objects and values that it can have.
+    /// Charges an upper estimate of a document's decoded size. It counts braces and commas, which
+    /// bound the number of objects and values.
     pub(super) fn spend(&self, body: &[u8]) -> Result<(), Error> {
         let [objects, values] = [b'{', b','].map(|byte| memchr_iter(byte, body).count());
         let cost = objects.saturating_mul(640).saturating_add(values.saturating_mul(64));
@@ -147,12 +149,14 @@ pub(super) fn root(body: &[u8]) -> Result<Vec<Listed>, Error> {
         for version in versions {
             let api_version = join_api_version(&name, &version.version);
             if api_version.len() > LONGEST_API_VERSION {
-                return Err(refused(&format!(
+                return Err(malformed(&format!(
                     "an API version is over {LONGEST_API_VERSION} bytes"
                 )));
             }
             if listed.len() == MOST_GROUP_VERSIONS {
-                return Err(refused(&format!("it has over {MOST_GROUP_VERSIONS} group versions")));
+                return Err(malformed(&format!(
+                    "it has over {MOST_GROUP_VERSIONS} group versions"
+                )));
             }
             listed.push(match is_aggregated {
                 true => Listed::Whole(aggregated(api_version, version)),
@@ -166,7 +170,8 @@ pub(super) fn root(body: &[u8]) -> Result<Vec<Listed>, Error> {
 /// Reads the answer for one group version.
 pub(super) fn resource_list(api_version: &str, body: &[u8]) -> Result<Vec<ApiResource>, Error> {
     let list: ResourceList = decode(body)?;
-    // Some extension servers leave out one of the two. Without both, `{}` would read as "empty".
+    // Some extension servers leave out `kind` or `groupVersion`, so either is enough. If neither
+    // were required, `{}` would be taken for an empty list.
     if list.kind.as_deref() != Some("APIResourceList")
         && list.group_version.as_deref() != Some(api_version)
     {
@@ -185,7 +190,7 @@ fn aggregated(api_version: String, version: Version) -> GroupVersion {
 
 fn resources(api_version: &str, entries: List<Entry>) -> Vec<ApiResource> {
     let read = |entry: Entry| {
-        // An entry with no kind only holds subresources; a name with a slash is one.
+        // Skip subresources: an entry with no kind only holds them, and a name with a slash is one.
         let kind = entry.response_kind.and_then(|response| response.kind).or(entry.kind);
         let kind = kind.filter(|kind| !kind.is_empty() && !entry.resource.contains('/'))?;
         let scope = match (entry.scope.as_deref(), entry.namespaced) {
@@ -205,15 +210,15 @@ fn resources(api_version: &str, entries: List<Entry>) -> Vec<ApiResource> {
 }
 
 fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
-    serde_json::from_slice(body).map_err(|error| refused(&error.to_string()))
+    serde_json::from_slice(body).map_err(|error| malformed(&error.to_string()))
 }
 
 fn wrong_kind(kind: Option<&str>) -> Error {
     let kind = kind.map_or("missing".to_owned(), |kind| format!("{kind:?}"));
-    refused(&format!("its kind is {kind}"))
+    malformed(&format!("its kind is {kind}"))
 }
 
-fn refused(why: &str) -> Error {
+fn malformed(why: &str) -> Error {
     Error::new(
         ErrorKind::Undecodable,
         format!("the answer is not a discovery document: {why:.500}"),

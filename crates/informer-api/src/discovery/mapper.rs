@@ -5,19 +5,19 @@ use informer_core::{Error, ErrorKind};
 use super::catalog::{Catalog, preferred};
 use super::resource::ApiResource;
 
-/// How many names an error offers or lists as unread.
+/// The most suggestions, and the most unreadable group versions, that an error lists.
 const LISTED: usize = 3;
 
 impl Catalog {
     /// The resource that `name` stands for, at its preferred version unless `name` gives one.
     ///
-    /// `name` is a plural, singular, kind or short name in any case, alone (`deploy`) or with a
-    /// group (`deployments.apps`) or a version and group (`deployments.v1.apps`, `pods.v1.`).
-    /// Full names go before short names, and the core group before the others.
+    /// `name` is a plural, singular, kind or short name in upper or lower case, alone (`deploy`) or
+    /// with a group (`deployments.apps`) or a version and group (`deployments.v1.apps`,
+    /// `pods.v1.`). Full names take priority over short names, and the core group over the others.
     ///
     /// An unknown name is [`ErrorKind::NotFound`], with suggestions, and one that fits several
-    /// resources is [`ErrorKind::Invalid`]. If the answer lies in a group that could not be read,
-    /// the error is that group's.
+    /// resources is [`ErrorKind::Invalid`]. If the answer depends on a group that could not be
+    /// read, that group's error is returned.
     pub fn resolve(&self, name: &str) -> Result<&ApiResource, Error> {
         let mut found = self.find(name, |group, wanted| group == wanted)?;
         if found.iter().any(|resource| resource.group().is_empty()) {
@@ -58,7 +58,7 @@ impl Catalog {
         Err(Error::new(ErrorKind::NotFound, message))
     }
 
-    /// All that `name` can mean, by priority.
+    /// Every resource that `name` can mean, in order of priority.
     fn find(
         &self,
         name: &str,
@@ -69,24 +69,28 @@ impl Catalog {
         // `a.b.c` is tried as version `b` of group `c`, then as group `b.c`.
         let versioned = rest.split_once('.').map(|(version, group)| (Some(version), group));
         for (version, group) in versioned.into_iter().chain([(None, rest)]) {
-            let places = self.versions().filter(|place| match version {
+            let candidates = self.versions().filter(|candidate| match version {
                 Some(version) => {
-                    place.version() == version && (group.is_empty() || place.group() == group)
+                    candidate.version() == version
+                        && (group.is_empty() || candidate.group() == group)
                 }
-                None => group.is_empty() || in_group(place.group(), group),
+                None => group.is_empty() || in_group(candidate.group(), group),
             });
-            let (mut full, mut short, mut unread) = (Vec::new(), Vec::new(), None);
-            for place in places {
-                match place.error() {
-                    // Any name may be the core group's: `pods` must not slip to the metrics API.
-                    Some(error) if place.group().is_empty() && place.resources().is_empty() => {
+            let (mut full, mut short, mut group_error) = (Vec::new(), Vec::new(), None);
+            for candidate in candidates {
+                match candidate.error() {
+                    // The core group could have any name, so fail if it is unknown. Otherwise
+                    // `pods` could resolve to the metrics API.
+                    Some(error)
+                        if candidate.group().is_empty() && candidate.resources().is_empty() =>
+                    {
                         return Err(error.clone());
                     }
-                    Some(error) if !group.is_empty() => unread = unread.or(Some(error)),
+                    Some(error) if !group.is_empty() => group_error = group_error.or(Some(error)),
                     _ => {}
                 }
                 let is_word = |name: &str| name.eq_ignore_ascii_case(word);
-                for resource in place.resources() {
+                for resource in candidate.resources() {
                     if full_names(resource).into_iter().any(is_word) {
                         full.push(resource);
                     } else if resource.short_names().iter().any(|name| is_word(name)) {
@@ -98,7 +102,7 @@ impl Catalog {
             if !found.is_empty() {
                 return Ok(found);
             }
-            if let Some(error) = unread {
+            if let Some(error) = group_error {
                 return Err(error.clone());
             }
         }

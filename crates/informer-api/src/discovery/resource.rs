@@ -125,7 +125,7 @@ impl ApiResource {
         &self.0.short_names
     }
 
-    /// The verbs that the server offers, sorted. They say nothing of the caller's rights.
+    /// The verbs that the server offers, sorted. They say nothing about the caller's permissions.
     pub fn verbs(&self) -> &[String] {
         &self.0.verbs
     }

@@ -79,7 +79,7 @@ impl Origin for Server {
             core => core?,
         };
         listed.extend(groups?);
-        let complete = |(place, listed)| async move {
+        let complete = |(position, listed)| async move {
             let version = match listed {
                 Listed::Whole(version) => version,
                 Listed::Named(api_version) => {
@@ -87,7 +87,7 @@ impl Origin for Server {
                     GroupVersion::new(api_version, answer)
                 }
             };
-            (place, version)
+            (position, version)
         };
         // Unordered, so that a group that hangs holds up one slot and not all of them.
         let mut versions: Vec<(usize, GroupVersion)> = stream::iter(listed)
@@ -96,7 +96,7 @@ impl Origin for Server {
             .buffer_unordered(CONCURRENCY)
             .collect()
             .await;
-        versions.sort_by_key(|(place, _)| *place);
+        versions.sort_by_key(|(position, _)| *position);
         let previous: HashMap<_, _> =
             previous.versions().map(|it| (it.api_version(), it)).collect();
         let versions = versions.into_iter().map(|(_, mut version)| {
@@ -131,7 +131,8 @@ impl Origin for Server {
         if !resources.is_empty() {
             return Ok(is_in(&resources));
         }
-        // A 404 may be a proxy's or a broken extension server's, so the list of groups must agree.
+        // A 404 may come from a proxy or a broken extension server, so confirm it with the list of
+        // groups.
         let in_core = split_api_version(api_version).0.is_empty();
         let request = if in_core { "api" } else { "apis" };
         let listed = self.root(request, &budget()).await.map_err(|error| match error.kind() {

@@ -18,7 +18,7 @@ struct Union(Vec<(Arc<str>, Discovery)>);
 
 #[async_trait]
 impl Origin for Union {
-    /// A server that fails adds what it was last known to serve. It is an error only if all fail.
+    /// A server that fails contributes its last known catalog. It is an error only if all fail.
     async fn catalog(&self, _: &Catalog) -> Result<Catalog, Error> {
         let answers = join_all(self.0.iter().map(|(_, server)| server.refresh())).await;
         let failed = self.0.iter().zip(answers);
@@ -48,6 +48,6 @@ pub(crate) fn on_cluster(cluster: &str, error: Error) -> Error {
     if cluster.is_empty() {
         return error;
     }
-    let placed = Error::new(error.kind(), format!("on {cluster}: {error}"));
-    error.retry_after().into_iter().fold(placed, Error::with_retry_after)
+    let named = Error::new(error.kind(), format!("on {cluster}: {error}"));
+    error.retry_after().into_iter().fold(named, Error::with_retry_after)
 }

@@ -26,10 +26,11 @@ use crate::{
 /// Get one from `informer_http::connect()`, in a test from `informer_fake::FakeCluster`, or
 /// [from a transport](Self::from_transport) of your own.
 ///
-/// It is a cheap clone. The methods that set a default return a handle with that default, which
-/// shares its informers with the one that it came from. Its informers run for as long as any
-/// handle exists, and after that for as long as anything else needs them. The exception is an
-/// informer with a [transform](Resource::transform) that nobody can ask for again.
+/// It is cheap to clone. The methods that set a default return a handle with that default, which
+/// shares its informers with the original. Its informers run for as long as any handle exists, and
+/// after that for as long as anything else needs them. The exception is an informer with a
+/// [transform](Resource::transform): the factory stops holding it once every clone of its
+/// `Resource` has been dropped.
 #[derive(Clone)]
 pub struct Factory {
     starter: Starter,
@@ -42,22 +43,23 @@ impl Factory {
         Self::from_transport_with_limits(transport, Limits::default())
     }
 
-    /// Like [`from_transport`](Self::from_transport), with other limits on what the server may send.
+    /// Like [`from_transport`](Self::from_transport), with other limits on what the server may
+    /// send.
     pub fn from_transport_with_limits(transport: impl Transport, limits: Limits) -> Self {
         let connection = Connection::new(Client { transport: Arc::new(transport), limits });
         Self::new(Clusters::single(connection), Settings::default())
     }
 
-    /// Joins the factories of several servers. Each informer then has a source on every server,
-    /// and keys read `name|namespace/object`. A server that is down keeps its objects in place
-    /// and leaves the others live.
+    /// Joins the factories of several servers. Each informer then has a source on every server, and
+    /// keys have the form `name|namespace/object`. While a server is down, its objects stay in the
+    /// stores and the other servers' objects are still updated.
     ///
-    /// Each server keeps the selectors of its factory, and its namespaces unless the joined
-    /// factory or the resource names some. The settings are those of the first. No informer is
-    /// shared with the given factories.
+    /// Each server keeps the selectors of its factory. It also keeps that factory's namespaces,
+    /// unless the joined factory or the resource names some. The settings are those of the first
+    /// factory. No informer is shared with the given factories.
     ///
-    /// It fails with no server, on a name that is empty, repeated or holds a `|`, and on a factory
-    /// that spans clusters already.
+    /// It fails if no server is given, if a name is empty, repeated or contains `|`, or if a
+    /// factory already spans clusters.
     pub fn from_clusters(
         clusters: impl IntoIterator<Item = (impl Into<String>, Factory)>,
     ) -> Result<Self, Error> {
@@ -72,8 +74,8 @@ impl Factory {
         Self { starter, registry: Arc::default() }
     }
 
-    /// kcp's form: each informer is one watch under `/clusters/*/`, and each key takes its cluster
-    /// from the object's `kcp.io/cluster` annotation.
+    /// Reads across all of kcp's logical clusters. Each informer is one watch under `/clusters/*/`,
+    /// and each key takes its cluster from the object's `kcp.io/cluster` annotation.
     ///
     /// The server's URL must be that of a shard or a virtual workspace, with no `/clusters/` in
     /// it. This fails on a factory that spans clusters already.
@@ -82,32 +84,33 @@ impl Factory {
         Ok(self)
     }
 
-    /// A view of one cluster. It shares the informers of the whole and hands out their
-    /// [views](informer_core::Informer::cluster), so it starts no watch of its own. Its waits,
-    /// its list of informers and its discovery are that cluster's, but [`remove`](Self::remove)
-    /// and [`shutdown`](Self::shutdown) stop the whole.
+    /// A view of one cluster. It shares the informers of the whole factory and hands out their
+    /// [views](informer_core::Informer::cluster), so it starts no watch of its own. Its waits, its
+    /// list of informers and its discovery cover that cluster alone, but [`remove`](Self::remove)
+    /// and [`shutdown`](Self::shutdown) stop informers for all clusters.
     ///
-    /// It fails on a name that this factory cannot have. Any logical cluster may come to exist.
+    /// It fails if the name is not one of this factory's clusters. On kcp any valid name is
+    /// accepted, since that logical cluster may be created later.
     pub fn cluster(&self, name: &str) -> Result<Self, Error> {
         let mut view = self.clone();
         view.starter.clusters = self.starter.clusters.view_of(name)?;
         Ok(view)
     }
 
-    /// Sets the namespace of every resource that names none itself.
+    /// Sets the default namespace, for resources that do not name their own.
     #[must_use]
     pub fn namespace(self, namespace: impl Into<String>) -> Self {
         self.namespaces([namespace])
     }
 
-    /// Sets the namespaces of every resource that names none itself.
+    /// Sets the default namespaces, for resources that do not name their own.
     #[must_use]
     pub fn namespaces(mut self, namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.starter.selection.namespaces = Some(Namespaces::fixed(namespaces));
         self
     }
 
-    /// Makes every resource that names no namespace itself follow this set.
+    /// Makes this set the default namespaces, for resources that do not name their own.
     #[must_use]
     pub fn namespace_set(mut self, set: &NamespaceSet) -> Self {
         self.starter.selection.namespaces = Some(Namespaces::Changing(set.clone()));
@@ -128,9 +131,9 @@ impl Factory {
         self
     }
 
-    /// Sets how new informers list, wait and retry. One that runs already keeps its settings,
-    /// except that the shorter resync period counts. A period set earlier on this handle stays,
-    /// unless `settings` has one for that mode, and so does a seed.
+    /// Sets how new informers list, wait and retry. An informer that is already running keeps its
+    /// settings, except that it takes a resync period that is shorter than its own. A resync period
+    /// or a seed that was set earlier on this handle is kept, unless `settings` has its own.
     #[must_use]
     pub fn settings(mut self, settings: Settings) -> Self {
         self.starter.settings = settings.after(&self.starter.settings);
@@ -162,8 +165,9 @@ impl Factory {
 
     /// Sets up informers for every type, including those that are installed later.
     ///
-    /// They take this handle's namespaces, selectors and settings, and hold metadata alone unless
-    /// told otherwise. On a [view](Self::cluster), the result is that view of the whole.
+    /// They take this handle's namespaces, selectors and settings, and by default hold only
+    /// metadata. On a [view](Self::cluster) they still cover all clusters, and the result shows
+    /// only the view's cluster.
     pub fn discovering(&self) -> DiscoveringBuilder {
         DiscoveringBuilder::new(self.starter.clone(), self.registry.clone())
     }
@@ -174,8 +178,9 @@ impl Factory {
         Writer::new(&self.starter, self.registry.clone(), resource, field_manager.to_owned())
     }
 
-    /// Sends a request and returns the body of its answer, which may take 30 s. Any answer but a
-    /// success is an error, and a 429 is retried as by a [`Writer`]. With several clusters, ask the [view](Self::cluster) of one.
+    /// Sends a request and returns the body of the response, with a timeout of 30 s. Any status but
+    /// a success is an error, and a 429 is retried as a [`Writer`] retries it. With several
+    /// clusters, call this on the [view](Self::cluster) of one.
     ///
     /// If this is cancelled or times out, the server may still act on it.
     pub async fn raw(&self, request: RawRequest) -> Result<Vec<u8>, Error> {
@@ -200,10 +205,11 @@ impl Factory {
         self.informers().into_iter().partition(AnyInformer::is_synced)
     }
 
-    /// Waits until each informer and discovering factory that runs now is synced or has been stopped.
+    /// Waits until each informer and discovering factory that is running now has synced or has been
+    /// stopped.
     ///
-    /// It fails as soon as one does, as [`Informer::synced`] describes, with an error that names
-    /// every source that is not synced and why. It is cancel safe.
+    /// It fails as soon as the wait for one of them fails, as [`Informer::synced`] describes. The
+    /// error names every source that is not synced, and says why. It is cancel safe.
     pub async fn synced(&self) -> Result<(), Error> {
         self.synced_within(Duration::MAX).await
     }
@@ -226,8 +232,9 @@ impl Factory {
         self.registry.shutdown().await;
     }
 
-    /// What the server serves. With several servers it is what any of them serves, and one that
-    /// does not answer counts with what it last served: ask its [view](Self::cluster) for the error.
+    /// The server's discovery. With several servers, it lists every resource that any of them
+    /// serves. A server that does not answer contributes what it last served; to get its error, use
+    /// the discovery of its [view](Self::cluster).
     pub fn discovery(&self) -> Discovery {
         self.starter.clusters.discovery.clone()
     }

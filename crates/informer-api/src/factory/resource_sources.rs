@@ -1,6 +1,7 @@
 //! The constructors of the resource sources that read from a factory's clusters.
 //!
-//! They are here because the sources are a part of the factory, and so cannot depend on it.
+//! They are here because `Factory` depends on the module of those sources, so that module cannot
+//! depend on `Factory`.
 
 use std::time::Duration;
 

@@ -7,10 +7,11 @@ use async_trait::async_trait;
 use futures_util::future::{try_join, try_join_all};
 use informer_core::{AnyInformer, Error, ErrorKind};
 
-/// An error gives the reason for this many sources, and names the rest.
+/// An error explains why this many sources are not synced, and only names the rest.
 const EXPLAINED: usize = 10;
 
-/// A discovering factory, as the factory that made it sees it: a changing set of informers.
+/// A changing set of informers. It is the interface through which a factory manages the discovering
+/// factories that it has made.
 #[async_trait]
 pub(crate) trait InformerGroup: Send + Sync {
     fn informers(&self, view: Option<&str>) -> Vec<AnyInformer>;

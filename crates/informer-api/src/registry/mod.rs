@@ -17,7 +17,7 @@ use crate::decode::DecoderId;
 use crate::resource::Spec;
 use crate::starter::Starter;
 
-/// Equal for requests that would hold the same data: what is asked of the servers, and as which type.
+/// The key under which an informer is shared: what is asked of the servers, and how it is decoded.
 type Identity = (Vec<Spec>, DecoderId);
 
 /// Keeps its informers running for as long as any handle of the factory exists.

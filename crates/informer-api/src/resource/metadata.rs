@@ -42,7 +42,7 @@ impl Metadata {
         self.0.creation_timestamp.as_deref()
     }
 
-    /// When the object is to go, in RFC 3339, if its deletion has been asked for.
+    /// When the object is due to be removed, in RFC 3339, if its deletion has been requested.
     pub fn deletion_timestamp(&self) -> Option<&str> {
         self.0.deletion_timestamp.as_deref()
     }

@@ -41,17 +41,18 @@ pub struct Resource<T> {
     pub(crate) spec: Spec,
     pub(crate) decoder: Decoder<T>,
     /// Set if there is a transform, since only clones of this value can then ask for its informer.
-    /// The channel closes when the last of them is dropped.
+    /// The channel closes when the last clone is dropped, which tells the registry to release the
+    /// informer.
     pub(crate) clones: Option<watch::Sender<()>>,
 }
 
-/// All of a resource but its type.
+/// Everything that describes a resource, apart from the Rust type that it is decoded as.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Spec {
     pub(crate) collection: Collection,
     pub(crate) selection: Selection,
     pub(crate) shard: Option<Shard>,
-    /// Each is `None` where nobody has said.
+    /// The scope and the kind are `None` if they are not known.
     pub(crate) scope: Option<ResourceScope>,
     pub(crate) kind: Option<String>,
     pub(crate) keep_managed_fields: bool,
@@ -91,7 +92,7 @@ impl<T: 'static> Resource<T> {
         self.namespaces([namespace])
     }
 
-    /// Covers these namespaces, with one watch each, so that rights in just those are enough.
+    /// Covers these namespaces, with one watch each, so that permissions in just those are enough.
     pub fn namespaces(mut self, namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.spec.selection.namespaces = Some(Namespaces::fixed(namespaces));
         self
@@ -117,7 +118,8 @@ impl<T: 'static> Resource<T> {
     }
 
     /// Says that each object is in a namespace, so that a [`Writer`](crate::Writer) refuses a key
-    /// without one before it asks the server. `builtin!`, `custom!` and discovery know this already.
+    /// without one before it asks the server. `builtin!`, `custom!` and discovery know this
+    /// already.
     pub fn namespace_scoped(mut self) -> Self {
         self.spec.scope = Some(ResourceScope::Namespaced);
         self
@@ -152,8 +154,9 @@ impl<T: 'static> Resource<T> {
         self
     }
 
-    /// Counts as synced and empty while the type is not installed, and goes live within the
-    /// longest backoff once it is. That needs no right to read CRDs.
+    /// Makes the informer count as synced and empty while the type is not installed. Once it is
+    /// installed, the informer finds it on the next retry, so within the longest backoff. That
+    /// needs no permission to read CRDs.
     pub fn optional(mut self) -> Self {
         self.spec.optional = true;
         self
@@ -165,25 +168,26 @@ impl<T: 'static> Resource<T> {
         self
     }
 
-    /// Asks the server for metadata alone, in place of the type and any transform so far.
+    /// Asks the server for metadata alone. This replaces the type and any transform set so far.
     pub fn metadata_only(mut self) -> Resource<Metadata> {
         self.spec.collection = self.spec.collection.with_metadata_only();
         self.decode_as()
     }
 
-    /// The same objects as another type, in place of the type and any transform so far.
+    /// Decodes the same objects as another type. This replaces the type and any transform set so
+    /// far.
     pub fn decode_as<U: DeserializeOwned + 'static>(self) -> Resource<U> {
         Resource { spec: self.spec, decoder: Decoder::serde(), clones: None }
     }
 
-    /// Keeps each whole object as compressed JSON, to be decoded as `T` on demand. It takes the
-    /// place of any transform so far.
+    /// Keeps each whole object as compressed JSON, to be decoded as `T` on demand. This replaces
+    /// any transform set so far.
     pub fn packed(self) -> Resource<Packed<T>> {
         Resource { spec: self.spec, decoder: packed::decoder(), clones: None }
     }
 
-    /// Gives back the spare capacity that decoding leaves in vectors, by caching a clone. That is
-    /// a fifth of a `k8s-openapi` pod. `builtin!` does this already.
+    /// Frees the spare capacity that decoding leaves in vectors, by caching a clone of each value.
+    /// That saves a fifth of the memory of a `k8s-openapi` pod. `builtin!` does this already.
     pub fn shrink_to_fit(self) -> Self
     where
         T: Clone,
@@ -191,11 +195,13 @@ impl<T: 'static> Resource<T> {
         Self { decoder: self.decoder.cloned(), ..self }
     }
 
-    /// Caches what `transform` makes of each value. The key and header are kept beside it.
+    /// Caches the result of `transform` in place of each value. The key and header are kept beside
+    /// it.
     ///
-    /// It runs on the way in and must be brief; a panic in it is that object's error. Closures
-    /// cannot be compared, so only clones of the result share an informer. Once they have all been
-    /// dropped, the factory no longer keeps that informer running.
+    /// It runs before each object is stored, and must be quick. If it panics, that object gets an
+    /// error and the others are not affected. Closures cannot be compared, so only clones of the
+    /// returned resource share an informer. Once they have all been dropped, the factory no longer
+    /// keeps that informer running.
     pub fn transform<U>(self, transform: impl Fn(T) -> U + Send + Sync + 'static) -> Resource<U> {
         let clones = Some(watch::Sender::new(()));
         Resource { spec: self.spec, decoder: self.decoder.map(transform), clones }

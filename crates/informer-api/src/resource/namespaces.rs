@@ -9,22 +9,22 @@ use parking_lot::Mutex;
 
 /// Namespaces that come and go, for [`Resource::namespace_set`](crate::Resource::namespace_set).
 ///
-/// Every informer that follows the set has one watch for each of its namespaces. It is a cheap
-/// clone of a shared set, and is equal only to its clones. Dropping it changes nothing.
+/// Every informer that follows the set has one watch for each of its namespaces. Clones share one
+/// set, and a set is equal only to its clones. Dropping it does not affect the informers.
 #[derive(Clone, Default)]
 pub struct NamespaceSet(Arc<Mutex<Members>>);
 
 #[derive(Default)]
 struct Members {
     names: BTreeSet<String>,
-    /// By address, so that each is there once.
+    /// Keyed by address, so that a follower is registered only once.
     followers: HashMap<usize, Weak<dyn Follower>>,
 }
 
 /// The sources of an informer that follows a set.
 pub(crate) trait Follower: Send + Sync {
-    /// Called, with no lock held, after this namespace has been added or removed. Such calls can
-    /// overtake each other, so the follower must ask the set which it is now.
+    /// Called, with no lock held, after this namespace has been added or removed. Concurrent calls
+    /// can arrive out of order, so the follower must ask the set whether it has the namespace now.
     fn namespace_changed(&self, namespace: &str);
 }
 
@@ -70,7 +70,8 @@ impl NamespaceSet {
 
     pub(crate) fn follow(&self, follower: Weak<dyn Follower>) {
         let followers = &mut self.0.lock().followers;
-        // Sweeping only when the map would grow keeps the cost of each addition constant.
+        // Remove dead followers only when the map would grow, so that each addition takes amortized
+        // constant time.
         if followers.len() == followers.capacity() {
             followers.retain(|_, other| other.strong_count() > 0);
         }

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 use crate::Resource;
 
 impl<T: 'static> Resource<T> {
-    /// The entry for `metadata.ownerReferences` that makes `owner`, an object of this resource,
-    /// the controller of another. Kubernetes then deletes that one with its owner, and a
-    /// controller's `owns` follows it.
+    /// The entry for `metadata.ownerReferences` that makes `owner`, an object of this resource, the
+    /// controller of another object. Kubernetes then deletes that object with its owner, and a
+    /// controller's `owns` maps it to its owner.
     ///
     /// It fails if the resource has no [`kind`](Self::kind), or the owner no uid.
     pub fn controller_reference<U>(&self, owner: &Object<U>) -> Result<Value, Error> {

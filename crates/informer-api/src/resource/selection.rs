@@ -1,4 +1,4 @@
-//! Which objects of a resource are wanted, in a form where equal meanings compare equal.
+//! Which objects of a resource are wanted, normalized so that equivalent selections are equal.
 
 use std::collections::BTreeSet;
 
@@ -42,7 +42,8 @@ pub(crate) struct Selection {
     /// `None` leaves the choice to the factory.
     pub(crate) namespaces: Option<Namespaces>,
     labels: Selector,
-    /// Text that we cannot parse. The server has the last word on it, and explains its refusal.
+    /// Label selectors that we cannot parse. They are sent unchanged, and the server either accepts
+    /// them or says what is wrong.
     other_labels: BTreeSet<String>,
     fields: BTreeSet<String>,
 }
@@ -65,7 +66,7 @@ impl Selection {
         self.fields.extend(terms.filter(|term| !term.is_empty()).map(str::to_owned));
     }
 
-    /// This selection, narrowed by a factory's selectors and completed by its namespaces.
+    /// This selection with a factory's selectors added, and with its namespaces if this has none.
     pub(crate) fn within(&self, defaults: &Self) -> Self {
         Self {
             namespaces: self.namespaces.as_ref().or(defaults.namespaces.as_ref()).cloned(),
@@ -75,7 +76,7 @@ impl Selection {
         }
     }
 
-    /// Takes out the terms that say what `field` equals, and returns their values.
+    /// Removes the terms of the form `field=value`, and returns their values.
     pub(crate) fn take_equals(&mut self, field: &str) -> Vec<String> {
         let mut values = Vec::new();
         self.fields.retain(|term| {
@@ -96,7 +97,7 @@ impl Selection {
     }
 }
 
-/// A field selector term in which `value` is only ever a value.
+/// The field selector term `field=value`, with `value` escaped so that it cannot add terms.
 pub(crate) fn field_equals(field: &str, value: &str) -> String {
     format!("{field}={}", value.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\="))
 }

@@ -5,9 +5,10 @@ use informer_core::{Error, Shard};
 use crate::Resource;
 
 impl<T> Resource<T> {
-    /// Keeps part `index` of `count`, from 0, [by namespace](Shard::by_namespace). The server still
-    /// sends every object, but the others are dropped before they are decoded, and a lookup of one
-    /// is *unknown*. It fails unless `index` is below `count`.
+    /// Splits the objects into `count` shards [by namespace](Shard::by_namespace), and keeps shard
+    /// `index`, counted from 0. The server still sends every object, but those of other shards are
+    /// dropped before they are decoded, and a lookup of one gives *unknown*. It fails unless
+    /// `index` is below `count`.
     pub fn shard(mut self, index: u32, count: u32) -> Result<Self, Error> {
         self.spec.shard = Some(Shard::by_namespace(index, count)?);
         Ok(self)

@@ -1,8 +1,8 @@
-//! The changing set of sources: keeps an informer's sources equal to those that should run.
+//! Keeps an informer's running sources equal to the set that should run, as that set changes.
 //!
-//! An informer has one source for each cluster and namespace. Whoever owns the informer says what
-//! to read from each cluster, as a [`Target`], and a [`SourceSet`] starts, replaces and stops the
-//! difference. It does the same whenever a `NamespaceSet` that a target follows changes.
+//! An informer has one source for each cluster and namespace. The informer's owner says what to
+//! read from each cluster, as a [`Target`], and a [`SourceSet`] starts, replaces and stops sources
+//! to match. It does so again whenever a `NamespaceSet` that a target follows changes.
 
 mod target;
 
@@ -23,7 +23,7 @@ use crate::resource::{Follower, Namespaces};
 pub(crate) struct SourceSet<T> {
     sources: Sources<T>,
     decoder: Decoder<T>,
-    /// Held while sources are added and removed, which calls no closure of the user's.
+    /// Held while sources are added and removed. That never calls a user's closure.
     state: Mutex<State>,
 }
 
@@ -55,13 +55,13 @@ impl<T: Send + Sync + 'static> SourceSet<T> {
                 state.targets.remove(&cluster);
                 continue;
             };
-            // Follow first and read the names second, so that no change falls in between.
+            // Follow the set before reading its names, so that no change in between is missed.
             if let Namespaces::Changing(set) = &target.namespaces {
                 set.follow(Arc::<Self>::downgrade(self));
             }
             affected
                 .extend(target.namespaces.list().into_iter().map(|each| (cluster.clone(), each)));
-            target.tell_observer(informer, &cluster);
+            target.notify_observer(informer, &cluster);
             state.targets.insert(cluster, Arc::new(target));
         }
         self.apply(&mut state, affected);
@@ -79,10 +79,11 @@ impl<T: Send + Sync + 'static> SourceSet<T> {
             };
             match (before, wanted) {
                 (None, Some(target)) => added.push(target.source(&id, &self.decoder)),
-                (Some(before), Some(target)) if !before.reads_like(target) => {
+                (Some(before), Some(target)) if !before.makes_same_requests(target) => {
                     self.sources.replace(target.source(&id, &self.decoder));
                 }
-                // It may overlap a source that is about to be added for the same cluster.
+                // Remove it now, since its scope may overlap that of a source which is about to be
+                // added for the same cluster.
                 (Some(_), None) if target.is_some() => _ = self.sources.remove(&scope_of(&id)),
                 (Some(_), None) => removed_last.push(scope_of(&id)),
                 _ => {}
@@ -90,7 +91,8 @@ impl<T: Send + Sync + 'static> SourceSet<T> {
         }
         // The scopes are distinct, so this fails only once the informer has stopped.
         let _stopped = self.sources.add(added);
-        // These go last, because an informer that is left with no source counts as synced.
+        // The sources of removed clusters go last, because an informer that is left with no source,
+        // even briefly, counts as synced.
         removed_last.iter().for_each(|scope| _ = self.sources.remove(scope));
     }
 }

@@ -33,7 +33,7 @@ pub(super) fn scope_of((cluster, namespace): &SourceId) -> Scope {
 pub(crate) struct Target {
     pub(super) namespaces: Namespaces,
     connection: Arc<Connection>,
-    /// The request without its namespaces.
+    /// The resource's spec, with its namespaces moved to `namespaces`.
     spec: Spec,
     /// What the server is asked for, with the selectors and with no namespace.
     collection: Collection,
@@ -55,13 +55,13 @@ impl Target {
     }
 
     /// Whether both would make the same requests in any one namespace.
-    pub(super) fn reads_like(&self, other: &Self) -> bool {
+    pub(super) fn makes_same_requests(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.connection, &other.connection)
             && (&self.spec, self.version) == (&other.spec, other.version)
     }
 
     /// Lets a fake cluster know that `informer` now reads this from it.
-    pub(super) fn tell_observer<T: Send + Sync + 'static>(
+    pub(super) fn notify_observer<T: Send + Sync + 'static>(
         &self,
         informer: &Informer<T>,
         cluster: &str,
@@ -100,11 +100,11 @@ impl Target {
             limits: self.connection.client.limits,
         };
         let connection = self.connection.clone();
-        // Across logical clusters, the server cannot select a namespace.
-        let (mut filter, selects_here) =
+        // Across logical clusters the server cannot select a namespace, so we filter by it here.
+        let (mut filter, filters_locally) =
             (self.filter.clone(), is_wildcard && namespace != Some(""));
-        filter.namespaces.extend(namespace.filter(|_| selects_here).map(str::to_owned));
-        let read = if selects_here { collection.clone() } else { narrowed };
+        filter.namespaces.extend(namespace.filter(|_| filters_locally).map(str::to_owned));
+        let read = if filters_locally { collection.clone() } else { narrowed };
         let source = match self.version {
             Version::Unknown => Source::new(Placeholder(PhantomData)),
             version => Source::new(ApiListWatch::new(connection, read, reading, version, filter)),

@@ -10,7 +10,7 @@ use super::written::Written;
 /// How many times the read and the patch are tried when other writes get in between them.
 const ATTEMPTS: u32 = 5;
 
-/// Marks the error for an object whose name now belongs to another.
+/// Marks the error that means that the object has been replaced by another of the same name.
 struct Replaced;
 
 /// Both methods read the object from the server. If it needs a change, they patch it on condition

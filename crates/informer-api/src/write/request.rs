@@ -119,7 +119,7 @@ impl WriteRequest {
         &self.collection
     }
 
-    /// The object's name. Only that of a create may be empty, so that the server generates one.
+    /// The object's name. It may be empty only in a create, so that the server generates one.
     pub fn name(&self) -> &str {
         &self.name
     }

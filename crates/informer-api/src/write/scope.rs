@@ -17,7 +17,8 @@ pub(super) fn check_scope(key: &Key, scope: Option<ResourceScope>) -> Result<(),
     }
 }
 
-/// Whether a 404 is about something else than the object. One about the object names it.
+/// Whether this is a 404 about the path, such as a resource that is not served, and not about the
+/// object. A 404 about the object names it in its `Status`.
 pub(super) fn is_about_the_path(error: &Error, key: &Key) -> bool {
     error.kind() == ErrorKind::NotFound
         && Status::of(error).and_then(Status::object_name) != Some(key.name())

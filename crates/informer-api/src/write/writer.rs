@@ -32,8 +32,9 @@ const STATUS: Option<&str> = Some("status");
 ///
 /// Tell failures apart by [`ErrorKind::Conflict`], [`ErrorKind::NotFound`] and
 /// [`ErrorKind::AlreadyExists`]. A request that gets a 429 with `Retry-After` is sent again after
-/// that wait, if the [timeout](Self::timeout) leaves room for it. Nothing else is retried. If a call
-/// times out or fails in transport, the server may still act on it, unless [`Error::is_unsent`].
+/// that wait, if the [timeout](Self::timeout) leaves room for it. Nothing else is retried. If a
+/// call times out or fails in transport, the server may still act on it, unless
+/// [`Error::is_unsent`] is true.
 ///
 /// It is cheap to clone. It keeps its factory alive, as a clone of the factory would.
 ///
@@ -212,8 +213,9 @@ impl<T: Send + Sync + 'static> Writer<T> {
     /// cleanup that may run twice needs. With [`if_uid`](DeleteOptions::if_uid), the object is also
     /// gone if another one has taken its name.
     ///
-    /// A 404 counts only if the server says that it has no such object, or if discovery confirms
-    /// that the type is served in no version. Any other 404, such as a gateway's, is an error.
+    /// A 404 counts as "gone" only if the server says that it has no such object, or if discovery
+    /// confirms that the type is served in no version. Any other 404, such as a gateway's, is an
+    /// error.
     ///
     /// If this is cancelled, the server may still act on it.
     pub async fn delete_if_present(

@@ -41,8 +41,10 @@ impl<T> Written<T> {
         json: &[u8],
         item: Result<Item<T>, Error>,
     ) -> Result<Self, Error> {
-        let odd = |_| Error::new(ErrorKind::Undecodable, "the answer is not a Kubernetes object");
-        let Answer { kind, metadata, details } = serde_json::from_slice(json).map_err(odd)?;
+        let not_an_object =
+            |_| Error::new(ErrorKind::Undecodable, "the answer is not a Kubernetes object");
+        let Answer { kind, metadata, details } =
+            serde_json::from_slice(json).map_err(not_an_object)?;
         let is_delete = operation == Operation::Delete;
         if is_delete && kind == "Status" && item.is_err() {
             return Ok(Self::gone(key, details["uid"].as_str()));
@@ -51,9 +53,9 @@ impl<T> Written<T> {
         let header = item.header().clone();
         // The server can answer with an object that it has just removed. It does so for the write
         // that removes the last finalizer, and for the deletion of some types, such as services.
-        let is_due = metadata.deletion_grace_period_seconds == Some(0);
-        let is_gone =
-            (is_due && header.finalizers().count() == 0) || (is_delete && !header.is_deleting());
+        let has_no_grace_period = metadata.deletion_grace_period_seconds == Some(0);
+        let is_gone = (has_no_grace_period && header.finalizers().count() == 0)
+            || (is_delete && !header.is_deleting());
         Ok(Self { header, is_gone, object: item.decode() })
     }
 

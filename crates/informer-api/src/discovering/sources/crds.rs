@@ -12,8 +12,8 @@ use super::ResourceSource;
 use crate::starter::Starter;
 use crate::{ApiResource, Catalog, Resource, ResourceScope};
 
-/// The served versions of every established CRD, from an informer of its own, which needs the
-/// rights to list and watch CRDs. It knows no built-in resource. Dropping it ends its watch.
+/// The served versions of every established CRD. It runs an informer of its own, so it needs
+/// permission to list and watch CRDs. It lists no built-in resource. Dropping it ends its watch.
 #[derive(Debug)]
 pub struct CrdResources {
     informer: Informer<Vec<ApiResource>>,
@@ -65,7 +65,7 @@ impl ResourceSource for CrdResources {
             };
             match event {
                 Some(Event::Bookmark { .. }) => {}
-                // The store already shows the changes of the waiting events, so they can go.
+                // The store already includes the changes of the queued events, so drop those.
                 Some(_) => return drop(self.events.drain()),
                 None => pending().await,
             }
@@ -123,7 +123,8 @@ impl Definition {
         if !conditions.any(|each| each.r#type == "Established" && each.status == "True") {
             return Vec::new();
         }
-        // A name that clashes with another CRD's is asked for in the spec but is not served.
+        // Prefer the accepted names: a name in the spec that clashes with another CRD's is not
+        // served.
         let accepted = status.accepted_names.filter(|names| !names.plural.is_empty());
         let names = accepted.unwrap_or(spec.names);
         let scope = match &*spec.scope {

@@ -14,9 +14,9 @@ use crate::{ApiResource, Catalog};
 
 /// Tells a [`DiscoveringFactory`](crate::DiscoveringFactory) which resources there are.
 ///
-/// The factory reads a source, awaits [`changed`](Self::changed), and reads it again, on a task
-/// of the source's own. A resource that the source stops naming is taken to be gone, so a source
-/// that fails must keep naming what it knew.
+/// For each source the factory runs a task that reads it, awaits [`changed`](Self::changed), and
+/// reads it again. A resource that leaves the catalog is taken to be gone, so a source that fails
+/// must keep listing the resources that it knew.
 #[async_trait]
 pub trait ResourceSource: Send + 'static {
     /// The current resources. It is read only while the source is ready.
@@ -30,8 +30,8 @@ pub trait ResourceSource: Send + 'static {
         None
     }
 
-    /// Ends when any of the above may have changed since it was last read. It is cancelled only
-    /// when the source is about to be dropped.
+    /// Returns when the catalog, the readiness or the error may have changed since they were last
+    /// read. It is cancelled only when the source is about to be dropped.
     async fn changed(&mut self);
 }
 
@@ -54,7 +54,8 @@ impl<S: ResourceSource + ?Sized> ResourceSource for Box<S> {
     }
 }
 
-/// A list of resources that never changes. One that is not installed is synced and empty.
+/// A list of resources that never changes. The informer for a resource that is not installed is
+/// synced and empty.
 #[derive(Clone, Debug)]
 pub struct FixedResources(Catalog);
 

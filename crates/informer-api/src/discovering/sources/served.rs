@@ -22,7 +22,7 @@ const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
-/// Discovery shows a change to a CRD a little later, as a rule within this time.
+/// Discovery usually shows a change to a CRD within this time.
 const DISCOVERY_LAG: Duration = Duration::from_millis(200);
 /// The waits between further polls after such a change, for a server that takes longer.
 const FOLLOW_UPS: &[Duration] = &[SHORTEST_GAP, Duration::from_secs(2), Duration::from_secs(8)];
@@ -43,7 +43,7 @@ pub struct ServedResources {
     starter: Starter,
     interval: Duration,
     crds: Option<Events<IgnoredAny>>,
-    /// When the current run of refusals of the watch on CRDs began.
+    /// When the server began to refuse the watch on CRDs, if it has done so ever since.
     refused_since: Option<Instant>,
     catalog: Option<Catalog>,
     error: Option<Error>,
@@ -90,8 +90,9 @@ impl ServedResources {
         }
     }
 
-    /// Also watches the metadata of CRDs, and polls as soon as one changes. Without the right to
-    /// do so, that is no error: the interval alone counts, and it asks again each hour.
+    /// Also watches the metadata of CRDs, and polls as soon as one changes. If the server refuses
+    /// that watch, no error is reported: it polls at the interval only, and tries the watch again
+    /// each hour.
     ///
     /// # Panics
     ///
@@ -109,7 +110,8 @@ impl ServedResources {
         self.refused_since = None;
     }
 
-    /// Ends the watch on CRDs once it has been refused for a while, since each try logs a warning.
+    /// Ends the watch on CRDs once it has been refused for a while, since each retry logs a
+    /// warning.
     fn check_refusal(&mut self, event: &Event<IgnoredAny>) {
         let refusal = match event {
             Event::Error(error) if error.kind() == ErrorKind::Refused => error.kind().patience(),
@@ -160,7 +162,8 @@ impl ServedResources {
         self.due = self.due.min((Instant::now() + DISCOVERY_LAG).max(self.last + SHORTEST_GAP));
     }
 
-    /// A fresh catalog, plus whatever it lacks that the server does not confirm to be gone.
+    /// Fetches a fresh catalog. A known resource that is missing from it is kept, unless the server
+    /// confirms that it is gone.
     async fn poll(discovery: Discovery, known: Option<Catalog>) -> Result<Catalog, Error> {
         let mut fresh = discovery.refresh().await?;
         let Some(known) = known else { return Ok(fresh) };
@@ -185,7 +188,8 @@ impl ServedResources {
             fresh = discovery.refresh().await?;
         }
         // If a resource is missing but not confirmed gone, its whole group keeps its old entries.
-        // Otherwise the order of its versions, and so the preferred one, would change back and forth.
+        // Otherwise the order of its versions, and so the preferred one, would change back and
+        // forth.
         let listed = names(&fresh);
         let unconfirmed = known.resources().into_iter();
         let unconfirmed = unconfirmed.filter(|each| {
