@@ -6,7 +6,7 @@ use std::sync::Arc;
 use informer_core::Error;
 
 use crate::connection::Connection;
-use crate::discovery::{self, Discovery};
+use crate::discovery::{Discovery, Union};
 use crate::failure::invalid;
 use crate::resource::Selection;
 
@@ -85,7 +85,7 @@ impl Clusters {
         }
         let parts =
             members.iter().map(|each| (each.cluster.clone(), each.connection.discovery.clone()));
-        let discovery = discovery::union(parts.collect());
+        let discovery = Discovery::new(Union(parts.collect()));
         Ok(Self::new(members, discovery))
     }
 

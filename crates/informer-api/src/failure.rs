@@ -87,10 +87,8 @@ pub(crate) fn invalid(message: impl Into<String>) -> Error {
 
 /// The error for a failure status. The body may be a `Status`, plain text, a proxy's page or empty.
 pub(crate) fn error_from_response(code: u16, retry_after: Option<&str>, body: &[u8]) -> Error {
-    retry_after
-        .and_then(delay)
-        .into_iter()
-        .fold(classify(Some(code), body), Error::with_retry_after)
+    let error = classify(Some(code), body);
+    retry_after.and_then(delay).into_iter().fold(error, Error::with_retry_after)
 }
 
 /// The error for a `Status` that came inside a successful answer, as in a watch's ERROR event.

@@ -1,10 +1,10 @@
 //! The name of an object in a store.
 
 use std::borrow::Borrow;
-use std::cmp::Ordering;
 use std::fmt;
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
+
+use derive_where::derive_where;
 
 /// Names one object: `cluster|namespace/name`, with absent parts left out.
 ///
@@ -20,10 +20,13 @@ use std::sync::Arc;
 /// assert_eq!(key.in_cluster("east").with_name("db").as_str(), "east|shop/db");
 /// ```
 #[derive(Clone)]
+#[derive_where(PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
     text: Arc<str>,
     // Offsets into `text`, each just past a separator, or equal to the previous one.
+    #[derive_where(skip(EqHashOrd))]
     namespace_at: u32,
+    #[derive_where(skip(EqHashOrd))]
     name_at: u32,
 }
 
@@ -127,14 +130,6 @@ impl Borrow<str> for Key {
     }
 }
 
-impl PartialEq for Key {
-    fn eq(&self, other: &Self) -> bool {
-        self.text == other.text
-    }
-}
-
-impl Eq for Key {}
-
 impl PartialEq<&str> for Key {
     fn eq(&self, other: &&str) -> bool {
         self.as_str() == *other
@@ -144,24 +139,6 @@ impl PartialEq<&str> for Key {
 impl PartialEq<str> for Key {
     fn eq(&self, other: &str) -> bool {
         self.as_str() == other
-    }
-}
-
-impl PartialOrd for Key {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl Ord for Key {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.text.cmp(&other.text)
-    }
-}
-
-impl Hash for Key {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.as_str().hash(state);
     }
 }
 

@@ -12,6 +12,7 @@ use crate::{Header, Key};
 ///
 /// `T` needs no trait and no metadata field. `Debug` shows the key and version but never the
 /// value, which may be a secret: print `*object` for that.
+#[derive(PartialEq, Eq)]
 #[derive_where(Clone)]
 pub struct Object<T>(Arc<(Header, T)>);
 
@@ -44,14 +45,6 @@ impl<T> Deref for Object<T> {
         &self.0.1
     }
 }
-
-impl<T: PartialEq> PartialEq for Object<T> {
-    fn eq(&self, other: &Self) -> bool {
-        self.0 == other.0
-    }
-}
-
-impl<T: Eq> Eq for Object<T> {}
 
 impl<T> fmt::Debug for Object<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

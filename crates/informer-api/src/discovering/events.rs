@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 use std::fmt;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, ready};
 
 use futures_util::stream::{FuturesUnordered, StreamFuture};
-use futures_util::{Stream, StreamExt};
+use futures_util::{FutureExt, Stream, StreamExt};
 use informer_core::Event;
 use tokio::task::unconstrained;
 
@@ -53,12 +53,7 @@ impl<T> ResourceEvents<T> {
 
     /// Takes the events that are ready now, without waiting for more.
     pub fn drain(&mut self) -> Vec<ResourceEvent<T>> {
-        let mut cx = Context::from_waker(Waker::noop());
-        let next = || match pin!(unconstrained(self.next())).poll(&mut cx) {
-            Poll::Ready(event) => event,
-            Poll::Pending => None,
-        };
-        std::iter::from_fn(next).collect()
+        std::iter::from_fn(|| unconstrained(self.next()).now_or_never().flatten()).collect()
     }
 
     /// Starts to read the subscriptions that wait in the inbox. Returns `Ready` if the stream has

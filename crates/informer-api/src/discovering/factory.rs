@@ -66,14 +66,12 @@ impl<T: Send + Sync + 'static> DiscoveringFactory<T> {
         }
         let catalog = self.catalog();
         let resource = catalog.resolve(name).map_err(|error| {
-            match &self.0.set.unready(self.0.cluster())[..] {
-                [] => error,
-                why => {
-                    let message =
-                        format!("the resource {name:?} is not known yet: {}", why.join("; "));
-                    Error::new(error.kind(), message)
-                }
+            let why = self.0.set.unready(self.0.cluster());
+            if why.is_empty() {
+                return error;
             }
+            let message = format!("the resource {name:?} is not known yet: {}", why.join("; "));
+            Error::new(error.kind(), message)
         })?;
         self.informer_for(resource).ok_or_else(|| {
             let message = format!("{resource} is not watched: it cannot be, or was not chosen");

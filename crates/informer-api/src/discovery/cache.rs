@@ -128,10 +128,7 @@ impl Discovery {
         &self,
         find: impl Fn(&Catalog) -> Result<&ApiResource, Error>,
     ) -> Result<ApiResource, Error> {
-        let (outdated, started) = {
-            let state = self.0.state.lock();
-            (state.outdated, state.started)
-        };
+        let State { outdated, started, .. } = *self.0.state.lock();
         let (number, catalog) = self.fetched_after(outdated).await?;
         match find(&catalog) {
             Err(_) if number <= started => find(&self.fetched_after(started).await?.1).cloned(),

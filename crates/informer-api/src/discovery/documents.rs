@@ -55,15 +55,6 @@ pub(super) enum Listed {
     Named(String),
 }
 
-impl Listed {
-    pub(super) fn api_version(&self) -> &str {
-        match self {
-            Self::Whole(version) => version.api_version(),
-            Self::Named(api_version) => api_version,
-        }
-    }
-}
-
 /// Go writes an empty list as `null`, or leaves it out.
 type List<T> = Option<Vec<T>>;
 
@@ -149,14 +140,12 @@ pub(super) fn root(body: &[u8]) -> Result<Vec<Listed>, Error> {
         for version in versions {
             let api_version = join_api_version(&name, &version.version);
             if api_version.len() > LONGEST_API_VERSION {
-                return Err(malformed(&format!(
+                return Err(malformed(format!(
                     "an API version is over {LONGEST_API_VERSION} bytes"
                 )));
             }
             if listed.len() == MOST_GROUP_VERSIONS {
-                return Err(malformed(&format!(
-                    "it has over {MOST_GROUP_VERSIONS} group versions"
-                )));
+                return Err(malformed(format!("it has over {MOST_GROUP_VERSIONS} group versions")));
             }
             listed.push(match is_aggregated {
                 true => Listed::Whole(aggregated(api_version, version)),
@@ -210,17 +199,15 @@ fn resources(api_version: &str, entries: List<Entry>) -> Vec<ApiResource> {
 }
 
 fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
-    serde_json::from_slice(body).map_err(|error| malformed(&error.to_string()))
+    serde_json::from_slice(body).map_err(|error| malformed(error.to_string()))
 }
 
 fn wrong_kind(kind: Option<&str>) -> Error {
     let kind = kind.map_or("missing".to_owned(), |kind| format!("{kind:?}"));
-    malformed(&format!("its kind is {kind}"))
+    malformed(format!("its kind is {kind}"))
 }
 
-fn malformed(why: &str) -> Error {
-    Error::new(
-        ErrorKind::Undecodable,
-        format!("the answer is not a discovery document: {why:.500}"),
-    )
+fn malformed(why: String) -> Error {
+    let message = format!("the answer is not a discovery document: {why:.500}");
+    Error::new(ErrorKind::Undecodable, message)
 }

@@ -14,4 +14,4 @@ pub use self::cache::Discovery;
 pub use self::catalog::{ApiGroup, Catalog, GroupVersion};
 pub use self::resource::{ApiResource, ResourceScope};
 pub(crate) use self::server::Server;
-pub(crate) use self::union::{on_cluster, union};
+pub(crate) use self::union::{Union, on_cluster};

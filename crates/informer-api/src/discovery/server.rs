@@ -139,15 +139,16 @@ impl Origin for Server {
             ErrorKind::NotFound => error.with_kind(ErrorKind::Transport),
             _ => error,
         })?;
-        match listed.into_iter().find(|listed| listed.api_version() == api_version) {
-            None => Ok(false),
-            Some(Listed::Whole(version)) => {
-                version.error.map_or(Ok(is_in(&version.resources)), Err)
+        let served = listed.into_iter().find_map(|listed| match listed {
+            Listed::Whole(version) if version.api_version == api_version => {
+                Some(version.error.map_or(Ok(is_in(&version.resources)), Err))
             }
-            Some(Listed::Named(_)) => {
+            Listed::Named(name) if name == api_version => {
                 let message = "the server lists it but gives no resources for it";
-                Err(Error::new(ErrorKind::Transport, message).during("discover", api_version))
+                Some(Err(Error::new(ErrorKind::Transport, message).during("discover", api_version)))
             }
-        }
+            _ => None,
+        });
+        served.unwrap_or(Ok(false))
     }
 }

@@ -10,11 +10,7 @@ use super::cache::{Discovery, Origin};
 use super::catalog::Catalog;
 
 /// What any of these named servers serves. There must be at least one.
-pub(crate) fn union(servers: Vec<(Arc<str>, Discovery)>) -> Discovery {
-    Discovery::new(Union(servers))
-}
-
-struct Union(Vec<(Arc<str>, Discovery)>);
+pub(crate) struct Union(pub(crate) Vec<(Arc<str>, Discovery)>);
 
 #[async_trait]
 impl Origin for Union {

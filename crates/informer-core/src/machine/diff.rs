@@ -31,14 +31,8 @@ pub(super) struct Listing<T> {
     purpose: Purpose,
     mark: u64,
     staged: BTreeMap<Key, Decoded<T>>,
-    presumed: bool,
-}
-
-impl<T> Listing<T> {
     /// Whether it took some object for unchanged by its version alone.
-    pub(super) fn has_presumed(&self) -> bool {
-        self.presumed
-    }
+    pub(super) presumed: bool,
 }
 
 type Decoded<T> = Result<Object<T>, Box<(Header, Error)>>;

@@ -95,13 +95,13 @@ impl<T> Machine<T> {
     pub(super) fn start_list(&mut self, now: Instant) {
         let attempt = self.attempt(now);
         self.status.listed = 0;
-        if !self.recovery.is_absent() {
+        if !self.recovery.absent {
             self.status.stale_since.get_or_insert(now);
         }
         if self.lister.streams.available && self.lister.streams.skips == 0 && !self.lister.use_pages
         {
             let watching = self.new_watch(now);
-            self.request = Some(Request::StreamList(WatchRequest::new("", watching.timeout())));
+            self.request = Some(Request::StreamList(WatchRequest::new("", watching.timeout)));
             let deadline = now + self.settings.request_timeout;
             let initial = InitialObjects::new(self.stream_silence() / 2, now);
             let streaming = Streaming { attempt, watching, initial, deadline };
@@ -293,7 +293,7 @@ impl<T> Machine<T> {
         self.status.relists += u64::from(self.status.synced);
         // Only its end shows that a list came from a restored server, too late to distrust it.
         let went_back = compare_versions(version, self.version()).is_some_and(Ordering::is_lt);
-        let misled = went_back && attempt.listing.has_presumed();
+        let misled = went_back && attempt.listing.presumed;
         self.position = if misled { Position::Restored } else { Position::Trusted };
         self.adopt(attempt, now);
         self.status.resource_version = (!version.is_empty()).then(|| version.into());

@@ -62,7 +62,7 @@ enum State<T> {
 }
 
 /// How far the last version seen can be relied on, from best to worst.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Position {
     Trusted,
     /// The connection broke, and the server may have been restored meanwhile.
@@ -231,7 +231,7 @@ impl<T> Machine<T> {
             // A list under way began too early to serve this ticket; another follows it.
             State::Paging(_) | State::Streaming(_) => {}
             // Asking is no way around the backoff of a server that is failing.
-            State::Waiting { .. } if self.recovery.is_failing() => {}
+            State::Waiting { .. } if self.recovery.failing => {}
             State::Waiting { .. } | State::Checking { .. } => self.proceed(now),
             State::Watching(watching) => {
                 self.close(&watching.clone(), now);
@@ -242,7 +242,8 @@ impl<T> Machine<T> {
 
     /// Another `ListWatch` has taken over, whose versions need not continue ours.
     pub(crate) fn handle_replacement(&mut self, now: Instant) {
-        self.recovery.start_afresh();
+        self.recovery.listed();
+        self.recovery.watching();
         self.backoff.reset();
         self.status.refusal = None;
         self.proxy_delays_headers = false;
@@ -286,7 +287,7 @@ impl<T> Machine<T> {
     fn enter(&mut self, state: State<T>) {
         self.status.retry_at = None;
         self.status.phase = match &state {
-            _ if self.recovery.is_absent() => Phase::Absent,
+            _ if self.recovery.absent => Phase::Absent,
             State::Waiting { .. } => Phase::BackingOff,
             State::Paging(_) | State::Streaming(_) => Phase::Listing,
             State::Watching(watching) if watching.counts_as_open() => Phase::Watching,
@@ -305,9 +306,7 @@ impl<T> Machine<T> {
     }
 
     fn downgrade(&mut self, position: Position) {
-        if position > self.position {
-            self.position = position;
-        }
+        self.position = self.position.max(position);
     }
 
     fn version(&self) -> &str {

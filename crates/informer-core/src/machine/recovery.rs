@@ -17,8 +17,8 @@ const MAX_REJECTIONS: u32 = 3;
 /// The failures since the source last worked.
 #[derive(Default)]
 pub(super) struct Recovery {
-    failing: bool,
-    absent: bool,
+    pub(super) failing: bool,
+    pub(super) absent: bool,
     /// The last failure was word that the version is of no use.
     pub(super) outdated: bool,
     refused_since: Option<Instant>,
@@ -34,14 +34,6 @@ pub(super) struct Recovery {
 }
 
 impl Recovery {
-    pub(super) fn is_failing(&self) -> bool {
-        self.failing
-    }
-
-    pub(super) fn is_absent(&self) -> bool {
-        self.absent
-    }
-
     /// Whether watches from our version keep being rejected, so that a list is to be tried.
     pub(super) fn is_stuck(&self) -> bool {
         self.rejections >= MAX_REJECTIONS
@@ -59,11 +51,6 @@ impl Recovery {
         self.refused_since = None;
         self.unreadable_after = None;
         self.rejections = 0;
-    }
-
-    pub(super) fn start_afresh(&mut self) {
-        self.listed();
-        self.watching();
     }
 
     pub(super) fn watching(&mut self) {

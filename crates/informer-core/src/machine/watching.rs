@@ -37,7 +37,7 @@ enum Headers {
 pub(super) struct Watching {
     headers: Headers,
     started: Instant,
-    timeout: Duration,
+    pub(super) timeout: Duration,
     deadline: Instant,
     opened: Option<Instant>,
     timed_by_server: bool,
@@ -49,10 +49,6 @@ pub(super) struct Watching {
 }
 
 impl Watching {
-    pub(super) fn timeout(&self) -> Duration {
-        self.timeout
-    }
-
     pub(super) fn ends_at(&self) -> Instant {
         self.started + self.timeout
     }

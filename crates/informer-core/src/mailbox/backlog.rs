@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
+use derive_where::derive_where;
+
 use crate::{Cause, Event, Key};
 
 /// Lists and resyncs come in bulk, which is no sign of a slow subscriber. This many times the
@@ -38,7 +40,7 @@ impl<T> Backlog<T> {
         };
         if full {
             self.exact.push_back(Event::Merging);
-            self.merged.insert(Merged::new()).push(event)
+            self.merged.insert(Merged::default()).push(event)
         } else {
             self.live += usize::from(live);
             self.exact.push_back(event);
@@ -77,6 +79,7 @@ fn is_live<T>(event: &Event<T>) -> bool {
 
 /// At most two events for each key. A key keeps its first place in line, so whatever was ahead
 /// of `Synced` or of a bookmark stays ahead of it.
+#[derive_where(Default)]
 struct Merged<T> {
     events: BTreeMap<u64, Event<T>>,
     next_place: u64,
@@ -93,11 +96,6 @@ struct Places {
 }
 
 impl<T> Merged<T> {
-    fn new() -> Self {
-        let (events, next_place, places, bookmark, error) = Default::default();
-        Self { events, next_place, places, bookmark, error }
-    }
-
     fn push(&mut self, event: Event<T>) -> Option<Event<T>> {
         let place = self.next_place;
         self.next_place += 1;

@@ -106,12 +106,8 @@ impl FakeCluster {
     #[track_caller]
     pub fn keys(&self, resource: &str) -> Vec<Key> {
         let state = self.0.lock();
-        state
-            .storage
-            .table(&or_panic(state.registry.named(resource)).name)
-            .keys()
-            .cloned()
-            .collect()
+        let of = or_panic(state.registry.named(resource));
+        state.storage.table(&of.name).keys().cloned().collect()
     }
 }
 

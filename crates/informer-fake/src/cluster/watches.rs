@@ -121,9 +121,7 @@ impl Stream for Watching {
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let this = &mut *self;
         let State { watches, history, .. } = &mut *this.cluster.0.lock();
-        let Some(is_held) = watches.open.get(&this.id).map(|watch| watches.holds(watch)) else {
-            return Poll::Ready(None);
-        };
+        let is_held = watches.open.get(&this.id).is_some_and(|watch| watches.holds(watch));
         let Some(watch) = watches.open.get_mut(&this.id) else { return Poll::Ready(None) };
         watch.waker = Some(cx.waker().clone());
         let last = loop {

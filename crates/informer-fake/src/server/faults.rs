@@ -143,37 +143,6 @@ impl Fault {
     }
 }
 
-impl Faults {
-    /// The first half of an answer.
-    pub(crate) fn damage(&mut self, how: Damage, of: &Collection, start: &[Bytes]) -> Body {
-        // A page is cut in the middle of its bytes, and a stream between two lines.
-        let half = match start {
-            [page] if !page.starts_with(br#"{"type""#) => vec![page.slice(..page.len() / 2)],
-            lines => lines[..lines.len() / 2].to_vec(),
-        };
-        let half = stream::iter(half).map(Ok);
-        match how {
-            Damage::Cut => half.chain(stream::iter([Err(reset())])).boxed(),
-            Damage::Close => half.boxed(),
-            Damage::Stall => {
-                let waiting = Arc::new(());
-                self.stalled.retain(|(_, other)| other.strong_count() > 0);
-                self.stalled.push((of.clone(), Arc::downgrade(&waiting)));
-                half.chain(stream::pending())
-                    .inspect(move |_| _ = Arc::strong_count(&waiting))
-                    .boxed()
-            }
-        }
-    }
-
-    /// The stalled answers that a later request will make up for.
-    pub(crate) fn pending(&self) -> impl Iterator<Item = String> {
-        let waited_on = self.stalled.iter().filter(|(_, waiting)| waiting.strong_count() > 0);
-        let passing = waited_on.filter(|(of, _)| self.outcome(of) != Some(Outcome::Hangs));
-        passing.map(|(of, _)| format!("an answer about {of} stalls, and its client still waits"))
-    }
-}
-
 /// How the last request for a collection went wrong.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Outcome {
@@ -211,6 +180,35 @@ fn whole_key(collection: &Collection) -> Collection {
 }
 
 impl Faults {
+    /// The first half of an answer.
+    pub(crate) fn damage(&mut self, how: Damage, of: &Collection, start: &[Bytes]) -> Body {
+        // A page is cut in the middle of its bytes, and a stream between two lines.
+        let half = match start {
+            [page] if !page.starts_with(br#"{"type""#) => vec![page.slice(..page.len() / 2)],
+            lines => lines[..lines.len() / 2].to_vec(),
+        };
+        let half = stream::iter(half).map(Ok);
+        match how {
+            Damage::Cut => half.chain(stream::iter([Err(reset())])).boxed(),
+            Damage::Close => half.boxed(),
+            Damage::Stall => {
+                let waiting = Arc::new(());
+                self.stalled.retain(|(_, other)| other.strong_count() > 0);
+                self.stalled.push((of.clone(), Arc::downgrade(&waiting)));
+                half.chain(stream::pending())
+                    .inspect(move |_| _ = Arc::strong_count(&waiting))
+                    .boxed()
+            }
+        }
+    }
+
+    /// The stalled answers that a later request will make up for.
+    pub(crate) fn pending(&self) -> impl Iterator<Item = String> {
+        let waited_on = self.stalled.iter().filter(|(_, waiting)| waiting.strong_count() > 0);
+        let passing = waited_on.filter(|(of, _)| self.outcome(of) != Some(Outcome::Hangs));
+        passing.map(|(of, _)| format!("an answer about {of} stalls, and its client still waits"))
+    }
+
     pub(crate) fn outcome(&self, collection: &Collection) -> Option<Outcome> {
         let whole = self.outcomes.get(&whole_key(collection));
         let own = self.outcomes.get(&outcome_key(collection));

@@ -155,17 +155,17 @@ impl State {
         let version = self.history.version + 1;
         let change =
             Change { version, resource: resource.clone(), key: key.clone(), before, after };
-        self.watches.announce(&change);
+        self.watches.each(|watch| watch.announce(&change));
         self.history.record(change);
         self.note_activity();
     }
 
     /// Makes these the served versions of a resource, and closes its watches if that is a change.
     pub(crate) fn serve_versions(&mut self, name: &str, versions: Vec<Arc<Type>>) {
-        let types = &mut self.registry.0;
-        if types.iter().filter(|each| &*each.name == name).eq(&versions) {
+        if self.versions_of(name) == versions {
             return;
         }
+        let types = &mut self.registry.0;
         let place = types.iter().position(|each| &*each.name == name).unwrap_or(types.len());
         types.retain(|each| &*each.name != name);
         types.splice(place..place, versions);

@@ -40,10 +40,6 @@ pub(crate) enum Condition {
 }
 
 impl Open {
-    fn wake(&mut self) {
-        self.waker.take().into_iter().for_each(Waker::wake);
-    }
-
     pub(crate) fn announce(&mut self, change: &Change) {
         if self.condition == Condition::Live && change.version > self.from {
             self.queue.extend(self.filter.event(change).map(|line| (change.version, line)));
@@ -62,17 +58,13 @@ impl Watches {
         for watch in self.open.values_mut() {
             act(watch);
             if !watch.queue.is_empty() || watch.condition != Condition::Live {
-                watch.wake();
+                watch.waker.take().into_iter().for_each(Waker::wake);
             }
         }
     }
 
     pub(crate) fn holds(&self, watch: &Open) -> bool {
         self.holds_all || self.held.contains(&watch.filter.of.name)
-    }
-
-    pub(crate) fn announce(&mut self, change: &Change) {
-        self.each(|watch| watch.announce(change));
     }
 
     /// Ends the watches of a resource once they have sent what they owe.

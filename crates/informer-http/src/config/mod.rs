@@ -124,52 +124,47 @@ impl Config {
         &self.server
     }
 
-    fn set(mut self, edit: impl FnOnce(&mut Self)) -> Self {
-        edit(&mut self);
-        self
-    }
-
     /// Sets what [`namespace`](Self::namespace) returns.
     #[must_use]
     pub fn with_namespace(self, namespace: impl Into<String>) -> Self {
-        self.set(|config| config.namespace = namespace.into())
+        Self { namespace: namespace.into(), ..self }
     }
 
     /// Trusts these PEM certificates and no others.
     #[must_use]
     pub fn with_ca_pem(self, pem: impl Into<Vec<u8>>) -> Self {
-        self.set(|config| (config.ca, config.insecure) = (Some(Source::Data(pem.into())), false))
+        Self { ca: Some(Source::Data(pem.into())), insecure: false, ..self }
     }
 
     /// Trusts the PEM certificates in this file and no others, and follows changes to it.
     #[must_use]
     pub fn with_ca_file(self, path: impl Into<PathBuf>) -> Self {
-        self.set(|config| (config.ca, config.insecure) = (Some(Source::File(path.into())), false))
+        Self { ca: Some(Source::File(path.into())), insecure: false, ..self }
     }
 
     /// Accepts any server certificate, so that whoever sits on the way can read the credentials.
     /// A warning is logged.
     #[must_use]
     pub fn with_insecure_skip_tls_verify(self) -> Self {
-        self.set(|config| (config.ca, config.insecure) = (None, true))
+        Self { ca: None, insecure: true, ..self }
     }
 
     /// Asks for and verifies this name in place of the URL's host.
     #[must_use]
     pub fn with_tls_server_name(self, name: impl Into<String>) -> Self {
-        self.set(|config| config.tls_server_name = Some(name.into()))
+        Self { tls_server_name: Some(name.into()), ..self }
     }
 
     /// Goes through this `http`, `https` or `socks5` proxy, whatever the environment says.
     #[must_use]
     pub fn with_proxy(self, url: impl Into<String>) -> Self {
-        self.set(|config| config.proxy_url = Some(url.into()))
+        Self { proxy_url: Some(url.into()), ..self }
     }
 
     /// Does not ask for gzip, which spares the server the compressing of paged lists.
     #[must_use]
     pub fn without_compression(self) -> Self {
-        self.set(|config| config.compression = false)
+        Self { compression: false, ..self }
     }
 
     pub(crate) fn without_authorization(self) -> Self {
@@ -179,21 +174,21 @@ impl Config {
     /// Logs in with this bearer token, in place of any token, password or plugin.
     #[must_use]
     pub fn with_token(self, token: impl Into<String>) -> Self {
-        self.without_authorization().set(|config| config.token = Some(token.into()))
+        Self { token: Some(token.into()), ..self.without_authorization() }
     }
 
     /// Logs in with the bearer token in this file, in place of any token, password or plugin,
     /// and follows changes to the file.
     #[must_use]
     pub fn with_token_file(self, path: impl Into<PathBuf>) -> Self {
-        self.without_authorization().set(|config| config.token_file = Some(path.into()))
+        Self { token_file: Some(path.into()), ..self.without_authorization() }
     }
 
     /// Logs in with HTTP basic authentication, in place of any token, password or plugin.
     #[must_use]
     pub fn with_basic_auth(self, username: impl Into<String>, password: impl Into<String>) -> Self {
         let basic = Some((username.into(), password.into()));
-        self.without_authorization().set(|config| config.basic = basic)
+        Self { basic, ..self.without_authorization() }
     }
 
     /// Presents this PEM certificate chain, leaf first, in place of any other or a plugin.
@@ -222,19 +217,19 @@ impl Config {
     /// Acts as another user, like kubectl's `--as`.
     #[must_use]
     pub fn with_impersonation(self, impersonation: Impersonation) -> Self {
-        self.set(|config| config.impersonation = Some(impersonation))
+        Self { impersonation: Some(impersonation), ..self }
     }
 
     /// Replaces the `User-Agent`, which is by default the program, its platform and this library.
     #[must_use]
     pub fn with_user_agent(self, user_agent: impl Into<String>) -> Self {
-        self.set(|config| config.user_agent = Some(user_agent.into()))
+        Self { user_agent: Some(user_agent.into()), ..self }
     }
 
     /// Chooses the versions of HTTP.
     #[must_use]
     pub fn with_http_version(self, version: HttpVersion) -> Self {
-        self.set(|config| config.http_version = version)
+        Self { http_version: version, ..self }
     }
 
     /// Pings a connection that has been silent for `interval`, and gives it up if no answer comes

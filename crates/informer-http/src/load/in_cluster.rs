@@ -9,25 +9,20 @@ use crate::input::origin::{Origin, invalid};
 
 const PLACE: &str = "in-cluster configuration: ";
 
-fn server(environment: &Environment) -> Option<String> {
-    let host = environment.text("KUBERNETES_SERVICE_HOST")?;
-    let port = environment.text("KUBERNETES_SERVICE_PORT")?;
-    Some(match host.contains(':') && !host.starts_with('[') {
+/// The API server's URL, or the reason why this process has no service account to use.
+pub(crate) fn server(environment: &Environment) -> Result<String, String> {
+    let host = environment.text("KUBERNETES_SERVICE_HOST");
+    let port = environment.text("KUBERNETES_SERVICE_PORT");
+    let token = environment.service_account.join("token");
+    let unset = "KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT are not both set";
+    let (host, port) = host.zip(port).ok_or(unset)?;
+    if !token.is_file() {
+        return Err(format!("{} is missing: set automountServiceAccountToken", token.display()));
+    }
+    Ok(match host.contains(':') && !host.starts_with('[') {
         true => format!("https://[{host}]:{port}"),
         false => format!("https://{host}:{port}"),
     })
-}
-
-/// Why there is no service account to fall back on, if there is none.
-pub(crate) fn missing(environment: &Environment) -> Option<String> {
-    let token = environment.service_account.join("token");
-    if server(environment).is_none() {
-        Some("KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT are not both set".to_owned())
-    } else if !token.is_file() {
-        Some(format!("{} is missing: set automountServiceAccountToken", token.display()))
-    } else {
-        None
-    }
 }
 
 pub(crate) fn namespace(environment: &Environment) -> Option<String> {
@@ -38,10 +33,8 @@ pub(crate) fn namespace(environment: &Environment) -> Option<String> {
 }
 
 pub(crate) fn config(environment: &Environment) -> Result<Config, Error> {
-    if let Some(why) = missing(environment) {
-        return Err(invalid(PLACE, "no service account", why));
-    }
-    let mut config = Config::in_environment(server(environment).unwrap_or_default(), environment)
+    let server = server(environment).map_err(|why| invalid(PLACE, "no service account", why))?;
+    let mut config = Config::in_environment(server, environment)
         .with_token_file(environment.service_account.join("token"));
     config.origin = Origin { cluster: PLACE.to_owned(), user: PLACE.to_owned() };
     config.namespace = namespace(environment).unwrap_or(config.namespace);

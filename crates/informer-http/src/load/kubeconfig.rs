@@ -74,9 +74,9 @@ impl Kubeconfig {
         }
         let mut config = match self.context.as_ref().or(merged.current_context.as_ref()) {
             Some(name) => self.in_context(name, &merged, &paths, environment)?,
-            None => match in_cluster::missing(environment) {
-                None => in_cluster::config(environment)?,
-                Some(why) => return Err(merged.nothing_chosen(&paths, &why)),
+            None => match in_cluster::server(environment) {
+                Ok(_) => in_cluster::config(environment)?,
+                Err(why) => return Err(merged.nothing_chosen(&paths, files.len(), &why)),
             },
         };
         config.namespace = self.namespace.clone().unwrap_or(config.namespace);
@@ -126,9 +126,8 @@ impl Kubeconfig {
         }
         config.context = Some(name.to_owned());
         // Inside a pod, kubectl prefers the pod's namespace to `default`.
-        let of_pod = || match in_cluster::missing(environment) {
-            None => in_cluster::namespace(environment),
-            Some(_) => None,
+        let of_pod = || {
+            in_cluster::server(environment).ok().and_then(|_| in_cluster::namespace(environment))
         };
         let namespace = context.text("namespace")?.map(str::to_owned).or_else(of_pod);
         config.namespace = namespace.unwrap_or(config.namespace);
@@ -139,7 +138,6 @@ impl Kubeconfig {
 /// The files so far. The first to define a name supplies the whole entry.
 #[derive(Default)]
 struct Merged<'a> {
-    files: usize,
     current_context: Option<String>,
     clusters: HashMap<String, Entry<'a>>,
     users: HashMap<String, Entry<'a>>,
@@ -154,7 +152,6 @@ impl<'a> Merged<'a> {
                 return Err(file.invalid(field, format!("must be {expected} in a kubeconfig")));
             }
         }
-        self.files += 1;
         let current_context = file.text("current-context")?.map(str::to_owned);
         self.current_context = self.current_context.take().or(current_context);
         // Absolute, so that files are found again after the program changes its directory.
@@ -180,9 +177,9 @@ impl<'a> Merged<'a> {
         Ok(())
     }
 
-    fn nothing_chosen(&self, paths: &[PathBuf], no_service_account: &str) -> Error {
+    fn nothing_chosen(&self, paths: &[PathBuf], files: usize, no_service_account: &str) -> Error {
         let paths = listed(paths);
-        let message = match self.files {
+        let message = match files {
             0 => format!(
                 "no cluster is configured: there is no kubeconfig at {paths}, \
                  and no service account ({no_service_account})"

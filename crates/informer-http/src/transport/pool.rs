@@ -3,7 +3,6 @@
 //! A server allows 100 streams on an HTTP/2 connection, and hyper queues further ones where Go
 //! would dial again. So we keep several reqwest clients, each of which has one connection.
 
-use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -67,28 +66,23 @@ impl Pool {
         if let Some((connection, _)) = self.spare.lock().take_if(is_usable) {
             return Ok(connection);
         }
-        match is_watch {
-            false => {
-                let mut connections = self.short.lock();
-                if let Some(connection) =
-                    connections.iter().find(|connection| Arc::strong_count(connection) <= STREAMS)
-                {
-                    return Ok(connection.clone());
-                }
-                self.open(Some(IDLE)).inspect(|connection| connections.push(connection.clone()))
+        if !is_watch {
+            let mut connections = self.short.lock();
+            if let Some(connection) =
+                connections.iter().find(|each| Arc::strong_count(each) <= STREAMS)
+            {
+                return Ok(connection.clone());
             }
-            true => {
-                let mut connections = self.long.lock();
-                connections.retain(|connection| connection.strong_count() > 0);
-                let mut roomy =
-                    connections.iter().filter(|connection| connection.strong_count() < STREAMS);
-                if let Some(connection) = roomy.find_map(Weak::upgrade) {
-                    return Ok(connection);
-                }
-                // hyper takes a connection with only old streams for idle, and would dial again.
-                self.open(None).inspect(|connection| connections.push(Arc::downgrade(connection)))
-            }
+            return self.open(Some(IDLE)).inspect(|new| connections.push(new.clone()));
         }
+        let mut connections = self.long.lock();
+        connections.retain(|connection| connection.strong_count() > 0);
+        let mut roomy = connections.iter().filter(|each| each.strong_count() < STREAMS);
+        if let Some(connection) = roomy.find_map(Weak::upgrade) {
+            return Ok(connection);
+        }
+        // hyper takes a connection with only old streams for idle, and would dial again.
+        self.open(None).inspect(|new| connections.push(Arc::downgrade(new)))
     }
 
     /// Takes back a connection whose response has been read to its end. If it is for watches, it is
@@ -188,9 +182,6 @@ struct ToServer(String);
 impl Resolve for ToServer {
     fn resolve(&self, _: Name) -> Resolving {
         let host = self.0.clone();
-        Box::pin(async move {
-            let addresses: Vec<SocketAddr> = tokio::net::lookup_host((host, 0)).await?.collect();
-            Ok(Box::new(addresses.into_iter()) as Addrs)
-        })
+        Box::pin(async move { Ok(Box::new(tokio::net::lookup_host((host, 0)).await?) as Addrs) })
     }
 }

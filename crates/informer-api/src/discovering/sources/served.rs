@@ -167,21 +167,13 @@ impl ServedResources {
     async fn poll(discovery: Discovery, known: Option<Catalog>) -> Result<Catalog, Error> {
         let mut fresh = discovery.refresh().await?;
         let Some(known) = known else { return Ok(fresh) };
-        let listed = names(&fresh);
-        let missing: Vec<ApiResource> = known
-            .resources()
-            .into_iter()
-            .filter(|each| !listed.contains(&(each.api_version(), each.plural())))
-            .cloned()
-            .collect();
-        let confirm = |resource: ApiResource| {
-            let discovery = discovery.clone();
-            async move {
-                let served = discovery.serves(resource.api_version(), resource.plural()).await;
-                matches!(served, Ok(false)).then_some(resource)
-            }
+        let discovery = &discovery;
+        let confirm = |resource: ApiResource| async move {
+            let served = discovery.serves(resource.api_version(), resource.plural()).await;
+            matches!(served, Ok(false)).then_some(resource)
         };
-        let answers = stream::iter(missing).map(confirm).buffer_unordered(CONFIRMATIONS);
+        let answers =
+            stream::iter(missing(&known, &fresh)).map(confirm).buffer_unordered(CONFIRMATIONS);
         let gone: HashSet<_> = answers.collect::<Vec<_>>().await.into_iter().flatten().collect();
         if !gone.is_empty() {
             // One version can leave discovery a moment before its successor enters.
@@ -190,21 +182,24 @@ impl ServedResources {
         // If a resource is missing but not confirmed gone, its whole group keeps its old entries.
         // Otherwise the order of its versions, and so the preferred one, would change back and
         // forth.
-        let listed = names(&fresh);
-        let unconfirmed = known.resources().into_iter();
-        let unconfirmed = unconfirmed.filter(|each| {
-            !listed.contains(&(each.api_version(), each.plural())) && !gone.contains(each)
-        });
-        let unconfirmed: HashSet<&str> = unconfirmed.map(ApiResource::group).collect();
+        let unconfirmed = missing(&known, &fresh);
+        let unconfirmed: HashSet<&str> = unconfirmed
+            .iter()
+            .filter(|each| !gone.contains(each))
+            .map(ApiResource::group)
+            .collect();
         let kept =
             known.filtered(|each| unconfirmed.contains(each.group()) && !gone.contains(each));
         Ok(Catalog::merged([&kept, &fresh]))
     }
 }
 
-/// The API version and plural of each resource.
-fn names(catalog: &Catalog) -> HashSet<(&str, &str)> {
-    catalog.resources().into_iter().map(|each| (each.api_version(), each.plural())).collect()
+/// The resources of `known` whose API version and plural are not in `fresh`.
+fn missing(known: &Catalog, fresh: &Catalog) -> Vec<ApiResource> {
+    let listed = fresh.resources().into_iter().map(|each| (each.api_version(), each.plural()));
+    let listed: HashSet<_> = listed.collect();
+    let known = known.resources().into_iter();
+    known.filter(|each| !listed.contains(&(each.api_version(), each.plural()))).cloned().collect()
 }
 
 #[async_trait]
