@@ -38,7 +38,7 @@ impl Backoff {
     /// Counts a failure and returns the next delay, or the error's `Retry-After` if that is longer.
     pub fn after(&mut self, error: &Error) -> Duration {
         let delay = self.after_failure();
-        error.retry_after().map_or(delay, |asked| delay.max(self.obey(asked)))
+        error.retry_after().map_or(delay, |asked| delay.max(self.with_jitter(asked)))
     }
 
     /// Counts a failure and returns the next delay.
@@ -56,7 +56,7 @@ impl Backoff {
 
     /// The server's `Retry-After` plus a short random delay, so that its clients do not all return
     /// at the same moment.
-    pub(crate) fn obey(&mut self, retry_after: Duration) -> Duration {
+    pub(crate) fn with_jitter(&mut self, retry_after: Duration) -> Duration {
         retry_after + self.pause()
     }
 

@@ -1,4 +1,4 @@
-//! Request deadlines that stand still while a person logs in.
+//! Request deadlines that are suspended during waits such as an interactive login.
 
 use std::cell::Cell;
 use std::future::poll_fn;

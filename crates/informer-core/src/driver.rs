@@ -1,4 +1,4 @@
-//! The task that does what a machine says.
+//! The task that runs a machine: it makes the requests, and feeds back responses and the time.
 
 use std::future::{poll_fn, ready};
 use std::panic::AssertUnwindSafe;
@@ -18,16 +18,16 @@ use crate::deadline::observe_hold;
 use crate::machine::{Input, Machine, Request, Update};
 use crate::{Error, ListWatch, SourceStatus, Watch};
 
-/// The inputs taken in one turn. They share one commit and one wake-up of each subscriber, and
-/// then other tasks get the thread.
-const TURN: usize = 64;
+/// The most inputs that one turn handles. They share one commit and one wake-up of each subscriber.
+/// Then the driver yields to other tasks.
+const INPUTS_PER_TURN: usize = 64;
 
 /// What the hub can ask of a driver. It ends the driver by dropping the channel.
 pub(crate) enum Command<T> {
     Replace(Arc<dyn ListWatch<Value = T>>),
     Resync(u64),
     Period(Duration),
-    /// Drop this once every input that is ready has been committed.
+    /// The driver drops this sender once it has committed every input that is ready.
     Flush(oneshot::Sender<()>),
 }
 
@@ -44,7 +44,7 @@ struct Driver<T> {
     call: Option<Call<T>>,
     /// A request for the current version, which runs beside the call.
     version_call: Option<BoxFuture<'static, Result<String, Error>>>,
-    /// The call was last left waiting outside its deadline.
+    /// True if the last poll left the call waiting inside `outside_deadline`.
     held: bool,
     timer: Pin<Box<Sleep>>,
     flushes: Vec<oneshot::Sender<()>>,
@@ -81,15 +81,16 @@ impl<T: Send + Sync + 'static> Driver<T> {
                 None => return Poll::Ready(()),
             }
         }
-        self.obey();
-        // Input goes before time, so that a process that was suspended blames no server for it.
+        self.update_calls();
+        // Inputs are handled before deadlines, so that a process that was suspended does not report
+        // a timeout for a response that has already arrived.
         let mut again = self.take_inputs(cx);
         if let Some(Poll::Ready(version)) = self.version_call.as_mut().map(|c| c.poll_unpin(cx)) {
             self.version_call = None;
             self.machine.handle_version(version, Instant::now());
         }
         self.machine.handle_time(now);
-        again |= self.obey();
+        again |= self.update_calls();
         (self.commit)(self.machine.poll_update(), self.machine.status());
 
         let deadline = self.machine.poll_deadline();
@@ -104,9 +105,9 @@ impl<T: Send + Sync + 'static> Driver<T> {
         Poll::Pending
     }
 
-    /// Returns whether more may be ready.
+    /// Feeds the machine the inputs that are ready. Returns whether more may be ready.
     fn take_inputs(&mut self, cx: &mut Context<'_>) -> bool {
-        for _ in 0..TURN {
+        for _ in 0..INPUTS_PER_TURN {
             let Some(call) = &mut self.call else { return false };
             let (poll, held) = observe_hold(|| call.poll_next_unpin(cx));
             if std::mem::replace(&mut self.held, held) || held {
@@ -114,7 +115,7 @@ impl<T: Send + Sync + 'static> Driver<T> {
             }
             let Poll::Ready(input) = poll else { return false };
             self.machine.handle_input(input.unwrap_or(Input::Ended), Instant::now());
-            if self.obey() {
+            if self.update_calls() {
                 break;
             }
         }
@@ -122,7 +123,7 @@ impl<T: Send + Sync + 'static> Driver<T> {
     }
 
     /// Drops or replaces the call as the machine wants. Returns whether a new one has begun.
-    fn obey(&mut self) -> bool {
+    fn update_calls(&mut self) -> bool {
         let request = self.machine.poll_request();
         let begins = request.is_some();
         if begins || self.machine.is_waiting() {
@@ -158,8 +159,8 @@ fn call<T: Send + Sync + 'static>(
         inputs.unwrap_or_else(|error| stream::once(ready(Input::Failed(error))).boxed())
     };
     let caught = AssertUnwindSafe(answer.flatten_stream()).catch_unwind();
-    let blame = |panic: Box<_>| Input::Failed(Error::from_panic("the ListWatch", &*panic));
-    caught.map(move |input| input.unwrap_or_else(blame)).boxed()
+    let as_failure = |panic: Box<_>| Input::Failed(Error::from_panic("the ListWatch", &*panic));
+    caught.map(move |input| input.unwrap_or_else(as_failure)).boxed()
 }
 
 fn version_call<T: Send + Sync + 'static>(

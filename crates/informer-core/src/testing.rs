@@ -1,4 +1,4 @@
-//! A short notation for objects in tests, and a subscriber that checks what it hears.
+//! A short notation for objects in tests, and a subscriber that checks the events it receives.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Debug, Display};
@@ -86,13 +86,13 @@ pub(crate) fn seeded(cases: u32) -> ProptestConfig {
 }
 
 /// The steps of a property test, printed on one line.
-pub(crate) struct Story<S>(pub(crate) Vec<S>);
+pub(crate) struct Steps<S>(pub(crate) Vec<S>);
 
-pub(crate) fn story<S: Debug>(step: impl Strategy<Value = S>) -> impl Strategy<Value = Story<S>> {
-    proptest::collection::vec(step, 0..80).prop_map(Story)
+pub(crate) fn steps<S: Debug>(step: impl Strategy<Value = S>) -> impl Strategy<Value = Steps<S>> {
+    proptest::collection::vec(step, 0..80).prop_map(Steps)
 }
 
-impl<S: Debug> Debug for Story<S> {
+impl<S: Debug> Debug for Steps<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}", self.0)
     }

@@ -18,11 +18,11 @@ use crate::{Error, ErrorKind, Phase, Resync, Scope, SourceStatus, Status};
 pub(crate) trait AnyHub: Send + Sync {
     fn name(&self) -> &str;
     fn status(&self, view: &Scope) -> Status;
-    /// How a wait for sync would end now, or `None` if it would go on.
+    /// The result of a wait for sync, or `None` if it must keep waiting.
     fn sync_outcome(&self, view: &Scope) -> Option<Result<(), Error>>;
     async fn synced(&self, view: &Scope) -> Result<(), Error>;
     async fn synced_within(&self, view: &Scope, limit: Duration) -> Result<(), Error>;
-    /// Starts a resync now. The future only tells how it went.
+    /// Starts a resync at once. The future only reports the result, and need not be polled.
     fn resync(&self, view: &Scope, mode: Resync) -> BoxFuture<'static, Result<(), Error>>;
     async fn flush(&self, view: &Scope);
     fn stop(&self);
@@ -37,7 +37,7 @@ impl<T: Send + Sync + 'static> AnyHub for Hub<T> {
     }
 
     fn status(&self, view: &Scope) -> Status {
-        // Under this lock, the events of the state have all been queued.
+        // While this lock is held, all events that led to the current state have been queued.
         let locked = self.publisher.subscribers.lock();
         let (state, stopped) = (self.publisher.state.load_full(), self.is_stopped());
         let subscribers = locked.overlapping(view).iter().map(|each| each.status()).collect();
@@ -100,17 +100,20 @@ impl<T: Send + Sync + 'static> AnyHub for Hub<T> {
             exists?;
             let outcome = || {
                 let (is_stopped, state) = (publisher.is_stopped(), publisher.state.load());
-                // Ids and tickets come from one counter, so a later source has a higher id.
-                let owes = |s: &&Arc<SourceStatus>| s.id < ticket && s.resyncs_served < ticket;
-                // A source that has listed, or has gone, is never looked at again.
-                let is_done =
-                    |(scope, id): &mut _| state.sources.get(scope, *id).filter(owes).is_none();
+                // Ids and tickets come from one counter, so a source that was added after the
+                // request has an id above the ticket, and is not waited for.
+                let has_not_relisted =
+                    |s: &&Arc<SourceStatus>| s.id < ticket && s.resyncs_served < ticket;
+                // A source that has listed or been removed is not checked again.
+                let is_done = |(scope, id): &mut _| {
+                    state.sources.get(scope, *id).filter(has_not_relisted).is_none()
+                };
                 while pending.pop_if(is_done).is_some() {}
                 let mut refused = view.select(&state.sources.refused).map(|(_, source)| source);
                 match pending.last() {
                     None if !was_stopped => Some(Ok(())),
                     _ if is_stopped => Some(Err(stopped(&name))),
-                    _ => refused.find(owes)?.refusal.clone().map(Err),
+                    _ => refused.find(has_not_relisted)?.refusal.clone().map(Err),
                 }
             };
             publisher.until(Topic::of_view(Topic::Progress, &view), outcome).await

@@ -35,7 +35,7 @@ impl<T> Publisher<T> {
             index_updates = state.prepare_indexes(&events, &mut errors);
         }
         let mut change = self.lock();
-        // `events` holds the same objects, so none is freed here.
+        // `events` holds the same objects, so no destructor runs here under the lock.
         index_updates
             .extend(change.writing.pending.remove(&id).into_iter().flat_map(|p| p.updates));
         if change.is_allowed() && accept(&mut change.state) {
@@ -51,7 +51,7 @@ impl<T> Publisher<T> {
 
     /// Adds an empty index to the store, and fills it.
     pub(crate) fn add_index(&self, view: &Scope, id: u64, empty: &Arc<dyn AnyEntries<T>>) {
-        // From this change on, each new batch brings its own keys for the index.
+        // From this change on, `commit` computes the keys of each new batch for this index.
         let mut change = self.lock();
         change.state.indexes.entry(view.clone()).or_default().insert(id, empty.clone());
         change.state.unfilled_indexes.insert(id);

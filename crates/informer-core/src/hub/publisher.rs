@@ -28,7 +28,7 @@ pub(crate) struct Publisher<T> {
 }
 
 pub(super) struct Writing<T> {
-    /// The last change to the objects has been made.
+    /// True once the store has been cleared for a stop. The objects cannot change after that.
     pub(super) closed: bool,
     /// The batches whose index keys are being computed, by an id.
     pub(super) pending: BTreeMap<u64, Pending<T>>,
@@ -143,7 +143,8 @@ impl<T> Change<'_, T> {
         !self.writing.closed && !self.publisher.is_stopped()
     }
 
-    /// Swaps in and returns a state that differs only in its indexes, which nobody needs to hear of.
+    /// Swaps in and returns a state that differs only in its indexes. No subscriber or wait is
+    /// notified.
     pub(super) fn publish_indexes(self) -> Arc<State<T>> {
         let state = Arc::new(self.state);
         let _replaced = self.publisher.state.swap(state.clone());

@@ -17,7 +17,7 @@ use crate::{Scope, Settings};
 pub(crate) struct Hub<T> {
     pub(crate) name: Arc<str>,
     pub(crate) runtime: Handle,
-    /// The default for its subscribers.
+    /// The default backlog limit of its subscribers.
     pub(crate) backlog_limit: usize,
     pub(crate) publisher: Arc<Publisher<T>>,
     pub(crate) sources: SourceSet<T>,
@@ -42,7 +42,7 @@ impl<T> Hub<T> {
         Self { name, runtime, backlog_limit, publisher, sources, resync_timer }
     }
 
-    /// Reports every object as deleted and stops. Subscribers still get the events that wait.
+    /// Reports every object as deleted and stops. Subscribers still get their queued events.
     pub(crate) fn stop_and_clear(&self) {
         if let Some(mut change) = self.publisher.change() {
             let events = change.state.clear(&Scope::all());
@@ -52,7 +52,7 @@ impl<T> Hub<T> {
         self.stop_with(Mailbox::close);
     }
 
-    /// Stops every part. `close` decides what happens to the events that wait for a subscriber.
+    /// Stops every part. `close` decides whether subscribers still get their queued events.
     pub(super) fn stop_with(&self, close: fn(&Mailbox<T>, &mut AfterUnlock<T>)) {
         self.publisher.stop(close);
         self.sources.stop();

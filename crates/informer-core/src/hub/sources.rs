@@ -106,7 +106,7 @@ impl<T> SourceSet<T> {
         let Some(driver) = drivers.by_scope.get_mut(&source.profile.scope) else { return false };
         let _replaced = std::mem::replace(&mut driver.list_watch, source.list_watch.clone());
         let sent = driver.commands.send(Command::Replace(source.list_watch.clone()));
-        // Dropping the old `ListWatch` can run users' code, so the lock goes first.
+        // Dropping the old `ListWatch` can run users' code, so the lock is released first.
         drop(drivers);
         sent.is_ok()
     }

@@ -17,8 +17,8 @@ use crate::{Key, Scope};
 pub(crate) enum Topic {
     /// Anything in the status of a view. `None` stands for all views at once.
     Status(Option<Scope>),
-    /// Some source of a view has made progress: it has come, gone, synced, served a resync or been
-    /// refused. `None` stands for all views at once.
+    /// A source of a view has been added, removed or refused, or has finished a sync or a resync.
+    /// `None` stands for all views at once.
     Progress(Option<Scope>),
     /// The same, for the one source that has exactly this scope.
     Source(Scope),
@@ -29,7 +29,7 @@ pub(crate) enum Topic {
     Object(Key),
     /// The subscriber with this id has been removed.
     Removed(u64),
-    /// Nothing but a stop.
+    /// The informer has stopped. No other change wakes this topic.
     Stop,
 }
 

@@ -1,4 +1,4 @@
-//! What one source holds, and the events that a change or a new list amounts to.
+//! The objects of one source, and the diff that turns a watch event or a new list into events.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -7,11 +7,11 @@ use derive_where::derive_where;
 
 use crate::{Cause, Error, Event, Header, Item, Key, Object};
 
-/// What the store and the subscribers are to learn, all at once.
+/// A batch of changes that is published to the store and the subscribers in one step.
 #[derive_where(Default)]
 pub(crate) struct Update<T> {
     pub(crate) events: Vec<Event<T>>,
-    /// Keys that became undecodable, or with `None` ceased to be.
+    /// Keys that became undecodable, with the error, or that stopped being so, with `None`.
     pub(crate) undecodable: Vec<(Key, Option<Error>)>,
 }
 
@@ -20,46 +20,47 @@ pub(crate) struct Update<T> {
 pub(super) struct Purpose {
     /// The cause of each difference.
     pub(super) cause: Cause,
-    /// Replay what did not change.
+    /// Unchanged objects are also reported, with cause *resync*.
     pub(super) resync: bool,
-    /// The server went back in time, so an equal version proves nothing.
+    /// The server was restored, so an object with the same version may still have changed.
     pub(super) restored: bool,
 }
 
-/// A list in progress. It holds only what differs, and dropping it changes nothing.
+/// A list in progress. It holds only the objects that differ from the stored ones, and dropping it
+/// changes nothing.
 pub(super) struct Listing<T> {
     purpose: Purpose,
-    mark: u64,
+    list_id: u64,
     staged: BTreeMap<Key, Decoded<T>>,
-    /// Whether it took some object for unchanged by its version alone.
-    pub(super) presumed: bool,
+    /// True if some object was treated as unchanged only because its version is the same.
+    pub(super) compared_by_version: bool,
 }
 
 type Decoded<T> = Result<Object<T>, Box<(Header, Error)>>;
 
-struct Held<T> {
+struct Stored<T> {
     object: Object<T>,
-    /// The last listing that found this object unchanged.
-    mark: Option<u64>,
+    /// The id of the last list that found this object unchanged.
+    list_id: Option<u64>,
 }
 
 #[derive(PartialEq)]
-enum Likeness {
+enum Comparison {
     Same,
     /// The same version, with no fingerprints to confirm it.
-    Presumed,
+    SameVersion,
     Different,
 }
 
-fn likeness(old: &Header, new: &Header) -> Likeness {
+fn compare(old: &Header, new: &Header) -> Comparison {
     if old.is_replaced_by(new) || old.resource_version() != new.resource_version() {
-        return Likeness::Different;
+        return Comparison::Different;
     }
     match (old.fingerprint(), new.fingerprint()) {
-        (Some(old), Some(new)) if old == new => Likeness::Same,
-        (Some(_), Some(_)) => Likeness::Different,
-        _ if new.resource_version().is_some() => Likeness::Presumed,
-        _ => Likeness::Different,
+        (Some(old), Some(new)) if old == new => Comparison::Same,
+        (Some(_), Some(_)) => Comparison::Different,
+        _ if new.resource_version().is_some() => Comparison::SameVersion,
+        _ => Comparison::Different,
     }
 }
 
@@ -67,20 +68,20 @@ impl Purpose {
     const WATCH: Self = Self { cause: Cause::Watch, resync: false, restored: false };
 
     /// The cause under which `new` replaces `old`, or `None` if `old` stays.
-    fn judge(self, old: &Header, new: &Header) -> Option<Cause> {
-        match likeness(old, new) {
-            Likeness::Different => Some(self.cause),
-            Likeness::Presumed if self.restored => Some(self.cause),
-            Likeness::Presumed if self.resync => Some(Cause::Resync),
-            Likeness::Presumed | Likeness::Same => None,
+    fn replacement_cause(self, old: &Header, new: &Header) -> Option<Cause> {
+        match compare(old, new) {
+            Comparison::Different => Some(self.cause),
+            Comparison::SameVersion if self.restored => Some(self.cause),
+            Comparison::SameVersion if self.resync => Some(Cause::Resync),
+            Comparison::SameVersion | Comparison::Same => None,
         }
     }
 }
 
 pub(super) struct Contents<T> {
     source: Arc<str>,
-    held: HashMap<Key, Held<T>>,
-    /// The state that failed to decode, so that it is reported once.
+    stored: HashMap<Key, Stored<T>>,
+    /// The header of each object that failed to decode, so that each bad state is reported once.
     undecodable: HashMap<Key, Header>,
     listings: u64,
     pub(super) update: Update<T>,
@@ -88,21 +89,21 @@ pub(super) struct Contents<T> {
 
 impl<T> Contents<T> {
     pub(super) fn new(source: Arc<str>) -> Self {
-        let (held, undecodable, update) = Default::default();
-        Self { source, held, undecodable, listings: 0, update }
+        let (stored, undecodable, update) = Default::default();
+        Self { source, stored, undecodable, listings: 0, update }
     }
 
-    /// Takes in an addition or modification from a watch.
+    /// Applies an addition or modification from a watch.
     pub(super) fn put(&mut self, item: Item<T>) {
         if self.unchanged(item.header(), Purpose::WATCH).is_none() {
             self.apply(item.try_decode(), Purpose::WATCH);
         }
     }
 
-    /// Takes in a deletion from a watch. It evicts whether or not the item decodes.
+    /// Applies a deletion from a watch. The object is removed even if the item does not decode.
     pub(super) fn remove(&mut self, item: Item<T>) {
         let reported = self.clear_error(item.header().key());
-        let Some(Held { object: mut last, .. }) = self.held.remove(item.header().key()) else {
+        let Some(Stored { object: mut last, .. }) = self.stored.remove(item.header().key()) else {
             return;
         };
         if item.has_value() && !last.header().is_replaced_by(item.header()) {
@@ -117,39 +118,45 @@ impl<T> Contents<T> {
 
     pub(super) fn begin(&mut self, purpose: Purpose) -> Listing<T> {
         self.listings += 1;
-        Listing { purpose, mark: self.listings, staged: BTreeMap::new(), presumed: false }
+        Listing {
+            purpose,
+            list_id: self.listings,
+            staged: BTreeMap::new(),
+            compared_by_version: false,
+        }
     }
 
-    /// Notes that the list has this item. One that we hold already is not even decoded.
+    /// Adds an item to the list in progress. An item that is stored and unchanged is not decoded.
     pub(super) fn stage(&mut self, listing: &mut Listing<T>, item: Item<T>) {
-        if let Some(held) = self.unchanged(item.header(), listing.purpose) {
-            held.mark = Some(listing.mark);
-            listing.presumed |= likeness(held.object.header(), item.header()) == Likeness::Presumed;
+        if let Some(stored) = self.unchanged(item.header(), listing.purpose) {
+            stored.list_id = Some(listing.list_id);
+            listing.compared_by_version |=
+                compare(stored.object.header(), item.header()) == Comparison::SameVersion;
             listing.staged.remove(item.header().key());
         } else {
             listing.staged.insert(item.header().key().clone(), item.try_decode());
         }
     }
 
-    /// Notes that an object went while a streaming list was still under way.
+    /// Removes an object that was deleted while a streaming list was still in progress.
     pub(super) fn unstage(&mut self, listing: &mut Listing<T>, key: &Key) {
         listing.staged.remove(key);
-        if let Some(held) = self.held.get_mut(key) {
-            held.mark = None;
+        if let Some(stored) = self.stored.get_mut(key) {
+            stored.list_id = None;
         }
     }
 
     /// Makes a complete list the new contents: deletions first, then the rest, each by key.
     pub(super) fn finish(&mut self, listing: Listing<T>) {
-        let Listing { purpose, mark, staged, .. } = listing;
-        let mut untouched: Vec<(Object<T>, bool)> = (self.held.iter())
-            .map(|(key, held)| (key, held, held.mark == Some(mark)))
+        let Listing { purpose, list_id, staged, .. } = listing;
+        let mut untouched: Vec<(Object<T>, bool)> = (self.stored.iter())
+            .map(|(key, stored)| (key, stored, stored.list_id == Some(list_id)))
             .filter(|(key, _, listed)| (purpose.resync || !listed) && !staged.contains_key(*key))
-            .map(|(_, held, listed)| (held.object.clone(), listed))
+            .map(|(_, stored, listed)| (stored.object.clone(), listed))
             .collect();
         untouched.sort_unstable_by(|a, b| a.0.key().cmp(b.0.key()));
         for (last, _) in untouched.extract_if(.., |(_, listed)| !*listed) {
-            self.held.remove(last.key());
+            self.stored.remove(last.key());
             self.update.events.push(Event::Deleted { last, cause: purpose.cause });
         }
         let gone = self.undecodable.extract_if(|key, _| !staged.contains_key(key));
@@ -167,46 +174,48 @@ impl<T> Contents<T> {
         error
     }
 
-    fn unchanged(&mut self, header: &Header, purpose: Purpose) -> Option<&mut Held<T>> {
-        let held = self.held.get_mut(header.key())?;
-        let stays = purpose.judge(held.object.header(), header).is_none();
-        (stays && !self.undecodable.contains_key(header.key())).then_some(held)
+    fn unchanged(&mut self, header: &Header, purpose: Purpose) -> Option<&mut Stored<T>> {
+        let stored = self.stored.get_mut(header.key())?;
+        let stays = purpose.replacement_cause(stored.object.header(), header).is_none();
+        (stays && !self.undecodable.contains_key(header.key())).then_some(stored)
     }
 
     fn apply(&mut self, decoded: Decoded<T>, purpose: Purpose) {
         let header = decoded.as_ref().map_or_else(|failure| &failure.0, Object::header);
-        let replaced = |held: &Held<T>| held.object.header().is_replaced_by(header);
-        if self.held.get(header.key()).is_some_and(replaced)
-            && let Some(Held { object: last, .. }) = self.held.remove(header.key())
+        let replaced = |stored: &Stored<T>| stored.object.header().is_replaced_by(header);
+        if self.stored.get(header.key()).is_some_and(replaced)
+            && let Some(Stored { object: last, .. }) = self.stored.remove(header.key())
         {
             self.update.events.push(Event::Deleted { last, cause: purpose.cause });
         }
         match decoded {
-            Ok(object) => self.keep(object, purpose),
-            Err(failure) => self.keep_error(failure.0, failure.1),
+            Ok(object) => self.store_object(object, purpose),
+            Err(failure) => self.store_error(failure.0, failure.1),
         }
     }
 
-    fn keep(&mut self, object: Object<T>, mut purpose: Purpose) {
-        // Only a restore brings back the version of the last good value.
+    fn store_object(&mut self, object: Object<T>, mut purpose: Purpose) {
+        // If the object was undecodable and has the version of its last good value again, the
+        // server must have been restored.
         purpose.restored |= self.clear_error(object.key());
         let events = &mut self.update.events;
-        let Some(held) = self.held.get_mut(object.key()) else {
-            self.held.insert(object.key().clone(), Held { object: object.clone(), mark: None });
+        let Some(stored) = self.stored.get_mut(object.key()) else {
+            self.stored
+                .insert(object.key().clone(), Stored { object: object.clone(), list_id: None });
             return events.push(Event::Added { object, cause: purpose.cause });
         };
-        if let Some(cause) = purpose.judge(held.object.header(), object.header()) {
-            let old = std::mem::replace(&mut held.object, object.clone());
+        if let Some(cause) = purpose.replacement_cause(stored.object.header(), object.header()) {
+            let old = std::mem::replace(&mut stored.object, object.clone());
             events.push(Event::Modified { old, new: object, cause });
         } else if purpose.resync {
-            events.push(Event::replay(&held.object));
+            events.push(Event::replay(&stored.object));
         }
     }
 
-    fn keep_error(&mut self, header: Header, error: Error) {
+    fn store_error(&mut self, header: Header, error: Error) {
         let key = header.key().clone();
         let known = self.undecodable.get(&key);
-        if known.is_none_or(|known| likeness(known, &header) == Likeness::Different) {
+        if known.is_none_or(|known| compare(known, &header) == Comparison::Different) {
             let error = self.report(error);
             self.update.undecodable.push((key.clone(), Some(error)));
             self.undecodable.insert(key, header);

@@ -18,7 +18,7 @@ use crate::{
 
 /// A server sends the initial objects back to back. One that pauses for this long has probably
 /// taken the request for a plain watch, and will never send the end marker.
-const STREAM_SILENCE: Duration = Duration::from_secs(10);
+const STREAM_IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Whether streaming lists are worth asking for.
 #[derive(Clone, Copy)]
@@ -40,19 +40,20 @@ impl Streams {
     }
 }
 
-/// What earlier lists have taught us.
-pub(super) struct Lister {
+/// The outcomes of earlier lists, which decide how the next one is requested.
+pub(super) struct ListHistory {
     streams: Streams,
     /// A streaming list failed, so pages are used until a list completes.
     use_pages: bool,
     /// A paged list has been started since a list last completed.
     has_paged: bool,
-    /// Each count is of failures since a list last completed.
+    /// How many page requests have timed out since a list last completed.
     timeouts: u32,
+    /// How many page tokens have expired since a list last completed.
     expired_pages: u32,
 }
 
-impl Lister {
+impl ListHistory {
     pub(super) fn new(settings: &Settings) -> Self {
         let available = settings.list_mode == ListMode::Streaming;
         let streams = Streams { available, failures: 0, skips: 0 };
@@ -65,7 +66,7 @@ pub(super) struct Attempt<T> {
     listing: Listing<T>,
     ticket: u64,
     resync: bool,
-    /// The page tokens so far. One that comes again would be followed in a circle for ever.
+    /// The page tokens so far. A repeated token is an error, or paging would loop for ever.
     tokens: HashSet<String>,
 }
 
@@ -98,42 +99,45 @@ impl<T> Machine<T> {
         if !self.recovery.absent {
             self.status.stale_since.get_or_insert(now);
         }
-        if self.lister.streams.available && self.lister.streams.skips == 0 && !self.lister.use_pages
-        {
+        let ListHistory { streams, use_pages, .. } = self.history;
+        if streams.available && streams.skips == 0 && !use_pages {
             let watching = self.new_watch(now);
             self.request = Some(Request::StreamList(WatchRequest::new("", watching.timeout)));
             let deadline = now + self.settings.request_timeout;
-            let initial = InitialObjects::new(self.stream_silence() / 2, now);
+            let initial = InitialObjects::new(self.stream_idle_timeout() / 2, now);
             let streaming = Streaming { attempt, watching, initial, deadline };
             return self.enter(State::Streaming(streaming));
         }
         let mut request = ListRequest::new();
-        // If tokens keep expiring, paging outlasts the server's history and would never finish.
-        if self.lister.expired_pages < 2 {
+        // If tokens keep expiring, paging takes longer than the server keeps its history and would
+        // never finish. The list is then requested without a limit.
+        if self.history.expired_pages < 2 {
             request = request.with_limit(self.settings.page_size);
         }
         if self.settings.list_mode == ListMode::Cached && !self.status.synced && !attempt.resync {
             request = request.accepting_stale();
         }
-        let is_retry = std::mem::replace(&mut self.lister.has_paged, true);
+        let is_retry = std::mem::replace(&mut self.history.has_paged, true);
         if let Some(version) = self.min_version(&attempt).filter(|_| !is_retry) {
             request = request.with_min_version(version);
         }
         self.request_page(attempt, request, None, now);
     }
 
-    /// The version that the server's cache must have reached to serve this list, if it may.
+    /// The minimum version for a list that the server may answer from its cache, where `""` means
+    /// the current one. `None` if the list is to be read without a minimum.
     fn min_version(&self, attempt: &Attempt<T>) -> Option<&str> {
         let is_relist = self.status.synced && self.position != Position::Restored;
-        // After a 410, any state from our version on will do: the watch brings the rest. Every
-        // other relist is meant to get past something, and needs the current state.
+        // After a 410, any state at or after our version will do, because the watch delivers the
+        // rest. Every other relist is a resync or has to skip a bad event, and needs the current
+        // state.
         let from_ours = self.recovery.has_just_expired() && !attempt.resync;
         (is_relist && self.settings.list_mode != ListMode::Paged)
             .then(|| if from_ours { self.version() } else { "" })
     }
 
-    fn stream_silence(&self) -> Duration {
-        self.settings.request_timeout.min(STREAM_SILENCE)
+    fn stream_idle_timeout(&self) -> Duration {
+        self.settings.request_timeout.min(STREAM_IDLE_TIMEOUT)
     }
 
     pub(super) fn attempt(&mut self, now: Instant) -> Attempt<T> {
@@ -157,7 +161,7 @@ impl<T> Machine<T> {
     }
 
     fn page_timeout(&self) -> Duration {
-        self.settings.request_timeout * (1 << self.lister.timeouts.min(2))
+        self.settings.request_timeout * (1 << self.history.timeouts.min(2))
     }
 
     pub(super) fn on_page_input(&mut self, mut paging: Paging<T>, input: Input<T>, now: Instant) {
@@ -174,7 +178,7 @@ impl<T> Machine<T> {
             }
             Input::Failed(error) => {
                 if error.kind() == ErrorKind::Expired && paging.request.page_token().is_some() {
-                    self.lister.expired_pages += 1;
+                    self.history.expired_pages += 1;
                 }
                 return self.fail("list", error, now);
             }
@@ -196,7 +200,7 @@ impl<T> Machine<T> {
         let version = paging.version.unwrap_or(version);
         let Some(token) = next.filter(|token| !token.is_empty()) else {
             self.complete(paging.attempt, &version, now);
-            return self.proceed(now);
+            return self.start_next(now);
         };
         if !paging.attempt.tokens.insert(token.clone()) {
             let error =
@@ -209,7 +213,7 @@ impl<T> Machine<T> {
 
     pub(super) fn on_page_timeout(&mut self, now: Instant) {
         let error = no_answer(self.page_timeout());
-        self.lister.timeouts = self.lister.timeouts.saturating_add(1);
+        self.history.timeouts = self.history.timeouts.saturating_add(1);
         self.fail("list", error, now);
     }
 
@@ -219,7 +223,7 @@ impl<T> Machine<T> {
         input: Input<T>,
         now: Instant,
     ) {
-        // Only initial objects count as progress: live changes could go on for ever.
+        // Only initial objects extend the deadline, because live changes could go on for ever.
         let is_progress = match &input {
             Input::Event(WatchEvent::Added(item)) => {
                 stream.initial.on_added(item.header().resource_version().unwrap_or(""), now)
@@ -231,12 +235,12 @@ impl<T> Machine<T> {
             input => matches!(input, Input::Opened { .. }),
         };
         if is_progress {
-            let silence = self.stream_silence();
-            stream.deadline = (now + silence).min(stream.watching.ends_at() + silence);
+            let idle = self.stream_idle_timeout();
+            stream.deadline = (now + idle).min(stream.watching.ends_at() + idle);
         }
         match input {
             Input::Opened { timed_by_server } => {
-                stream.initial = InitialObjects::new(self.stream_silence() / 2, now);
+                stream.initial = InitialObjects::new(self.stream_idle_timeout() / 2, now);
                 self.open(&mut stream.watching, timed_by_server, now);
             }
             Input::Event(WatchEvent::Added(item) | WatchEvent::Modified(item)) => {
@@ -254,10 +258,10 @@ impl<T> Machine<T> {
                 stream.initial.on_later_version(&version)
             }
             Input::Event(WatchEvent::ListEnd(version)) => {
-                self.lister.streams.failures = 0;
+                self.history.streams.failures = 0;
                 self.complete(stream.attempt, &version, now);
                 if self.wants_list(now) {
-                    return self.proceed(now);
+                    return self.start_next(now);
                 }
                 stream.watching.follow_list(now);
                 return self.enter(State::Watching(stream.watching));
@@ -269,10 +273,11 @@ impl<T> Machine<T> {
     }
 
     fn on_stream_failure(&mut self, error: Error, now: Instant) {
-        self.lister.use_pages = true;
+        self.history.use_pages = true;
         if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Invalid) {
-            // No failure yet: if the request itself is wrong, the paged list will say so.
-            self.lister.streams.available = error.kind() != ErrorKind::Unsupported;
+            // This is not reported as a failure. If the request itself is wrong, the paged list
+            // will fail too.
+            self.history.streams.available = error.kind() != ErrorKind::Unsupported;
             return self.start_list(now);
         }
         // A stream is a kind of watch, so its failure does not show that lists fail too.
@@ -291,22 +296,25 @@ impl<T> Machine<T> {
 
     fn complete(&mut self, attempt: Attempt<T>, version: &str, now: Instant) {
         self.status.relists += u64::from(self.status.synced);
-        // Only its end shows that a list came from a restored server, too late to distrust it.
-        let went_back = compare_versions(version, self.version()).is_some_and(Ordering::is_lt);
-        let misled = went_back && attempt.listing.presumed;
-        self.position = if misled { Position::Restored } else { Position::Trusted };
-        self.adopt(attempt, now);
+        // A list's version arrives last. If it shows that the server was restored, objects that
+        // were compared only by version may have changed, so another list is needed.
+        let is_older = compare_versions(version, self.version()).is_some_and(Ordering::is_lt);
+        let may_have_missed_changes = is_older && attempt.listing.compared_by_version;
+        self.position =
+            if may_have_missed_changes { Position::Restored } else { Position::Trusted };
+        self.apply_list(attempt, now);
         self.status.resource_version = (!version.is_empty()).then(|| version.into());
-        self.lister.streams.skips = self.lister.streams.skips.saturating_sub(1);
-        if self.lister.use_pages {
-            self.lister.streams.note_failure();
+        self.history.streams.skips = self.history.streams.skips.saturating_sub(1);
+        if self.history.use_pages {
+            self.history.streams.note_failure();
         }
-        self.lister = Lister { streams: self.lister.streams, ..Lister::new(&self.settings) };
-        self.recovery.listed();
+        self.history =
+            ListHistory { streams: self.history.streams, ..ListHistory::new(&self.settings) };
+        self.recovery.on_list_success();
     }
 
-    /// Makes what the attempt found the source's contents, which are then up to date.
-    pub(super) fn adopt(&mut self, attempt: Attempt<T>, now: Instant) {
+    /// Replaces the source's contents with the attempt's objects, and marks the source as synced.
+    pub(super) fn apply_list(&mut self, attempt: Attempt<T>, now: Instant) {
         if attempt.resync || !self.status.synced {
             self.resyncs.due = self.resyncs.period.map(|period| now + period);
         }
@@ -320,8 +328,8 @@ impl<T> Machine<T> {
     /// Drops every object, without counting that as a sync.
     pub(super) fn clear(&mut self) {
         let purpose = Purpose { cause: Cause::Relist, resync: false, restored: false };
-        let nothing = self.contents.begin(purpose);
-        self.contents.finish(nothing);
+        let empty = self.contents.begin(purpose);
+        self.contents.finish(empty);
     }
 }
 

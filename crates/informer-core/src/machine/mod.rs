@@ -1,8 +1,8 @@
-//! Every decision of one source, with no I/O and no clock.
+//! The state machine that makes every decision for one source. It has no I/O and no clock.
 //!
-//! Results and the time go in through `handle_*`. The next request, the next deadline and the
-//! changes come out through `poll_*`. This file holds the states and what comes next;
-//! `listing`, `watching` and `recovery` hold what each answer leads to.
+//! Responses and the time go in through `handle_*`. The next request, the next deadline and the
+//! changes come out through `poll_*`. This file defines the states and chooses the next request.
+//! `listing`, `watching` and `recovery` handle the responses.
 
 mod diff;
 mod initial;
@@ -19,7 +19,7 @@ use tokio::time::Instant;
 
 use self::diff::Contents;
 pub(crate) use self::diff::Update;
-use self::listing::{Lister, Paging, Streaming};
+use self::listing::{ListHistory, Paging, Streaming};
 use self::recovery::Recovery;
 use self::watching::Watching;
 use crate::backoff::Backoff;
@@ -31,7 +31,7 @@ use crate::{
     WatchRequest,
 };
 
-/// A call to make on the `ListWatch`. It replaces the one before.
+/// A call to make on the `ListWatch`. It cancels the previous call.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Request {
     List(ListRequest),
@@ -48,7 +48,7 @@ pub(crate) enum Input<T> {
     },
     Part(ListPart<T>),
     Event(WatchEvent<T>),
-    /// The answer ended without an error.
+    /// The response ended without an error.
     Ended,
     Failed(Error),
 }
@@ -61,19 +61,21 @@ enum State<T> {
     Watching(Watching),
 }
 
-/// How far the last version seen can be relied on, from best to worst.
+/// Whether a watch can resume from the last resource version seen, from best to worst.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Position {
     Trusted,
     /// The connection broke, and the server may have been restored meanwhile.
     Unchecked,
-    /// There is nothing to resume from.
+    /// There is no version to resume from, so a list is needed.
     Lost,
-    /// The server is behind us.
+    /// The server's version is older than ours, as after a restore from a backup. A list is needed,
+    /// and it cannot assume that an object with the same version is unchanged.
     Restored,
 }
 
-/// Resyncs from the server. Each demand is a ticket, served by a list that starts after it.
+/// Resyncs from the server. Each request for one has an increasing number, its ticket. Only a list
+/// that starts after the request serves that ticket.
 #[derive(Default)]
 struct Resyncs {
     asked: u64,
@@ -87,7 +89,7 @@ pub(crate) struct Machine<T> {
     rng: Rng,
     state: State<T>,
     position: Position,
-    lister: Lister,
+    history: ListHistory,
     recovery: Recovery,
     backoff: Backoff,
     /// True while a proxy is known to hold back each watch's headers until its first event.
@@ -106,7 +108,7 @@ impl<T> Machine<T> {
             optional: profile.optional,
             state: State::Waiting { until: now },
             position: Position::Lost,
-            lister: Lister::new(&settings),
+            history: ListHistory::new(&settings),
             recovery: Recovery::default(),
             backoff: Backoff::seeded(&settings, rng.fork()),
             proxy_delays_headers: false,
@@ -118,7 +120,7 @@ impl<T> Machine<T> {
             settings,
             rng,
         };
-        machine.proceed(now);
+        machine.start_next(now);
         machine
     }
 
@@ -127,13 +129,13 @@ impl<T> Machine<T> {
         self.request.take()
     }
 
-    /// Whether no request is wanted, so that the current one is to be dropped.
+    /// Whether the machine is backing off. The driver must then drop the current request.
     pub(crate) fn is_waiting(&self) -> bool {
         matches!(self.state, State::Waiting { .. })
     }
 
-    /// Whether the source's current version is wanted. That request runs beside the current one,
-    /// and is dropped when this turns false.
+    /// Whether the driver should ask the source for its current version. That request runs beside
+    /// the current one, and is dropped when this turns false.
     pub(crate) fn wants_version(&self) -> bool {
         match &self.state {
             State::Streaming(streaming) => streaming.initial.wants_version(),
@@ -155,7 +157,7 @@ impl<T> Machine<T> {
         }
     }
 
-    /// The changes since the last call. A list's come all together or not at all.
+    /// The changes since the last call. Those of a list are returned together, once it is complete.
     pub(crate) fn poll_update(&mut self) -> Update<T> {
         std::mem::take(&mut self.contents.update)
     }
@@ -197,7 +199,7 @@ impl<T> Machine<T> {
             return;
         }
         match self.take_state(now) {
-            State::Waiting { .. } => self.proceed(now),
+            State::Waiting { .. } => self.start_next(now),
             State::Checking { .. } => {
                 self.fail("list", no_answer(self.settings.request_timeout), now);
             }
@@ -207,10 +209,11 @@ impl<T> Machine<T> {
         }
     }
 
-    /// The request is held up by something other than the server: its deadline starts afresh.
+    /// Restarts the request's deadline, because the request is waiting for something other than the
+    /// server, such as a login.
     pub(crate) fn handle_hold(&mut self, now: Instant) {
         let fresh = now + self.settings.request_timeout;
-        // A hold can last for minutes, in which no change arrives.
+        // Such a wait can last for minutes. No change arrives meanwhile, so the source is stale.
         let unanswered = matches!(&self.state, State::Watching(watching) if !watching.is_open());
         if self.status.phase == Phase::Connecting || unanswered {
             self.status.stale_since.get_or_insert(now);
@@ -224,32 +227,32 @@ impl<T> Machine<T> {
         }
     }
 
-    /// Demands a resync from the server. Tickets grow, and the status tells the last one served.
+    /// Requests a resync from the server. The status shows the highest ticket that has been served.
     pub(crate) fn handle_resync(&mut self, ticket: u64, now: Instant) {
         self.resyncs.asked = ticket;
         match &self.state {
             // A list under way began too early to serve this ticket; another follows it.
             State::Paging(_) | State::Streaming(_) => {}
-            // Asking is no way around the backoff of a server that is failing.
+            // A resync request must not bypass the backoff while the server is failing.
             State::Waiting { .. } if self.recovery.failing => {}
-            State::Waiting { .. } | State::Checking { .. } => self.proceed(now),
+            State::Waiting { .. } | State::Checking { .. } => self.start_next(now),
             State::Watching(watching) => {
                 self.close(&watching.clone(), now);
-                self.proceed(now);
+                self.start_next(now);
             }
         }
     }
 
-    /// Another `ListWatch` has taken over, whose versions need not continue ours.
+    /// Starts again with a new `ListWatch`, whose versions may be unrelated to those seen so far.
     pub(crate) fn handle_replacement(&mut self, now: Instant) {
-        self.recovery.listed();
-        self.recovery.watching();
+        self.recovery.on_list_success();
+        self.recovery.on_watch_success();
         self.backoff.reset();
         self.status.refusal = None;
         self.proxy_delays_headers = false;
-        self.lister = Lister::new(&self.settings);
+        self.history = ListHistory::new(&self.settings);
         self.downgrade(Position::Restored);
-        self.proceed(now);
+        self.start_next(now);
     }
 
     /// Shortens the period of resyncs from the server.
@@ -263,8 +266,8 @@ impl<T> Machine<T> {
         }
     }
 
-    /// Starts whatever comes next.
-    fn proceed(&mut self, now: Instant) {
+    /// Starts the next request: a list, a version check or a watch.
+    fn start_next(&mut self, now: Instant) {
         if self.wants_list(now) {
             self.start_list(now);
         } else if self.position == Position::Unchecked {
@@ -300,7 +303,7 @@ impl<T> Machine<T> {
         self.state = state;
     }
 
-    /// Whoever takes the state must `enter` one.
+    /// Moves the state out and leaves a placeholder. The caller must set a state again.
     fn take_state(&mut self, now: Instant) -> State<T> {
         std::mem::replace(&mut self.state, State::Waiting { until: now })
     }
@@ -313,7 +316,8 @@ impl<T> Machine<T> {
         self.status.resource_version.as_deref().unwrap_or("")
     }
 
-    /// Puts the item's key in the source's scope, or reports that it lies outside.
+    /// Qualifies the item's key with the source's scope. Returns `None` for an item of another
+    /// shard, and for one outside the scope, which is also reported as an error.
     fn admit(&mut self, mut item: Item<T>) -> Option<Item<T>> {
         let scope = &self.status.scope;
         let key = scope.qualify(item.header().key().clone());

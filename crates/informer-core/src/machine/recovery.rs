@@ -1,4 +1,4 @@
-//! What a failure leads to: how long to wait, and whether to resume or list again.
+//! Handles failures: how long to wait, and whether to resume the watch or list again.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,9 +9,9 @@ use super::{Input, Machine, Position, State};
 use crate::{Error, ErrorKind, Event, Phase};
 
 /// After this long without a failure, earlier ones no longer lengthen the backoff.
-const HEALTHY_SPELL: Duration = Duration::from_secs(10);
+const BACKOFF_RESET_AFTER: Duration = Duration::from_secs(10);
 
-/// After this many rejected watches from one version, only a list is likely to get past it.
+/// After this many rejected watches from one version, the machine lists to get a newer version.
 const MAX_REJECTIONS: u32 = 3;
 
 /// The failures since the source last worked.
@@ -19,8 +19,8 @@ const MAX_REJECTIONS: u32 = 3;
 pub(super) struct Recovery {
     pub(super) failing: bool,
     pub(super) absent: bool,
-    /// The last failure was word that the version is of no use.
-    pub(super) outdated: bool,
+    /// The last failure said that our version has expired or is too new for the server.
+    pub(super) version_unusable: bool,
     refused_since: Option<Instant>,
     /// When the first watch after the last failure was accepted.
     working_since: Option<Instant>,
@@ -41,33 +41,34 @@ impl Recovery {
 
     /// Whether the last failure was a 410, and the first one since a watch last worked.
     pub(super) fn has_just_expired(&self) -> bool {
-        self.outdated && self.expiries == 1
+        self.version_unusable && self.expiries == 1
     }
 
-    /// A list succeeded. The backoff stays, or a server whose every watch fails would be listed
-    /// in a tight loop.
-    pub(super) fn listed(&mut self) {
+    /// Records a successful list. The backoff is not reset, or a server whose every watch fails
+    /// would be listed in a tight loop.
+    pub(super) fn on_list_success(&mut self) {
         self.absent = false;
         self.refused_since = None;
         self.unreadable_after = None;
         self.rejections = 0;
     }
 
-    pub(super) fn watching(&mut self) {
+    pub(super) fn on_watch_success(&mut self) {
         self.failing = false;
         self.expiries = 0;
         self.refused_since = None;
     }
 
-    /// Notes that a watch accepted at `opened` is over. Returns whether watches have worked for long
-    /// enough that the backoff can start again. Several short watches count together.
-    pub(super) fn watched(&mut self, opened: Instant, now: Instant) -> bool {
-        now - *self.working_since.get_or_insert(opened) >= HEALTHY_SPELL
+    /// Records the end of a watch that was accepted at `opened`. Returns whether watches have
+    /// worked for long enough to reset the backoff. Several short watches count together.
+    pub(super) fn on_watch_closed(&mut self, opened: Instant, now: Instant) -> bool {
+        now - *self.working_since.get_or_insert(opened) >= BACKOFF_RESET_AFTER
     }
 }
 
 impl<T> Machine<T> {
-    /// The server closed a working watch early, as it does to a slow reader or when it shuts down.
+    /// Waits briefly after the server closed a working watch early, as it does to a slow reader or
+    /// when it shuts down. This does not count as a failure.
     pub(super) fn pause(&mut self, now: Instant) {
         self.status.reconnects += 1;
         self.status.stale_since.get_or_insert(now);
@@ -77,8 +78,8 @@ impl<T> Machine<T> {
     }
 
     pub(super) fn on_check_input(&mut self, input: Input<T>, now: Instant) {
-        // A server that cannot check would never be watched again. If the request itself is
-        // wrong, the watch will say so.
+        // An unsupported or invalid check counts as passed, or such a server would never be watched
+        // again. If the request itself is wrong, the watch will fail too.
         if let Input::Failed(error) = input
             && !matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Invalid)
         {
@@ -86,9 +87,10 @@ impl<T> Machine<T> {
         }
         self.status.heard_at = Some(now);
         self.position = Position::Trusted;
-        self.proceed(now);
+        self.start_next(now);
     }
 
+    /// Reports a failed request, decides whether the version is still usable, and backs off.
     pub(super) fn fail(&mut self, verb: &'static str, error: Error, now: Instant) {
         let error = error.during(verb, &*self.status.name);
         let position = self.position_after(&error, verb);
@@ -100,24 +102,28 @@ impl<T> Machine<T> {
         self.recovery.working_since = None;
 
         let mut delay = self.backoff.after_failure();
-        // This news ends an outage, whose long waits should not delay the list. Repeats back off.
-        let outdated = matches!(error.kind(), ErrorKind::Expired | ErrorKind::VersionTooNew);
-        if !std::mem::replace(&mut self.recovery.outdated, outdated) && outdated {
+        // An unusable version shows that the server answers again, so the list does not wait for
+        // the backoff that an outage has built up. If the error repeats, the backoff applies.
+        let version_unusable =
+            matches!(error.kind(), ErrorKind::Expired | ErrorKind::VersionTooNew);
+        if !std::mem::replace(&mut self.recovery.version_unusable, version_unusable)
+            && version_unusable
+        {
             delay = self.backoff.pause();
         }
         let absent = error.kind() == ErrorKind::Absent;
         let was_absent = std::mem::replace(&mut self.recovery.absent, absent);
         if absent && self.optional {
             self.recovery.refused_since = None;
-            let nothing = self.attempt(now);
-            self.adopt(nothing, now);
+            let empty = self.attempt(now);
+            self.apply_list(empty, now);
         } else {
             if absent {
                 self.clear();
             }
-            if let Some(verdict) = self.weigh_refusal(&error, now) {
-                // One more try just then, so that the verdict is prompt and rests on fresh news.
-                delay = delay.min(verdict - now);
+            if let Some(give_up_at) = self.record_refusal(&error, now) {
+                // Retry exactly then, so that waits fail on time and with a fresh error.
+                delay = delay.min(give_up_at - now);
             }
             // Between two watches nothing can have arrived since the server was last heard.
             let between = self.status.heard_at.filter(|_| self.status.phase == Phase::Connecting);
@@ -128,7 +134,7 @@ impl<T> Machine<T> {
             }
         }
         if let Some(retry_after) = error.retry_after() {
-            delay = delay.max(self.backoff.obey(retry_after));
+            delay = delay.max(self.backoff.with_jitter(retry_after));
         }
         self.enter(State::Waiting { until: now + delay });
     }
@@ -153,7 +159,8 @@ impl<T> Machine<T> {
         match error.kind() {
             ErrorKind::VersionTooNew => Position::Restored,
             ErrorKind::Expired | ErrorKind::Absent => Position::Lost,
-            // Once may be a damaged connection. Twice in one place, only a list gets past it.
+            // One unreadable event may come from a damaged connection. A second one after the same
+            // version will keep recurring, and only a list skips it.
             ErrorKind::Undecodable if verb == "watch" => {
                 let here = self.status.resource_version.clone();
                 let before = std::mem::replace(&mut self.recovery.unreadable_after, here.clone());
@@ -163,9 +170,10 @@ impl<T> Machine<T> {
         }
     }
 
-    /// Records whether waiters should give up. Returns when that is due, if it is still open.
-    fn weigh_refusal(&mut self, error: &Error, now: Instant) -> Option<Instant> {
-        let verdict = match error.kind().patience() {
+    /// Sets `status.refusal`, which fails the waits on this source, once errors of this kind have
+    /// lasted for too long. If that time is still ahead, returns it.
+    fn record_refusal(&mut self, error: &Error, now: Instant) -> Option<Instant> {
+        let give_up_at = match error.kind().patience() {
             Some(Duration::ZERO) => Some(now),
             Some(patience) => Some(*self.recovery.refused_since.get_or_insert(now) + patience),
             None => {
@@ -173,7 +181,8 @@ impl<T> Machine<T> {
                 None
             }
         };
-        self.status.refusal = verdict.filter(|verdict| *verdict <= now).map(|_| error.clone());
-        verdict.filter(|verdict| *verdict > now)
+        self.status.refusal =
+            give_up_at.filter(|give_up_at| *give_up_at <= now).map(|_| error.clone());
+        give_up_at.filter(|give_up_at| *give_up_at > now)
     }
 }

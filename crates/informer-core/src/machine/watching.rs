@@ -1,4 +1,4 @@
-//! Following changes, and judging how a watch ended.
+//! Runs a watch, and decides what to do when it ends.
 //!
 //! Some proxies hold back a watch's response headers until its first event. On a quiet collection
 //! that looks like a dead connection. The two differ when the server ends the watch, since the
@@ -15,9 +15,9 @@ use super::{Input, Machine, Position, Request, State};
 use crate::deadline::no_answer;
 use crate::{Error, ErrorKind, Event, WatchEvent, WatchRequest, compare_versions};
 
-/// A server accepts a watch before it looks at the version, so acceptance proves little. One
-/// that has lasted this long works.
-const PROOF: Duration = Duration::from_secs(1);
+/// A watch that stays open for this long counts as working. Being accepted is not enough, because a
+/// server accepts a watch before it checks the version.
+const CONFIRM_AFTER: Duration = Duration::from_secs(1);
 
 /// What is expected of a watch's response headers.
 #[derive(Clone, PartialEq)]
@@ -25,7 +25,7 @@ enum Headers {
     /// They should come at once. If they have not come by `ask_at`, the server is asked for its
     /// current version, to see whether it can be reached.
     Prompt { ask_at: Option<Instant> },
-    /// They are late, and that question has been asked.
+    /// They are late, and the server is being asked for its current version.
     Late,
     /// This watch replaces an unanswered one, during which the server was at `server_version`.
     Trial { server_version: String },
@@ -41,11 +41,12 @@ pub(super) struct Watching {
     deadline: Instant,
     opened: Option<Instant>,
     timed_by_server: bool,
-    proven: bool,
-    /// It has delivered a change or a bookmark.
-    spoke: bool,
-    /// It has delivered a change.
-    progressed: bool,
+    /// True once the watch is known to work: it has delivered an event or lasted `CONFIRM_AFTER`.
+    confirmed: bool,
+    /// True once the watch has delivered a change or a bookmark.
+    got_event: bool,
+    /// True once the watch has delivered a change that moved the version.
+    got_change: bool,
 }
 
 impl Watching {
@@ -57,7 +58,7 @@ impl Watching {
         self.opened.is_some()
     }
 
-    /// Whether the status shows it as watching.
+    /// Whether the status shows [`Phase::Watching`](crate::Phase::Watching) for this watch.
     pub(super) fn counts_as_open(&self) -> bool {
         match self.headers {
             Headers::Delayed => true,
@@ -71,13 +72,14 @@ impl Watching {
     }
 
     pub(super) fn next_deadline(&self) -> Instant {
-        self.proof_due().or(self.ask_due()).map_or(self.deadline, |due| due.min(self.deadline))
+        self.confirm_due().or(self.ask_due()).map_or(self.deadline, |due| due.min(self.deadline))
     }
 
-    /// When it will have lasted long enough to count as working, unless it does already.
-    fn proof_due(&self) -> Option<Instant> {
+    /// When the watch will have lasted long enough to count as working. `None` if it is confirmed
+    /// already, or is still waiting to be accepted.
+    fn confirm_due(&self) -> Option<Instant> {
         let assumed = (self.headers == Headers::Delayed).then_some(self.started);
-        self.opened.or(assumed).filter(|_| !self.proven).map(|since| since + PROOF)
+        self.opened.or(assumed).filter(|_| !self.confirmed).map(|since| since + CONFIRM_AFTER)
     }
 
     fn ask_due(&self) -> Option<Instant> {
@@ -87,22 +89,23 @@ impl Watching {
         }
     }
 
+    /// Restarts the timers of a watch that the server has not accepted yet.
     pub(super) fn hold(&mut self, now: Instant, deadline: Instant) {
         if !self.is_open() {
             if let Headers::Prompt { ask_at: Some(ask_at) } = &mut self.headers {
                 *ask_at += now - self.started;
             }
-            (self.started, self.deadline, self.proven) = (now, deadline, false);
+            (self.started, self.deadline, self.confirmed) = (now, deadline, false);
         }
     }
 
-    /// A streaming list has ended, and its time as a watch starts now.
+    /// Continues a finished streaming list as a watch, whose age counts from `now`.
     pub(super) fn follow_list(&mut self, now: Instant) {
         self.opened = Some(now);
-        self.spoke = true;
+        self.got_event = true;
     }
 
-    /// When the server accepted it, if it is known to have.
+    /// When the server accepted the watch, if that is known.
     fn accepted_at(&self) -> Option<Instant> {
         self.opened
             .map(|opened| if self.headers == Headers::Delayed { self.started } else { opened })
@@ -123,9 +126,9 @@ impl<T> Machine<T> {
             deadline: now + self.settings.request_timeout,
             opened: None,
             timed_by_server: false,
-            proven: false,
-            spoke: false,
-            progressed: false,
+            confirmed: false,
+            got_event: false,
+            got_change: false,
         }
     }
 
@@ -170,15 +173,17 @@ impl<T> Machine<T> {
 
     fn on_headers(&mut self, watching: &mut Watching, timed_by_server: bool, now: Instant) {
         self.open(watching, timed_by_server, now);
-        // If no event follows them within a second, no proxy has held them back.
-        watching.proven = false;
-        if matches!(watching.headers, Headers::Trial { .. }) && now >= watching.started + PROOF {
+        // If no event follows the headers within a second, no proxy has held them back.
+        watching.confirmed = false;
+        if matches!(watching.headers, Headers::Trial { .. })
+            && now >= watching.started + CONFIRM_AFTER
+        {
             (watching.headers, self.proxy_delays_headers) = (Headers::Delayed, true);
         }
     }
 
-    /// Ends a trial that was answered at once with this event. If the change is older than the
-    /// trial, the watch before it should have delivered it.
+    /// Makes a trial watch an ordinary one when it delivers an event at once. If the change is
+    /// older than the trial, the previous watch should have delivered it, and is reported as dead.
     fn on_trial_event(&mut self, watching: &mut Watching, event: &WatchEvent<T>) {
         let Headers::Trial { server_version } = &watching.headers else { return };
         if let WatchEvent::Added(item) | WatchEvent::Modified(item) | WatchEvent::Deleted(item) =
@@ -204,7 +209,7 @@ impl<T> Machine<T> {
         let error = Error::new(ErrorKind::TimedOut, "a watch got no answer and was replaced");
         let error = error.during("watch", &*self.status.name);
         self.status.reconnects += 1;
-        self.recovery.outdated = false;
+        self.recovery.version_unusable = false;
         self.status.last_error = Some(error.clone());
         self.contents.update.events.push(Event::Error(error));
     }
@@ -223,9 +228,9 @@ impl<T> Machine<T> {
             }
             Input::Event(event) => {
                 self.on_trial_event(&mut watching, &event);
-                watching.spoke = true;
-                watching.progressed |= self.on_event(event);
-                self.prove(&mut watching);
+                watching.got_event = true;
+                watching.got_change |= self.on_event(event);
+                self.confirm_working(&mut watching);
             }
             Input::Failed(error) => {
                 self.close(&watching, now);
@@ -259,8 +264,8 @@ impl<T> Machine<T> {
         advanced
     }
 
-    /// A watch that began without a version replays objects in no order, so none of its versions
-    /// is a place to resume from.
+    /// Records `version` as the one to resume from, and returns whether it changed. A watch that
+    /// began without a version replays objects in no order, so its versions are not recorded.
     fn advance(&mut self, version: &str) -> bool {
         let moves = !version.is_empty() && !self.version().is_empty() && version != self.version();
         if moves {
@@ -269,27 +274,27 @@ impl<T> Machine<T> {
         moves
     }
 
-    fn prove(&mut self, watching: &mut Watching) {
-        watching.proven = true;
+    fn confirm_working(&mut self, watching: &mut Watching) {
+        watching.confirmed = true;
         self.status.stale_since = None;
         self.status.refusal = None;
-        self.recovery.watching();
+        self.recovery.on_watch_success();
     }
 
     pub(super) fn on_watch_time(&mut self, mut watching: Watching, now: Instant) {
         if now < watching.deadline {
-            if watching.proof_due().is_some_and(|due| due <= now) {
-                if watching.is_open() && !watching.spoke {
+            if watching.confirm_due().is_some_and(|due| due <= now) {
+                if watching.is_open() && !watching.got_event {
                     self.on_headers_alone(&mut watching);
                 }
-                self.prove(&mut watching);
+                self.confirm_working(&mut watching);
             }
             if watching.ask_due().is_some_and(|due| due <= now) {
                 watching.headers = Headers::Late;
             }
             if self.wants_resync(now) {
                 self.close(&watching, now);
-                return self.proceed(now);
+                return self.start_next(now);
             }
             return self.enter(State::Watching(watching));
         }
@@ -303,7 +308,7 @@ impl<T> Machine<T> {
             self.proxy_delays_headers = false;
             no_answer(self.settings.request_timeout)
         };
-        // Nobody knows when the connection died, only when it last worked.
+        // It is not known when the connection died, so the source is stale since the last input.
         self.status.stale_since = self.status.stale_since.or(self.status.heard_at);
         self.close(&watching, now);
         self.fail("watch", error, now);
@@ -316,14 +321,15 @@ impl<T> Machine<T> {
         if on_time {
             self.status.heard_at = Some(now);
             self.recovery.rejections = 0;
-            self.prove(&mut watching);
-            // A watch from a version that the server has not reached is silent to its very end.
-            if !watching.spoke {
+            self.confirm_working(&mut watching);
+            // A watch from a version that the server has not reached also ends without an event, so
+            // check the version before resuming.
+            if !watching.got_event {
                 self.downgrade(Position::Unchecked);
             }
-            return self.proceed(now);
+            return self.start_next(now);
         }
-        if watching.age(now) < PROOF && !watching.progressed {
+        if watching.age(now) < CONFIRM_AFTER && !watching.got_change {
             let error = Error::new(ErrorKind::Transport, "the watch ended as soon as it began");
             return self.fail("watch", error, now);
         }
@@ -331,7 +337,7 @@ impl<T> Machine<T> {
     }
 
     pub(super) fn close(&mut self, watching: &Watching, now: Instant) {
-        if watching.accepted_at().is_some_and(|opened| self.recovery.watched(opened, now)) {
+        if watching.accepted_at().is_some_and(|at| self.recovery.on_watch_closed(at, now)) {
             self.backoff.reset();
         }
         if self.version().is_empty() {

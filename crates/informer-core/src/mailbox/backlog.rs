@@ -1,4 +1,4 @@
-//! The events that wait for one subscriber, in bounded memory.
+//! The queued events of one subscriber, in bounded memory.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
@@ -6,17 +6,19 @@ use derive_where::derive_where;
 
 use crate::{Cause, Event, Key};
 
-/// Lists and resyncs come in bulk, which is no sign of a slow subscriber. This many times the
-/// store's size holds an initial list, a relist that replaces every object, and a resync.
-const BULK_STORES: usize = 4;
-/// An emptied queue gives back what it grew beyond this many slots.
+/// Lists and resyncs queue many events at once even for a fast subscriber, so their limit is higher
+/// by this many times the store's size. That is room for an initial list, a relist that replaces
+/// every object, and a resync.
+const BULK_LIMIT_FACTOR: usize = 4;
+/// A queue that becomes empty shrinks to this capacity.
 const IDLE_CAPACITY: usize = 256;
 
-/// Exact events up to a limit. Later ones merge behind them, until all have been taken.
+/// Keeps every event until a limit is reached. Later events are merged per key and delivered after
+/// the exact ones. Merging ends when the backlog is empty.
 pub(super) struct Backlog<T> {
     limit: usize,
     exact: VecDeque<Event<T>>,
-    /// How many of `exact` are not bulk.
+    /// How many events in `exact` are live: watch changes, bookmarks and errors.
     live: usize,
     merged: Option<Merged<T>>,
 }
@@ -36,7 +38,10 @@ impl<T> Backlog<T> {
         let full = match event {
             Event::Synced => false,
             _ if live => self.live >= self.limit,
-            _ => self.exact.len() - self.live > self.limit.saturating_add(BULK_STORES * store_size),
+            _ => {
+                self.exact.len() - self.live
+                    > self.limit.saturating_add(BULK_LIMIT_FACTOR * store_size)
+            }
         };
         if full {
             self.exact.push_back(Event::Merging);
@@ -77,51 +82,52 @@ fn is_live<T>(event: &Event<T>) -> bool {
     matches!(event, Event::Bookmark { .. } | Event::Error(_)) || event.cause() == Some(Cause::Watch)
 }
 
-/// At most two events for each key. A key keeps its first place in line, so whatever was ahead
-/// of `Synced` or of a bookmark stays ahead of it.
+/// The merged events, at most two for each key. A key keeps its first position in the queue, so
+/// whatever was ahead of `Synced` or of a bookmark stays ahead of it.
 #[derive_where(Default)]
 struct Merged<T> {
     events: BTreeMap<u64, Event<T>>,
-    next_place: u64,
-    places: HashMap<Key, Places>,
+    next_position: u64,
+    positions: HashMap<Key, Positions>,
     bookmark: Option<u64>,
     error: Option<u64>,
 }
 
-/// Where a key's events wait: a deletion, and after it an addition or modification.
+/// The queue positions of one key's events: a deletion, then an addition or modification.
 #[derive(Default)]
-struct Places {
+struct Positions {
     deleted: Option<u64>,
     latest: Option<u64>,
 }
 
 impl<T> Merged<T> {
     fn push(&mut self, event: Event<T>) -> Option<Event<T>> {
-        let place = self.next_place;
-        self.next_place += 1;
+        let position = self.next_position;
+        self.next_position += 1;
         let superseded = match &event {
-            Event::Bookmark { .. } => self.bookmark.replace(place),
-            Event::Error(_) => self.error.replace(place),
+            Event::Bookmark { .. } => self.bookmark.replace(position),
+            Event::Error(_) => self.error.replace(position),
             _ => match event.object() {
-                Some(object) => return self.push_change(object.key().clone(), event, place),
+                Some(object) => return self.push_change(object.key().clone(), event, position),
                 None => None,
             },
         };
-        self.events.insert(place, event);
+        self.events.insert(position, event);
         self.events.remove(&superseded?)
     }
 
-    fn push_change(&mut self, key: Key, event: Event<T>, last_place: u64) -> Option<Event<T>> {
-        let places = self.places.entry(key.clone()).or_default();
-        let place = places.latest.take().unwrap_or(last_place);
-        let earlier = self.events.remove(&place);
+    fn push_change(&mut self, key: Key, event: Event<T>, last_position: u64) -> Option<Event<T>> {
+        let positions = self.positions.entry(key.clone()).or_default();
+        let position = positions.latest.take().unwrap_or(last_position);
+        let earlier = self.events.remove(&position);
         let event = match (earlier.clone(), event) {
             (Some(Event::Added { .. }), Event::Deleted { cause, .. }) => {
-                match places.deleted.and_then(|place| self.events.get_mut(&place)) {
-                    // What was only out of sight is now known to be gone.
+                match positions.deleted.and_then(|position| self.events.get_mut(&position)) {
+                    // The earlier deletion only said that the object was not watched. This one says
+                    // that it was really deleted.
                     Some(Event::Deleted { cause: first @ Cause::Unwatched, .. }) => *first = cause,
                     Some(_) => {}
-                    None => _ = self.places.remove(&key),
+                    None => _ = self.positions.remove(&key),
                 }
                 return earlier;
             }
@@ -139,20 +145,20 @@ impl<T> Merged<T> {
             (_, event) => event,
         };
         match event {
-            Event::Deleted { .. } => places.deleted = Some(place),
-            _ => places.latest = Some(place),
+            Event::Deleted { .. } => positions.deleted = Some(position),
+            _ => positions.latest = Some(position),
         }
-        self.events.insert(place, event);
+        self.events.insert(position, event);
         earlier
     }
 
     fn pop(&mut self) -> Option<Event<T>> {
         let (_, event) = self.events.pop_first()?;
         if let Some(object) = event.object()
-            && let Some(places) = self.places.get_mut(object.key())
-            && (places.deleted.take().is_none() || places.latest.is_none())
+            && let Some(positions) = self.positions.get_mut(object.key())
+            && (positions.deleted.take().is_none() || positions.latest.is_none())
         {
-            self.places.remove(object.key());
+            self.positions.remove(object.key());
         }
         Some(event)
     }

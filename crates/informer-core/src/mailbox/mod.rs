@@ -21,7 +21,7 @@ pub(crate) struct Options {
     pub(crate) name: Arc<str>,
     pub(crate) view: Scope,
     pub(crate) backlog_limit: usize,
-    /// It has a resync period of its own, in place of the informer's.
+    /// True if the subscriber's own resync period replaces the informer's.
     pub(crate) has_own_period: bool,
     pub(crate) is_handler: bool,
 }
@@ -40,7 +40,7 @@ struct Inner<T> {
     reader: Reader,
     /// No more events are accepted.
     closed: bool,
-    /// It is closed, and the events that waited have been dropped.
+    /// The mailbox is closed, and its queued events have been dropped.
     discarded: bool,
     has_queued_synced: bool,
 }
@@ -49,7 +49,7 @@ struct Inner<T> {
 #[derive(Default)]
 struct Reader {
     waker: Option<Waker>,
-    /// It has taken an event and has not asked for the next one yet.
+    /// True if the reader has taken an event and has not asked for the next one yet.
     busy: bool,
     /// The task that last asked for an event. `Some(None)` means that it asked outside any task.
     task: Option<Option<task::Id>>,
@@ -133,14 +133,14 @@ impl<T> Mailbox<T> {
         Poll::Pending
     }
 
-    /// Accepts no more events. Those that wait are still delivered.
+    /// Accepts no more events. Queued events are still delivered.
     pub(crate) fn close(&self, after: &mut AfterUnlock<T>) {
         let mut inner = self.inner.lock();
         inner.closed = true;
         after.wakers.extend(inner.reader.waker.take());
     }
 
-    /// Accepts no more events, and drops those that wait.
+    /// Accepts no more events, and drops the queued ones.
     pub(crate) fn discard(&self, after: &mut AfterUnlock<T>) {
         let mut inner = self.inner.lock();
         (inner.closed, inner.discarded) = (true, true);

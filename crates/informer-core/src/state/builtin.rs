@@ -17,7 +17,7 @@ pub(crate) struct BuiltinIndexes {
 }
 
 impl BuiltinIndexes {
-    /// Takes in the addition, modification or deletion of one object.
+    /// Applies the addition, modification or deletion of one object.
     pub(super) fn update(&mut self, key: &Key, old: Option<&Header>, new: Option<&Header>) {
         if !owner_uids(old).eq(owner_uids(new)) {
             let entry = |uid| (self.hasher.hash_one(uid), key.clone());

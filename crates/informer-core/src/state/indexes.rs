@@ -72,7 +72,8 @@ pub(crate) struct Entries<T, K> {
     /// An entry for each pair of an index key's hash and an object. One tree ordered by hash works
     /// for any hashable key, and takes less memory than a set of objects for each key.
     pub(crate) by_hash: OrdMap<(u64, Key), Keys<K>>,
-    /// The keys that each object is indexed under. The closure may not give the same answer twice.
+    /// The keys that each object is indexed under. They are stored because the closure might give
+    /// other keys if it were called again.
     pub(crate) by_object: OrdMap<Key, Keys<K>>,
 }
 

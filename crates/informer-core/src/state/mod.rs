@@ -26,7 +26,7 @@ pub(crate) struct State<T> {
     /// The ids of the indexes that do not cover every object yet. Readers must not use them.
     pub(crate) unfilled_indexes: OrdSet<u64>,
     pub(crate) builtin: BuiltinIndexes,
-    /// The most objects that there have ever been.
+    /// The largest number of objects that the store has held.
     pub(crate) peak: usize,
 }
 
@@ -70,7 +70,7 @@ impl<T> State<T> {
         index_updates.iter().for_each(|update| self.update_index(update));
     }
 
-    /// Applies the update of one index, unless that has been dropped.
+    /// Applies the update of one index, unless the index has been dropped.
     pub(crate) fn update_index(&mut self, update: &IndexUpdate) {
         let entries = self.indexes.get(&update.view).and_then(|of_view| of_view.get(&update.id));
         if let Some(next) = entries.and_then(|entries| entries.updated(update, &self.objects)) {
@@ -129,8 +129,8 @@ impl<T> State<T> {
         if self.has_cluster_of(view) { Ok(()) } else { Err(no_such_cluster(informer, view)) }
     }
 
-    /// Whether a source whose scope names no cluster may deliver keys of any cluster. Without a
-    /// declaration, only a store whose keys all lack a cluster rules that out.
+    /// Whether a source whose scope names no cluster may deliver keys of any cluster. It may,
+    /// unless clusters have been declared, or the store has objects and none of them has a cluster.
     fn may_span_clusters(&self) -> bool {
         self.sources.declared_clusters.is_empty()
             && (self.objects.is_empty() || !self.builtin.cluster_sizes.is_empty())
@@ -146,8 +146,8 @@ impl<T> State<T> {
         self.has_cluster_of(view) && view.select(&self.sources.unsynced).next().is_none()
     }
 
-    /// Those of `scopes` in which something has happened since `before` that can end a wait for a
-    /// sync or a resync. An ordinary event is no such thing, so it does not wake those waits.
+    /// The scopes among `scopes` that have changed since `before` in a way that can end a wait for
+    /// a sync or a resync. An ordinary event does not count, so it does not wake those waits.
     pub(crate) fn progress_since(&self, before: &Self, scopes: &[Scope]) -> Vec<Scope> {
         let progress = |state: &Self, scope| {
             let source = state.sources.all.get(scope);

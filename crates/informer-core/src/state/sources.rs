@@ -44,7 +44,8 @@ impl SourceTable {
         before
     }
 
-    /// The source with this scope, unless it has been removed, even if another has its scope now.
+    /// The source with this scope and id. `None` if it has been removed, even if another source has
+    /// taken over its scope.
     pub(crate) fn get(&self, scope: &Scope, id: u64) -> Option<&Arc<SourceStatus>> {
         self.all.get(scope).filter(|source| source.id == id)
     }

@@ -94,7 +94,8 @@ impl<T: Send + Sync + 'static, K: Hash + Eq + Send + Sync + 'static> Index<T, K>
         Self { store: self.store.cluster(name), ..self.clone() }
     }
 
-    /// This index's entries in one version of the store, unless that is older than the index.
+    /// This index's entries in one version of the store. `None` if that version is from before the
+    /// index was filled.
     fn entries<'a>(&self, state: &'a State<T>) -> Option<&'a Entries<T, K>> {
         let Shared { store, id, .. } = &*self.shared;
         let entries = state.indexes.get(&store.view)?.get(id)?;

@@ -1,4 +1,4 @@
-//! Telling an absent object from an unknown one.
+//! The result of a lookup, which distinguishes an absent object from an unknown one.
 
 use std::fmt;
 
@@ -24,7 +24,7 @@ pub enum Lookup<T> {
 pub enum Unknown {
     /// The key's source has not delivered its first list.
     NotSynced,
-    /// No source answers for the key, it may be another shard's, or the informer has been stopped.
+    /// No source covers the key, it may belong to another shard, or the informer has been stopped.
     NotWatched,
     /// The object exists, but its current state could not be read.
     Undecodable(Error),
@@ -54,8 +54,8 @@ impl fmt::Display for Unknown {
 
 impl std::error::Error for Unknown {}
 
-/// Not synced is [`ErrorKind::TimedOut`], as for a readiness probe, and not watched is
-/// [`ErrorKind::Invalid`].
+/// [`Unknown::NotSynced`] becomes [`ErrorKind::TimedOut`], as for a readiness probe, and
+/// [`Unknown::NotWatched`] becomes [`ErrorKind::Invalid`].
 impl From<Unknown> for Error {
     fn from(why: Unknown) -> Self {
         match why {

@@ -18,8 +18,9 @@ use crate::{Key, Object, Scope, Selector};
 
 /// The informer's cache. Reads take no lock and return cheap clones.
 ///
-/// Each read sees one whole state: never half a list, and never older than the event that a
-/// handler is given. For several reads of the same state, take a [`snapshot`](Self::snapshot).
+/// Each read sees one consistent state. It never shows part of a list, and is never older than the
+/// event that a handler is given. For several reads of the same state, take a
+/// [`snapshot`](Self::snapshot).
 ///
 /// It is a cheap clone, and keeps the informer running until it is dropped. After a stop it
 /// keeps its last content.
@@ -38,7 +39,8 @@ impl<T> Store<T> {
         &self.running.0
     }
 
-    /// A function that gives this store back for as long as something else keeps it running.
+    /// A weak reference, as a function that returns the store while something else keeps it
+    /// running.
     pub(crate) fn downgrade(&self) -> impl Fn() -> Option<Self> + use<T> {
         let (running, view) = (Arc::downgrade(&self.running), self.view.clone());
         move || Some(Self { running: running.upgrade()?, view: view.clone() })
@@ -109,8 +111,8 @@ impl<T> Store<T> {
         self.snapshot().owned_by_uid(uid)
     }
 
-    /// The objects here that own `owned`: those in its cluster, and in its namespace or none,
-    /// whose name and uid it gives.
+    /// The objects in this store that own `owned`. Each matches the name and uid of one of its
+    /// owner references, is in its cluster, and is in its namespace or is cluster-scoped.
     pub fn owners_of<O>(&self, owned: &Object<O>) -> Vec<Object<T>> {
         self.snapshot().owners_of(owned)
     }
@@ -118,8 +120,8 @@ impl<T> Store<T> {
     /// The same store, for one cluster alone. Keys may then leave the cluster out.
     ///
     /// The view of a cluster that the informer does not have is empty and not synced, and its
-    /// lookups say *not watched*. A view never widens, so the same holds for an empty name, and
-    /// for another cluster than that of a view.
+    /// lookups say *not watched*. The same holds for an empty name, and for a different cluster
+    /// when this is already a view of one: a view never widens.
     #[must_use]
     pub fn cluster(&self, name: &str) -> Self {
         Self { running: self.running.clone(), view: self.view.view_of(name) }

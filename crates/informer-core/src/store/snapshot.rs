@@ -12,7 +12,8 @@ use crate::{Key, Object, Scope, Selector};
 /// The store at one moment, for several reads that must agree. Made by
 /// [`Store::snapshot`](crate::Store::snapshot).
 ///
-/// It is a cheap clone and holds up nothing, but keeps its objects in memory until dropped.
+/// It is a cheap clone and never blocks the informer, but keeps its objects in memory until
+/// dropped.
 #[derive_where(Clone)]
 pub struct Snapshot<T> {
     pub(crate) state: Arc<State<T>>,
@@ -88,7 +89,8 @@ impl<T> Snapshot<T> {
     /// The objects in one namespace.
     pub fn in_namespace(&self, namespace: &str) -> Vec<Object<T>> {
         let objects = self.state.within(self.view.clone().in_namespace(namespace));
-        // To a scope an empty name means any namespace, and here it means none.
+        // In a scope, an empty namespace means all namespaces. Here it means cluster-scoped
+        // objects.
         objects.filter(|each| each.key().namespace().unwrap_or("") == namespace).cloned().collect()
     }
 
@@ -116,8 +118,8 @@ impl<T> Snapshot<T> {
             .collect()
     }
 
-    /// The objects here that own `owned`: those in its cluster, and in its namespace or none,
-    /// whose name and uid it gives.
+    /// The objects in this snapshot that own `owned`. Each matches the name and uid of one of its
+    /// owner references, is in its cluster, and is in its namespace or is cluster-scoped.
     pub fn owners_of<O>(&self, owned: &Object<O>) -> Vec<Object<T>> {
         let (cluster, namespace) = (owned.key().cluster(), owned.key().namespace());
         let owners = owned.header().owners().filter_map(|owner| {
@@ -130,7 +132,7 @@ impl<T> Snapshot<T> {
         owners.collect()
     }
 
-    /// The same moment, for one cluster alone. Keys may then leave the cluster out.
+    /// The same snapshot, for one cluster alone. Keys may then leave the cluster out.
     #[must_use]
     pub fn cluster(&self, name: &str) -> Self {
         Self { view: self.view.view_of(name), ..self.clone() }

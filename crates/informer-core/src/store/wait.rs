@@ -9,7 +9,7 @@ use crate::hub::Topic;
 use crate::status::stopped;
 use crate::{Error, ErrorKind, Header, Key, Object, Scope, compare_versions};
 
-/// How long a write may take to arrive before we ask whether it ever will.
+/// How long to wait for a write's event before asking the server whether a selector hides it.
 const HIDDEN_AFTER: Duration = Duration::from_millis(500);
 
 /// Each wait looks at the store's states, not at events, so it can miss a state that passes
@@ -96,7 +96,8 @@ impl<T: Send + Sync + 'static> Store<T> {
         }
     }
 
-    /// Whether neither the store nor, when asked, the server has the key.
+    /// Waits until the key is absent from the store, at least for `HIDDEN_AFTER`. Then returns
+    /// whether the server also says that the collection lacks it.
     async fn is_hidden(&self, key: &Key) -> bool {
         sleep(HIDDEN_AFTER).await;
         let absent = || matches!(self.lookup(key), Lookup::Absent);

@@ -50,7 +50,7 @@ impl<T> Events<T> {
         self.next().await
     }
 
-    /// The events that wait right now, without waiting for more.
+    /// Takes the events that are queued, without waiting for more.
     pub fn drain(&mut self) -> Vec<Event<T>> {
         let mut events = Vec::new();
         let mut cx = Context::from_waker(std::task::Waker::noop());

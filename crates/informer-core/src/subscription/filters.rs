@@ -14,16 +14,17 @@ pub(super) type Differs<T> = Box<dyn FnMut(&Object<T>, &Object<T>) -> bool + Sen
 pub(super) struct Filters<T> {
     /// An object is visible if it passes all of these.
     pub(super) predicates: Vec<Predicate<T>>,
-    /// If there are any, a modification is delivered only if one of these sees it.
+    /// If there are any, a modification is delivered only if one of these finds a difference.
     pub(super) projections: Vec<Differs<T>>,
-    /// Resyncs pass the projections, as the subscriber asked for them itself.
+    /// True if resyncs bypass the projections, because the subscriber has its own resync period.
     pub(super) wants_resyncs: bool,
-    /// What the subscriber last saw. The history stays legal by this, whatever the closures say.
+    /// The state of each object that the subscriber last received. Events are derived from this, so
+    /// their sequence stays valid even if a closure gives inconsistent answers.
     seen: HashMap<Key, Object<T>>,
 }
 
 impl<T> Filters<T> {
-    /// What the subscriber hears of `event`. After a panic, its view of the object is unchanged.
+    /// The event to deliver for `event`, if any. If a closure panics, `seen` is left unchanged.
     pub(super) fn apply(&mut self, event: Event<T>) -> Result<Option<Event<T>>, Error> {
         if self.predicates.is_empty() && self.projections.is_empty() {
             return Ok(Some(event));

@@ -52,8 +52,9 @@ impl<T: Send + Sync + 'static> Subscription<T> {
         self
     }
 
-    /// Shows only the objects that pass: entering is `Added` and leaving is `Deleted`. With
-    /// several filters an object must pass all. The store is not affected.
+    /// Delivers only the objects that pass the filter. One that starts to pass is `Added`, and one
+    /// that stops is `Deleted`. With several filters an object must pass all. The store is not
+    /// affected.
     pub fn filter(mut self, filter: impl FnMut(&Object<T>) -> bool + Send + 'static) -> Self {
         self.filters.predicates.push(Box::new(filter));
         self

@@ -101,7 +101,8 @@ impl Runner {
         events: S,
         handler: impl FnMut(S::Item) + Send + 'static,
     ) -> Self {
-        // Only this task's one call at a time takes the lock. It lets the closure change threads.
+        // The lock is never contended, as calls run one at a time. It lets the closure move between
+        // threads.
         let shared = Arc::new((Mutex::new(handler), events.register().1));
         Self::spawn(events, move |event| {
             let shared = shared.clone();

@@ -110,11 +110,11 @@ proptest! {
 
     #[test]
     fn at_any_pace_a_subscriber_gets_a_legal_bounded_history_that_rebuilds_the_store(
-        limit in 0..6usize, story in story(step())
+        limit in 0..6usize, steps in steps(step())
     ) {
         let (states, exact, merging, synced_at, owed) = Default::default();
         let mut model = Model { rig: Rig::new(limit), limit, states, exact, merging, synced_at, owed };
-        for step in story.0 {
+        for step in steps.0 {
             let (time, store) = (model.states.len(), model.rig.store.0.clone());
             match step {
                 Step::Read(events) => (0..events).for_each(|_| _ = model.read()),

@@ -1,6 +1,6 @@
 //! The bare machine against a model server, under any order of writes, faults and resyncs.
 
-mod referee;
+mod checker;
 mod server;
 
 use std::collections::BTreeMap;
@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use self::referee::Referee;
+use self::checker::Checker;
 use self::server::{Reply, Server, Thing, Things};
 use super::*;
 use crate::{ListRequest, Object, Resync};
@@ -93,17 +93,17 @@ fn step() -> impl Strategy<Value = Step> {
     ]
 }
 
-fn take(referee: &mut Referee, step: &Step) {
-    let server = &mut referee.server;
+fn run_step(checker: &mut Checker, step: &Step) {
+    let server = &mut checker.server;
     let mut interrupt = None;
     match *step {
         Step::Serve(pieces) => {
             for _ in 0..pieces {
-                if referee.rig.machine.is_waiting() {
-                    referee.pass_until(referee.rig.machine.poll_deadline());
+                if checker.rig.machine.is_waiting() {
+                    checker.pass_until(checker.rig.machine.poll_deadline());
                 }
-                let Some(reply) = referee.server.reply() else { break };
-                referee.send(reply);
+                let Some(reply) = checker.server.reply() else { break };
+                checker.send(reply);
             }
         }
         Step::Put(key) => server.put(key, false),
@@ -114,31 +114,31 @@ fn take(referee: &mut Referee, step: &Step) {
         }
         Step::PutUndecodable(key) => server.put(key, true),
         Step::Bookmark => interrupt = server.bookmark(),
-        Step::Hang(time) => referee.pass_until(referee.rig.now + time),
-        // A check that ends has passed, so it cannot be closed.
+        Step::Hang(time) => checker.pass_until(checker.rig.now + time),
+        // A version check that ends without an error has passed, so it cannot be cut off.
         Step::Close if server.is_checked() => {}
         Step::Close => interrupt = Some(Reply::Ended),
         Step::RunOut if server.is_watched() => {
-            referee.pass_until(referee.watch_ends);
-            interrupt = referee.server.is_watched().then_some(Reply::Ended);
+            checker.pass_until(checker.watch_ends);
+            interrupt = checker.server.is_watched().then_some(Reply::Ended);
         }
         Step::RunOut => {}
         Step::Fail(kind) => interrupt = Some(Reply::Failed(error(kind))),
         Step::Reject => interrupt = Some(Reply::Failed(error(ErrorKind::Transport).with_code(500))),
         Step::RejectWatches(watches) => {
             for _ in 0..watches {
-                take(referee, &Step::Serve(2));
-                if referee.server.is_watched() {
-                    take(referee, &Step::Reject);
+                run_step(checker, &Step::Serve(2));
+                if checker.server.is_watched() {
+                    run_step(checker, &Step::Reject);
                 }
             }
         }
         Step::DelayHeaders(time) => {
             for step in [Step::Close, Step::Serve(1), Step::Hang(5 * SECOND)] {
-                take(referee, &step);
+                run_step(checker, &step);
             }
-            referee.tell_version();
-            referee.pass_until(referee.rig.now + time);
+            checker.answer_version_request();
+            checker.pass_until(checker.rig.now + time);
         }
         Step::Throttle(delay) => {
             interrupt = Some(Reply::Failed(error(ErrorKind::Throttled).with_retry_after(delay)));
@@ -149,36 +149,36 @@ fn take(referee: &mut Referee, step: &Step) {
         Step::Compact => server.oldest = server.version(),
         Step::Restore(versions) => {
             let version = server.version().saturating_sub(versions);
-            referee.restore(version);
+            checker.restore(version);
         }
         Step::RemoveCollection => {
             KEYS.for_each(|key| server.delete(key));
             interrupt = Some(Reply::Failed(error(ErrorKind::Absent)));
         }
-        Step::Resync => referee.resync(),
+        Step::Resync => checker.resync(),
     }
-    if let Some(reply) = interrupt.filter(|_| referee.server.is_connected()) {
-        referee.send(reply);
+    if let Some(reply) = interrupt.filter(|_| checker.server.is_connected()) {
+        checker.send(reply);
     }
 }
 
 proptest! {
     #![proptest_config(seeded(2000))]
 
-    /// The referee judges every step, and the rig's replica every event.
+    /// The checker verifies every step, and the rig's replica verifies every event.
     #[test]
     fn under_any_faults_each_event_and_request_is_right_and_the_store_converges(
-        setup in setup(), story in story(step())
+        setup in setup(), steps in steps(step())
     ) {
-        let mut referee = Referee::new(setup);
-        story.0.iter().for_each(|step| take(&mut referee, step));
-        if referee.is_fooled() {
-            referee.resync();
+        let mut checker = Checker::new(setup);
+        steps.0.iter().for_each(|step| run_step(&mut checker, step));
+        if checker.has_hidden_restore() {
+            checker.resync();
         }
         for step in [Step::Serve(250), Step::RunOut, Step::Serve(250), Step::RunOut, Step::Serve(250)] {
-            take(&mut referee, &step);
+            run_step(&mut checker, &step);
         }
-        referee.assert_holds(referee.server.things());
-        prop_assert_eq!(referee.rig.status().phase, Phase::Watching);
+        checker.assert_holds(checker.server.things());
+        prop_assert_eq!(checker.rig.status().phase, Phase::Watching);
     }
 }

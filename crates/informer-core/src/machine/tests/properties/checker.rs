@@ -1,16 +1,16 @@
-//! Carries a model server's answers to a machine, and judges each thing that the machine does.
+//! Passes a model server's responses to a machine, and checks each request and event it produces.
 
 use super::*;
 
-pub(super) struct Referee {
+pub(super) struct Checker {
     pub(super) rig: Rig,
     pub(super) server: Server,
     setup: Setup,
     /// The last version that the machine was told.
-    told: Option<usize>,
+    last_version: Option<usize>,
     /// The bad states that have been reported.
     reported: Things,
-    /// The server has said something that only a list gets past.
+    /// The server has sent an error that can only be recovered from by a list.
     needs_list: bool,
     garbled_after: Option<usize>,
     /// The watches that ended in a 500 at this version, since a check or a page last failed.
@@ -40,16 +40,16 @@ struct Restore {
     hidden: bool,
 }
 
-impl Referee {
+impl Checker {
     pub(super) fn new(setup: Setup) -> Self {
         let settings = Settings::default().list_mode(setup.mode).page_size(2).seed(setup.seed);
         let rig = Rig::new(settings.resync_every(setup.period, Resync::FromServer));
-        let mut referee = Self {
+        let mut checker = Self {
             watch_ends: rig.now,
             server: Server::new(setup.streams),
             rig,
             setup,
-            told: None,
+            last_version: None,
             reported: Things::new(),
             needs_list: true,
             garbled_after: None,
@@ -65,35 +65,35 @@ impl Referee {
             watched_since: None,
             next_request: None,
         };
-        referee.follow();
-        referee
+        checker.forward_request();
+        checker
     }
 
     pub(super) fn resync(&mut self) {
         self.asked += 1;
         self.rig.resync(self.asked);
-        self.unchanged();
+        self.assert_no_changes();
     }
 
-    pub(super) fn tell_version(&mut self) {
+    pub(super) fn answer_version_request(&mut self) {
         if self.rig.machine.wants_version() {
             self.rig.server_is_at(&self.server.version().to_string());
-            self.unchanged();
+            self.assert_no_changes();
         }
     }
 
     pub(super) fn restore(&mut self, version: usize) {
-        self.is_fooled();
+        self.has_hidden_restore();
         self.server.restore(version);
-        if self.told > Some(version) {
+        if self.last_version > Some(version) {
             self.restore.get_or_insert_default().revealed = false;
         }
     }
 
-    /// Whether a restore has happened that nothing can have shown.
-    pub(super) fn is_fooled(&mut self) -> bool {
+    /// Whether the server was restored in a way that the machine cannot have detected.
+    pub(super) fn has_hidden_restore(&mut self) -> bool {
         let Some(restore) = &mut self.restore else { return false };
-        restore.hidden |= !restore.revealed && Some(self.server.version()) >= self.told;
+        restore.hidden |= !restore.revealed && Some(self.server.version()) >= self.last_version;
         restore.hidden
     }
 
@@ -101,18 +101,18 @@ impl Referee {
     pub(super) fn pass_until(&mut self, until: Instant) {
         while self.rig.machine.poll_deadline() <= until {
             self.rig.wait();
-            self.unchanged();
+            self.assert_no_changes();
         }
         self.rig.now = self.rig.now.max(until);
     }
 
     pub(super) fn send(&mut self, reply: Reply) {
-        self.is_fooled();
+        self.has_hidden_restore();
         let (before, now) = (self.rig.replica.0.clone(), self.rig.now);
         self.rig.input(self.input(&reply));
         match reply {
             Reply::PageEnd { version, next: None } | Reply::StreamEnd(version) => {
-                self.judge_list(&before, version);
+                self.check_list(&before, version);
                 self.watched_since = matches!(reply, Reply::StreamEnd(_)).then_some(now);
             }
             Reply::Put(key, thing) | Reply::Deleted(key, thing) => {
@@ -121,10 +121,10 @@ impl Referee {
                 self.expect(&before, key, (!deleted).then_some(thing), "watch", &mut expected);
                 let heard = self.changes();
                 assert!(self.restore.is_some() || heard == expected, "{heard:?} != {expected:?}");
-                self.told = Some(thing.version);
+                self.last_version = Some(thing.version);
             }
             Reply::Bookmark(version) => _ = self.rig.heard(&format!("Bookmark {version}")),
-            Reply::Failed(error) => self.judge_failure(&error),
+            Reply::Failed(error) => self.check_failure(&error),
             Reply::Opened => {
                 self.watched_since = self.server.is_watched().then_some(now);
                 self.failures.1 = self.failures.1.or(self.short_watch_since);
@@ -132,7 +132,7 @@ impl Referee {
             _ => {}
         }
         self.failures.1 = self.failures.1.or(self.watched_since);
-        self.unchanged();
+        self.assert_no_changes();
     }
 
     fn input(&self, reply: &Reply) -> Input<u32> {
@@ -158,7 +158,7 @@ impl Referee {
         }
     }
 
-    /// What the machine has said about objects, by key and within a key in order.
+    /// The machine's events about objects, sorted by key and in order within a key.
     fn changes(&mut self) -> Vec<String> {
         let mut events = self.rig.take_events();
         events.retain(|event| event.key().is_some());
@@ -172,7 +172,7 @@ impl Referee {
         events.iter().map(line).collect()
     }
 
-    /// Adds what must be said of a key that is now in this state. Returns whether it is as it was.
+    /// Adds the events expected for a key whose state is `now`. Returns whether it is unchanged.
     fn expect(
         &mut self,
         before: &BTreeMap<Key, Object<u32>>,
@@ -205,9 +205,9 @@ impl Referee {
     }
 
     /// Guarantees 3, 4, 8 and 12: a list amounts to exactly the differences, and the replays.
-    fn judge_list(&mut self, before: &BTreeMap<Key, Object<u32>>, version: usize) {
+    fn check_list(&mut self, before: &BTreeMap<Key, Object<u32>>, version: usize) {
         let (things, (ticket, resync)) = (self.server.states[version].clone(), self.listing);
-        let cause = if self.told.is_some() { "relist" } else { "initial" };
+        let cause = if self.last_version.is_some() { "relist" } else { "initial" };
         let mut expected = Vec::new();
         for key in KEYS {
             if self.expect(before, key, things.get(&key).copied(), cause, &mut expected) && resync {
@@ -215,7 +215,7 @@ impl Referee {
             }
         }
         let heard = self.changes();
-        let went_back = Some(version) < self.told;
+        let went_back = Some(version) < self.last_version;
         assert!(self.restore.is_some() || !went_back, "the store went back");
         if self.setup.fingerprints || self.restore.is_none() {
             assert_eq!(heard, expected);
@@ -229,18 +229,18 @@ impl Referee {
         if self.restore.is_none() {
             self.assert_holds(&things);
         }
-        if resync || self.told.is_none() {
+        if resync || self.last_version.is_none() {
             self.due = (!self.setup.period.is_zero()).then(|| self.rig.now + self.setup.period);
         }
-        (self.told, self.served) = (Some(version), ticket);
+        (self.last_version, self.served) = (Some(version), ticket);
         (self.needs_list, self.garbled_after, self.rejected) = (false, None, (None, 0));
     }
 
     /// Guarantee 14: each failure in a row doubles the wait, up to the cap or `Retry-After`.
-    fn judge_failure(&mut self, error: &Error) {
+    fn check_failure(&mut self, error: &Error) {
         let now = self.rig.now;
-        if self.rejected.0 != self.told || self.server.is_listed {
-            self.rejected = (self.told, 0);
+        if self.rejected.0 != self.last_version || self.server.is_listed {
+            self.rejected = (self.last_version, 0);
         }
         self.rejected.1 += u32::from(error.code() == Some(500) && self.server.is_resumed);
         match error.kind() {
@@ -255,8 +255,8 @@ impl Referee {
                 self.rig.holds("");
             }
             ErrorKind::Undecodable => {
-                self.needs_list |=
-                    std::mem::replace(&mut self.garbled_after, self.told) == self.told;
+                self.needs_list |= std::mem::replace(&mut self.garbled_after, self.last_version)
+                    == self.last_version;
             }
             _ => {}
         }
@@ -266,7 +266,7 @@ impl Referee {
         let is_news = outdated && !self.outdated;
         let least = match error.kind() {
             _ if is_news => 400 * MILLI,
-            // One try comes early, just when the patience with a refusal runs out.
+            // One retry comes early, at the time when a lasting refusal starts to fail waits.
             ErrorKind::Refused | ErrorKind::Absent => Duration::from_nanos(1),
             _ => (400 * MILLI * (1 << in_a_row.min(6))).min(15 * SECOND),
         };
@@ -278,16 +278,17 @@ impl Referee {
     }
 
     /// Guarantee 4: nothing but a whole list or a watch event changes an object.
-    fn unchanged(&mut self) {
+    fn assert_no_changes(&mut self) {
         assert_eq!(joined(self.changes()), "");
-        self.follow();
+        self.forward_request();
     }
 
     /// Passes on the machine's request, if it is allowed to make it (guarantees 6, 7, 8 and 14).
-    fn follow(&mut self) {
-        let (now, told) = (self.rig.now, self.told.map(|version| version.to_string()));
+    fn forward_request(&mut self) {
+        let (now, last_version) =
+            (self.rig.now, self.last_version.map(|version| version.to_string()));
         let resync = self.asked > self.served || self.due.is_some_and(|due| due <= now);
-        assert_eq!(self.rig.status().resource_version(), told.as_deref());
+        assert_eq!(self.rig.status().resource_version(), last_version.as_deref());
         assert_eq!(self.rig.status().resyncs_served, self.served);
         assert!(!resync || self.rig.status().phase != Phase::Watching, "a resync is late");
         let last_failure = self.rig.status().last_error().map(Error::kind);
@@ -299,7 +300,7 @@ impl Referee {
         }
         let resumes = |version: &str| {
             assert!(!self.needs_list && !resync, "it resumes where it must list");
-            assert_eq!(Some(version), told.as_deref());
+            assert_eq!(Some(version), last_version.as_deref());
         };
         match &request {
             None if self.rig.machine.is_waiting() => {}
@@ -314,10 +315,15 @@ impl Referee {
                 assert!(has_reason, "it lists where it could resume");
                 if let Request::List(page) = list {
                     let allows_older = page.min_version().is_some_and(|min| !min.is_empty());
-                    assert!(!allows_older || !resync && page.min_version() == told.as_deref());
+                    assert!(
+                        !allows_older || !resync && page.min_version() == last_version.as_deref()
+                    );
                 }
                 let stale = matches!(list, Request::List(page) if page.accepts_stale());
-                assert!(!stale || self.setup.mode == ListMode::Cached && told.is_none() && !resync);
+                assert!(
+                    !stale
+                        || self.setup.mode == ListMode::Cached && last_version.is_none() && !resync
+                );
                 (self.listing, self.needs_list) =
                     ((self.asked, resync), self.needs_list || !resync && !stuck);
             }
