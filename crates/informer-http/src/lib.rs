@@ -1,8 +1,8 @@
 //! Shared informers for real Kubernetes clusters.
 //!
 //! [`connect`] finds the cluster as kubectl does and returns a [`Factory`]. Ask it for a
-//! [`Resource`], and get an [`Informer`]: a cache that stays true and handlers that hear every
-//! change. Everything that a program needs is re-exported here.
+//! [`Resource`], and get an [`Informer`]: a cache that is kept up to date, with handlers that are
+//! called for every change. Everything that a program needs is re-exported here.
 //!
 //! ```no_run
 //! use informer_http::{Error, Resource};

@@ -28,6 +28,6 @@ pub(crate) struct Command {
     pub(crate) api_version: &'static str,
     pub(crate) interaction: Interaction,
     pub(crate) install_hint: Option<String>,
-    /// `spec.cluster` less the CA, if the plugin asks for it.
+    /// The `spec.cluster` to pass, without the CA, if `provideClusterInfo` is set.
     pub(crate) cluster: Option<Value>,
 }

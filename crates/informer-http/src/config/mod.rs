@@ -35,8 +35,8 @@ pub enum HttpVersion {
 /// Where a cluster is, how to trust it and how to log in.
 ///
 /// Get one as kubectl would with [`Config::infer`], from a chosen file or context with
-/// [`Kubeconfig`](crate::Kubeconfig), or from a URL with [`Config::new`]. The setters check nothing: a bad value is
-/// reported on connecting. `Debug` shows no secret.
+/// [`Kubeconfig`](crate::Kubeconfig), or from a URL with [`Config::new`]. The setters check
+/// nothing: a bad value is reported on connecting. `Debug` shows no secret.
 ///
 /// ```
 /// use informer_http::Config;
@@ -59,7 +59,7 @@ pub struct Config {
     pub(crate) insecure: bool,
     pub(crate) tls_server_name: Option<String>,
     pub(crate) proxy_url: Option<String>,
-    /// The variables as they were when this was made. They choose the proxy.
+    /// The environment variables at the time this was created. The proxy is chosen from them.
     pub(crate) environment: Environment,
     pub(crate) compression: bool,
     pub(crate) token: Option<String>,
@@ -76,8 +76,8 @@ pub struct Config {
 }
 
 impl Config {
-    /// The server at `url`, trusted by the system's roots, with no credentials, in the namespace
-    /// `default`. The URL may have a path, which goes before that of every request.
+    /// The server at `url`, verified against the system's root certificates, with no credentials,
+    /// in the namespace `default`. If the URL has a path, it is the prefix of every request's path.
     pub fn new(url: impl Into<String>) -> Self {
         Self::in_environment(url.into(), &Environment::of_process())
     }
@@ -119,7 +119,7 @@ impl Config {
         self.context.as_deref()
     }
 
-    /// The server's URL as it was given, less any user name and password.
+    /// The server's URL as it was given, without any user name and password.
     pub fn server(&self) -> &str {
         &self.server
     }
@@ -142,14 +142,14 @@ impl Config {
         Self { ca: Some(Source::File(path.into())), insecure: false, ..self }
     }
 
-    /// Accepts any server certificate, so that whoever sits on the way can read the credentials.
-    /// A warning is logged.
+    /// Accepts any server certificate, so anyone who intercepts the connection can read the
+    /// credentials. A warning is logged.
     #[must_use]
     pub fn with_insecure_skip_tls_verify(self) -> Self {
         Self { ca: None, insecure: true, ..self }
     }
 
-    /// Asks for and verifies this name in place of the URL's host.
+    /// Uses this name in place of the URL's host, for SNI and to verify the server's certificate.
     #[must_use]
     pub fn with_tls_server_name(self, name: impl Into<String>) -> Self {
         Self { tls_server_name: Some(name.into()), ..self }
@@ -161,7 +161,7 @@ impl Config {
         Self { proxy_url: Some(url.into()), ..self }
     }
 
-    /// Does not ask for gzip, which spares the server the compressing of paged lists.
+    /// Does not ask for gzip, which saves the server the work of compressing responses.
     #[must_use]
     pub fn without_compression(self) -> Self {
         Self { compression: false, ..self }
@@ -232,8 +232,8 @@ impl Config {
         Self { http_version: version, ..self }
     }
 
-    /// Pings a connection that has been silent for `interval`, and gives it up if no answer comes
-    /// in `timeout`. The defaults are 15 s and 9 s. HTTP/1.1 has TCP's keepalive instead.
+    /// Pings a connection that has been silent for `interval`, and closes it if no answer comes
+    /// within `timeout`. The defaults are 15 s and 9 s. HTTP/1.1 uses TCP keepalive instead.
     #[must_use]
     pub fn with_pings(self, interval: Duration, timeout: Duration) -> Self {
         Self { ping_interval: interval, ping_timeout: timeout, ..self }

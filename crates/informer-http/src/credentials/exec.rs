@@ -21,13 +21,14 @@ use crate::input::document::{self, Fields};
 use crate::input::file::SIZE_LIMIT;
 use crate::input::program;
 
-/// Time for a person to log in through a browser. At a terminal there is no limit.
-const PATIENCE: Duration = Duration::from_secs(900);
+/// How long a plugin may run. It leaves time for a person to log in through a browser. An
+/// interactive plugin has no limit.
+const RUN_TIMEOUT: Duration = Duration::from_secs(900);
 
 /// `0001-01-01T00:00:00Z`, which Go writes for a time that is not set. It means no expiry.
 const GO_ZERO_TIME: i64 = -62_135_596_800;
 
-/// A plugin's answer, with a token, an identity or both.
+/// The credential that a plugin returned: a token, a client certificate or both.
 #[derive(Clone)]
 pub(crate) struct Issued {
     pub(crate) token: Option<String>,
@@ -36,11 +37,12 @@ pub(crate) struct Issued {
 }
 
 impl Command {
-    /// Dropping the future kills the plugin. Errors show neither its arguments nor its output.
+    /// Runs the plugin. Dropping the future kills it. Errors start with `place`, and show neither
+    /// the plugin's arguments nor its output.
     pub(crate) async fn run(&self, place: &str, ca: Option<&[u8]>) -> Result<Issued, Error> {
         let place = format!("{place}exec plugin {}: ", self.program.display());
         let interactive = self.interaction != Interaction::Never && io::stdin().is_terminal();
-        let limit = if interactive { Duration::MAX } else { PATIENCE };
+        let limit = if interactive { Duration::MAX } else { RUN_TIMEOUT };
         let output = tokio::time::timeout(limit, self.output(interactive, ca)).await;
         let output = output.unwrap_or_else(|_| Err(format!("gave no answer in {limit:?}")));
         let output =
@@ -104,6 +106,7 @@ impl Command {
         }
     }
 
+    /// The `ExecCredential` that the plugin gets in `KUBERNETES_EXEC_INFO`.
     fn info(&self, interactive: bool, ca: Option<&[u8]>) -> Value {
         let mut spec = json!({ "interactive": interactive });
         if let Some(cluster) = &self.cluster {
@@ -142,7 +145,7 @@ impl Command {
         let expires = status.text("expirationTimestamp")?.map(seconds_since_1970).map(|seconds| {
             seconds.ok_or_else(|| status.invalid("expirationTimestamp", "is not an RFC 3339 time"))
         });
-        // A time beyond what this system's clock can hold never comes.
+        // A time too late for this system's clock counts as no expiry.
         let expires =
             expires.transpose()?.filter(|seconds| *seconds != GO_ZERO_TIME).and_then(|seconds| {
                 SystemTime::UNIX_EPOCH

@@ -1,4 +1,4 @@
-//! The headers that say who is asking.
+//! The headers that identify the client: authorization, user agent and impersonation.
 
 use std::env::consts::{ARCH, OS};
 
@@ -13,6 +13,7 @@ use crate::input::origin::invalid;
 
 pub(crate) const UNSENDABLE: &str = "holds a line break or another control character";
 
+/// The characters that are percent-encoded in an impersonation key or a program's name.
 const NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 pub(crate) fn bearer(token: &str) -> Option<HeaderValue> {
@@ -29,7 +30,7 @@ fn secret(text: &str) -> Option<HeaderValue> {
     Some(value)
 }
 
-/// The headers of every request, none of which is a credential.
+/// The headers that are the same on every request. None of them is a credential.
 pub(crate) fn fixed(config: &Config) -> Result<HeaderMap, Error> {
     let mut headers = HeaderMap::new();
     let mut add = |place: &str, field: &str, name: &str, value: &str| {
@@ -45,7 +46,7 @@ pub(crate) fn fixed(config: &Config) -> Result<HeaderMap, Error> {
     }
     if let Some(other) = &config.impersonation {
         let place = &config.origin.user;
-        // The server ignores an empty name, which would leave us with our own rights.
+        // The server ignores an empty name, so the request would run with our own permissions.
         if other.user.trim().is_empty() {
             return Err(invalid(place, "as", "is empty"));
         }
@@ -64,7 +65,8 @@ pub(crate) fn fixed(config: &Config) -> Result<HeaderMap, Error> {
     Ok(headers)
 }
 
-/// The server takes what precedes the first slash as the field manager of a write.
+/// It starts with the program's name, because the server uses the part before the first slash as
+/// the default field manager of a write.
 fn default_user_agent() -> String {
     let program = std::env::args_os().next().map(std::path::PathBuf::from).unwrap_or_default();
     let program = program.file_stem().map_or("unknown".into(), |name| name.to_string_lossy());

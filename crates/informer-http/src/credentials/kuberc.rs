@@ -1,4 +1,4 @@
-//! Applies the credential plugin policy in the user's `kuberc`, which is kubectl's preferences file.
+//! Applies the credential plugin policy in the user's `kuberc`, kubectl's preferences file.
 //!
 //! kubectl ignores a default `kuberc` that it cannot parse, and fields that it does not know. Here
 //! both keep the plugin from running, so that a typing mistake cannot turn the policy off.
@@ -32,7 +32,8 @@ pub(crate) fn check(environment: &Environment, command: &Path, file: &Path) -> R
         Err(error) if chosen.is_none() && is_absent(&error) => return Ok(()),
         Err(error) => return Err(invalid(&place, "cannot be read", error)),
     };
-    // kubectl uses the first document in a version that it knows. A newer version is second best.
+    // kubectl uses the first document in a version that it knows. If there is none, we use the
+    // first in any other version.
     let preferences = (documents.iter().filter(|document| document["kind"] == "Preference"))
         .filter_map(|document| {
             Some((document, document["apiVersion"].as_str()?.strip_prefix(GROUP)?))

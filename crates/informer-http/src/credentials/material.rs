@@ -1,4 +1,4 @@
-//! The certificates, key and token as they are now, read from wherever they are kept.
+//! Reads the CA bundle, client certificate and token from the configuration and its files.
 
 use informer_core::Error;
 
@@ -19,7 +19,7 @@ impl Source {
     fn invalid(&self, place: &str, field: &str, why: impl std::fmt::Display) -> Error {
         match self {
             Self::Data(_) => invalid(place, &format!("{field}-data"), why),
-            // A key pasted where its path belongs must not be repeated.
+            // If a key was pasted in place of its path, the error must not show it.
             Self::File(path) if looks_like_pem(&path.to_string_lossy()) => {
                 invalid(place, field, format!("must be a path: PEM in base64 goes in {field}-data"))
             }
@@ -32,13 +32,13 @@ fn looks_like_pem(text: &str) -> bool {
     text.contains("-----BEGIN") || text.contains("LS0tLS1CRUdJT")
 }
 
-/// It has a long run of letters and digits, as no person would name a file.
+/// Whether a file name has a long run of letters and digits, which suggests a pasted token.
 fn looks_like_token(name: &str) -> bool {
     let mut runs = name.split(|c: char| !c.is_ascii_alphanumeric());
     runs.any(|run| run.len() >= 16 && run.contains(|c: char| c.is_ascii_digit()))
 }
 
-/// Each part has been checked to be usable.
+/// The CA bundle and the credentials as they were last read. Each has been checked to be usable.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Material {
     pub(crate) ca: Option<Vec<u8>>,
@@ -57,8 +57,8 @@ impl Material {
         Ok(Self { ca: ca(config)?, identity: identity(config)?, token })
     }
 
-    /// Reads the files again. A part that is unusable, as it is halfway through a rotation,
-    /// keeps its last value.
+    /// Reads the files again. If one is unusable, as can happen during a rotation, its last value
+    /// is kept.
     pub(crate) fn reread(self, config: &Config) -> Self {
         fn or_last<T>(read: Result<Option<T>, Error>, last: Option<T>) -> Option<T> {
             let read = read.inspect_err(|error| tracing::warn!("{error}; keeping the last value"));
@@ -98,7 +98,7 @@ fn token_in_file(config: &Config) -> Result<Option<String>, Error> {
     let token = read_file(path).map_err(|error| error.to_string());
     let token = token.and_then(|bytes| checked_token(&encoding_rs::UTF_8.decode(&bytes).0));
     token.map(Some).map_err(|why| {
-        // A token pasted where its path belongs must not be repeated.
+        // If a token was pasted in place of its path, the error must not show it.
         let why =
             match path.file_name().is_some_and(|name| looks_like_token(&name.to_string_lossy())) {
                 true => format!("{why}; it must be a path, and a token itself goes in `token`"),

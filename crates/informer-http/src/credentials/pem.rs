@@ -23,8 +23,8 @@ pub(crate) const SUPPORTED: &str = match cfg!(feature = "aws-lc-rs") {
     }
 };
 
-/// Always passed explicitly: the process's default belongs to the program, and with two
-/// providers in one binary rustls panics rather than choose.
+/// The crypto provider, which is always passed to rustls explicitly. The process-wide default is
+/// for the program to set, and without one rustls panics if two providers are compiled in.
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds anywhere")]
 pub(crate) fn provider() -> Result<Arc<CryptoProvider>, String> {
     let providers: &[fn() -> CryptoProvider] = &[
@@ -56,14 +56,15 @@ pub(crate) fn certified_key(identity: &Identity) -> Result<CertifiedKey, String>
     }
     let key = PrivateKeyDer::from_pem_slice(text.as_bytes());
     let key = key.map_err(|_| "holds no PEM private key (PKCS#1, SEC1 or PKCS#8)")?;
-    // Go goes by the content, whatever the label says.
+    // Like Go, detect the key's format from its content and ignore the PEM label.
     let key = PrivateKeyDer::try_from(key.secret_der().to_vec()).unwrap_or(key);
     let key = provider()?
         .key_provider
         .load_private_key(key)
         .map_err(|_| format!("is not a kind of key that this build supports ({SUPPORTED})"))?;
     let certified = CertifiedKey::new(certificates(&identity.chain)?, key);
-    // Other failures are webpki declining to parse the leaf, as with X.509 v1: the server judges.
+    // Any other error means that webpki cannot parse the certificate, as with X.509 v1. The server
+    // may still accept it.
     if certified.keys_match() == Err(InconsistentKeys::KeyMismatch.into()) {
         return Err("does not belong to the client certificate".to_owned());
     }

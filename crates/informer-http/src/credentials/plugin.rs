@@ -1,4 +1,5 @@
-//! Decides when an exec plugin runs: once for all who wait, before expiry, and after a refusal.
+//! Caches an exec plugin's credential. The plugin runs again shortly before the credential expires,
+//! or after the server refuses it. Concurrent requests share one run.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -15,8 +16,8 @@ use crate::credentials::exec::Issued;
 use crate::credentials::material::Material;
 
 /// A credential is renewed this long before it expires, or halfway there if that is later.
-const MARGIN: Duration = Duration::from_secs(10);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const RENEWAL_MARGIN: Duration = Duration::from_secs(10);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 pub(crate) struct Plugin {
     command: Command,
@@ -28,13 +29,16 @@ pub(crate) struct Plugin {
 struct State {
     /// The last credential, or why there is none that is usable.
     outcome: Option<Result<Issued, Error>>,
-    /// By the wall clock, which keeps going while a laptop sleeps.
+    /// When to renew the credential. It is wall-clock time, which keeps going while a laptop
+    /// sleeps.
     renew_at: Option<SystemTime>,
+    /// True if the server has refused the credential in `outcome`.
     refused: bool,
-    /// Failed runs and refused credentials since the server last accepted one.
-    strikes: u32,
-    paused_until: Option<Instant>,
-    /// Weak, so that the run is dropped, and the plugin killed, with its last waiter.
+    /// The number of failed runs and refused credentials since the server last accepted one.
+    failures: u32,
+    backoff_until: Option<Instant>,
+    /// The run in progress. The reference is weak, so that the plugin is killed once no request is
+    /// waiting for it.
     running: Option<WeakShared<BoxFuture<'static, Result<Issued, Error>>>>,
 }
 
@@ -46,7 +50,7 @@ impl Plugin {
     pub(crate) async fn credential(self: &Arc<Self>, ca: Option<&[u8]>) -> Result<Issued, Error> {
         let run = {
             let mut state = self.state.lock();
-            if let Some(outcome) = state.settled() {
+            if let Some(outcome) = state.cached() {
                 return outcome.clone();
             }
             state.running.as_ref().and_then(WeakShared::upgrade).unwrap_or_else(|| {
@@ -63,30 +67,31 @@ impl Plugin {
         outside_deadline(run).await
     }
 
-    /// Has no effect if what was `used` has been replaced or refused already.
+    /// Records that the server refused `used`, unless it has been replaced or refused already.
     pub(crate) fn refused(&self, used: &Material) {
         let mut state = self.state.lock();
         if state.is_current(used) {
             state.refused = true;
-            state.strike();
+            state.back_off();
         }
     }
 
     pub(crate) fn accepted(&self, used: &Material) {
         let mut state = self.state.lock();
         if state.is_current(used) {
-            state.strikes = 0;
+            state.failures = 0;
         }
     }
 }
 
 impl State {
-    /// The answer to give without a run, if there is one.
-    fn settled(&self) -> Option<&Result<Issued, Error>> {
+    /// The last outcome, if the credential is still fresh or a backoff keeps the plugin from
+    /// running.
+    fn cached(&self) -> Option<&Result<Issued, Error>> {
         let outcome = self.outcome.as_ref()?;
         let fresh = outcome.is_ok() && !self.refused && !has_passed(self.renew_at);
-        let paused = self.paused_until.is_some_and(|until| Instant::now() < until);
-        (fresh || paused).then_some(outcome)
+        let backing_off = self.backoff_until.is_some_and(|until| Instant::now() < until);
+        (fresh || backing_off).then_some(outcome)
     }
 
     fn is_current(&self, used: &Material) -> bool {
@@ -94,11 +99,12 @@ impl State {
         !self.refused && issued.token == used.token && issued.identity == used.identity
     }
 
-    /// The first strike costs no pause, the second a second, and each further one twice as much.
-    fn strike(&mut self) {
-        let pause = Duration::from_secs((1 << self.strikes.min(6)) / 2).min(LONGEST_PAUSE);
-        self.paused_until = Some(Instant::now() + pause);
-        self.strikes = self.strikes.saturating_add(1);
+    /// Counts a failure and delays the next run: not at all after the first, by one second after
+    /// the second, and by twice as long after each further one.
+    fn back_off(&mut self) {
+        let pause = Duration::from_secs((1 << self.failures.min(6)) / 2).min(MAX_BACKOFF);
+        self.backoff_until = Some(Instant::now() + pause);
+        self.failures = self.failures.saturating_add(1);
     }
 
     fn finish(&mut self, result: Result<Issued, Error>) -> Result<Issued, Error> {
@@ -108,12 +114,13 @@ impl State {
                 self.refused = false;
                 self.renew_at = issued.expires.map(|expires| {
                     let left = expires.duration_since(SystemTime::now()).unwrap_or_default();
-                    expires - MARGIN.min(left / 2)
+                    expires - RENEWAL_MARGIN.min(left / 2)
                 });
             }
             Err(error) => {
-                self.strikes = self.strikes.max(1);
-                self.strike();
+                // Unlike a refusal, even the first failed run delays the next.
+                self.failures = self.failures.max(1);
+                self.back_off();
                 if let Some(Ok(last)) = &self.outcome
                     && !self.refused
                     && !has_passed(last.expires)

@@ -1,4 +1,4 @@
-//! The server's URL, the way there, and the URL of each request.
+//! The server's URL, the proxy to reach it through, and the URL of each request.
 
 mod proxy;
 
@@ -14,10 +14,11 @@ use crate::config::url::{unbracketed, without_password};
 use crate::input::origin::invalid;
 
 pub(crate) struct Endpoint {
-    /// Has no user name, password, query or fragment.
+    /// The server's URL without user name, password, query or fragment.
     pub(crate) server: Url,
-    /// What requests are addressed to. reqwest takes SNI from the URL, so where it can this has
-    /// `tls-server-name` for its host, and connections are steered back to `server`.
+    /// The base URL of requests. reqwest takes SNI from the URL, so if `tls-server-name` is a DNS
+    /// name and there is no proxy, it replaces the host here. A custom resolver then maps it to the
+    /// addresses of `server`.
     pub(crate) base: Url,
     pub(crate) tls_name: Option<ServerName<'static>>,
     pub(crate) proxy: Option<Url>,

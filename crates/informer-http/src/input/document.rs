@@ -1,4 +1,4 @@
-//! Reads a YAML or JSON document field by field, with errors that never repeat a value.
+//! Reads a YAML or JSON document field by field. Errors never show a value, which may be a secret.
 
 use std::fmt::Display;
 

@@ -1,4 +1,5 @@
-//! What loading a configuration reads from the process, as a value that tests can make up.
+//! The environment variables and paths that a configuration depends on, as a value that tests can
+//! construct.
 
 use std::collections::HashMap;
 use std::ffi::OsString;

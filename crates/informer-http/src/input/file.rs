@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::{self, Read as _};
 use std::path::Path;
 
-/// Room for a kubeconfig of a thousand clusters, and an end to reading a device or a disk image.
+/// Large enough for a kubeconfig of a thousand clusters. It stops the read if the path names a
+/// device or a disk image.
 pub(crate) const SIZE_LIMIT: u64 = 16 << 20;
 
 pub(crate) fn read_file(path: &Path) -> io::Result<Vec<u8>> {

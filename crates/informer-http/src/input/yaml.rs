@@ -1,4 +1,4 @@
-//! Parses YAML or JSON within a memory limit, with errors that never repeat a value.
+//! Parses YAML or JSON within a memory limit. Errors never show a value, which may be a secret.
 
 use std::collections::HashMap;
 

@@ -8,7 +8,7 @@ use crate::credentials::material::Material;
 use crate::endpoint::Endpoint;
 
 impl Config {
-    /// Finds every fault that shows without the network or a plugin.
+    /// Fails on any mistake that can be found without using the network or running a plugin.
     pub(crate) fn checked(self) -> Result<Self, Error> {
         headers::fixed(&self)?;
         if Endpoint::new(&self)?.is_secure() {

@@ -1,4 +1,4 @@
-//! Gives the fields of a kubeconfig's chosen cluster and user their meaning.
+//! Turns a kubeconfig's chosen cluster and user into a [`Config`].
 
 use std::path::{Path, PathBuf, is_separator};
 
@@ -16,7 +16,7 @@ use crate::input::program::normalized;
 /// A cluster, user or context. Its fields are checked only if it is chosen.
 pub(super) struct Entry<'a> {
     pub(super) fields: Fields<'a>,
-    /// What its relative paths start from.
+    /// The directory of its kubeconfig, against which relative paths are resolved.
     pub(super) directory: PathBuf,
 }
 
@@ -25,15 +25,17 @@ impl Entry<'_> {
         Ok(self.fields.text(field)?.map(str::to_owned))
     }
 
-    /// The file named by `field`, or the base64 in its `-data` twin.
+    /// The file named by `field`, or the base64 in `{field}-data`.
     fn source(&self, field: &str) -> Result<Option<Source>, Error> {
-        let twin = format!("{field}-data");
-        match (self.fields.text(field)?, self.fields.text(&twin)?) {
-            (Some(_), Some(_)) => Err(self.conflict(field, &twin)),
+        let data_field = format!("{field}-data");
+        match (self.fields.text(field)?, self.fields.text(&data_field)?) {
+            (Some(_), Some(_)) => Err(self.conflict(field, &data_field)),
             (Some(path), None) => Ok(Some(Source::File(self.directory.join(path)))),
             (None, Some(data)) => match STANDARD.decode(data.replace(['\r', '\n'], "")) {
                 Ok(data) => Ok(Some(Source::Data(data))),
-                Err(_) => Err(self.fields.invalid(&twin, "is not base64 (encode the PEM text)")),
+                Err(_) => {
+                    Err(self.fields.invalid(&data_field, "is not base64 (encode the PEM text)"))
+                }
             },
             (None, None) => Ok(None),
         }
@@ -85,7 +87,7 @@ pub(super) fn user(
         (Some(_), Some(_)) => return Err(entry.conflict("exec", "auth-provider")),
         (Some(exec), None) => {
             let command = command(&exec, &entry.directory, &cluster.fields, environment)?;
-            // Any stored credential turns the plugin off.
+            // The plugin is not used if the user also has a token, a password or a certificate.
             config.exec = Some(command).filter(|_| !has_header && config.identity.is_none());
         }
         (None, Some(provider)) if !has_header => config.token = Some(id_token(&provider)?),
@@ -171,7 +173,7 @@ fn command(
     })
 }
 
-/// What a plugin is told of the cluster, except the CA, which may change between its runs.
+/// The `spec.cluster` that a plugin gets. The CA is added at each run, since it may change.
 fn cluster_info(cluster: &Fields) -> Result<Value, Error> {
     let mut info = json!({ "config": null });
     for field in ["server", "tls-server-name", "proxy-url"] {

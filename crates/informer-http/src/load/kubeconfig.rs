@@ -105,13 +105,13 @@ impl Kubeconfig {
     ) -> Result<Config, Error> {
         let Some(context) = merged.contexts.get(name) else {
             let field = if self.context.is_some() { "context" } else { "current-context" };
-            let why = not_among("context", name, &merged.contexts);
+            let why = no_such_entry("context", name, &merged.contexts);
             return Err(invalid(&format!("kubeconfig {}: ", listed(paths)), field, why));
         };
         let context = &context.fields;
         let cluster = context.required("cluster")?;
         let cluster = (merged.clusters.get(cluster)).ok_or_else(|| {
-            context.invalid("cluster", not_among("cluster", cluster, &merged.clusters))
+            context.invalid("cluster", no_such_entry("cluster", cluster, &merged.clusters))
         })?;
         let mut config = entries::cluster(cluster, environment)?;
         if let Some(user) = context.text("user")? {
@@ -120,7 +120,7 @@ impl Kubeconfig {
                 // kubectl does not refuse this either.
                 None => tracing::warn!(
                     "{}; going on without credentials",
-                    context.invalid("user", not_among("user", user, &merged.users))
+                    context.invalid("user", no_such_entry("user", user, &merged.users))
                 ),
             }
         }
@@ -135,7 +135,7 @@ impl Kubeconfig {
     }
 }
 
-/// The files so far. The first to define a name supplies the whole entry.
+/// The merged kubeconfig files. The first file to define a name supplies the whole entry.
 #[derive(Default)]
 struct Merged<'a> {
     current_context: Option<String>,
@@ -202,7 +202,7 @@ fn listed(paths: &[PathBuf]) -> String {
     if paths.is_empty() { "$KUBECONFIG".to_owned() } else { paths.join(", ") }
 }
 
-fn not_among(kind: &str, name: &str, entries: &HashMap<String, Entry>) -> String {
+fn no_such_entry(kind: &str, name: &str, entries: &HashMap<String, Entry>) -> String {
     format!("there is no {kind} {name:?} ({})", choices(kind, entries))
 }
 

@@ -22,7 +22,8 @@ use crate::transport::pool::{Connection, Pool};
 use crate::transport::session::{REREAD_AFTER, Session, Sessions};
 use crate::transport::warnings::Warnings;
 
-/// A cheap clone. Connections close when the last clone and their bodies are dropped.
+/// The HTTP transport. It is cheap to clone. Connections close when all clones and all response
+/// bodies have been dropped.
 #[derive(Clone)]
 pub(crate) struct Client(Arc<Shared>);
 
@@ -38,7 +39,8 @@ impl Client {
     pub(crate) fn new(config: Config) -> Result<Self, Error> {
         let endpoint = Arc::new(Endpoint::new(&config)?);
         let mut headers = headers::fixed(&config)?;
-        // HTTP/2 has no way to name another host than the URL's.
+        // Send the real host even if the URL has `tls-server-name` in its place. HTTP/2 always
+        // sends the URL's host.
         if config.http_version == HttpVersion::Http1Only {
             headers.extend(HeaderValue::from_str(endpoint.server.authority()).map(|v| (HOST, v)));
         }
@@ -110,7 +112,8 @@ impl Transport for Client {
         let is_unsent = |result: &Result<_, Failure>| result.as_ref().is_err_and(|f| f.is_unsent);
         let first_is_unsent = is_unsent(&result);
         if self.note_refusal(&result, &used) {
-            // The server has not acted on a request that it refused to authenticate.
+            // A retry is safe, since the server does not act on a request that fails
+            // authentication.
             match sessions.current(Duration::ZERO).await {
                 Ok(renewed) if Arc::ptr_eq(&renewed, &used) => {}
                 Ok(renewed) => {
@@ -125,7 +128,8 @@ impl Transport for Client {
     }
 }
 
-/// The body keeps `connection`, which counts its open streams by the references to it.
+/// Converts a response. Its body holds `connection`, so that the stream counts as open until the
+/// body is dropped.
 fn incoming(
     mut response: reqwest::Response,
     connection: Arc<Connection>,

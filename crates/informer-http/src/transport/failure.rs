@@ -14,7 +14,8 @@ use rustls::{AlertDescription, CertificateError};
 use crate::credentials::pem::SUPPORTED;
 use crate::endpoint::Endpoint;
 
-/// What one side did not accept. It may have been rotated, so a new one is worth a second attempt.
+/// The credential or certificate that was rejected. It may have been rotated since, so the request
+/// is worth a retry if a new one is found.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Rejected {
     OurCredential,
@@ -35,10 +36,11 @@ impl Failure {
     }
 }
 
-/// The error for an answer that only this crate can explain. Any other goes to `informer-api`.
+/// The error for a redirect, or for a 401 over plain HTTP. Other responses are left to
+/// `informer-api`.
 pub(crate) fn of_response(endpoint: &Endpoint, response: &Response) -> Option<Error> {
     let message = if response.status().is_redirection() {
-        // A login page's query may hold a secret.
+        // Leave out the query, which for a login page may hold a secret.
         let target = response.headers().get(LOCATION).and_then(|to| to.to_str().ok());
         let target = target.and_then(|to| endpoint.server.join(to).ok());
         let target =
@@ -57,10 +59,11 @@ pub(crate) fn of_connection(endpoint: &Endpoint, error: reqwest::Error) -> Failu
     let error = error.without_url();
     let cause = root_cause(&error);
     let tls = causes(&error).find_map(|cause| cause.downcast_ref::<rustls::Error>());
-    // h2 and the proxy tunnel keep only the text of these.
+    // h2 and the proxy tunnel pass on a TLS alert only as text.
     let alert = cause.split_once("received fatal alert: ").map(|(_, alert)| alert);
     let (kind, rejected, message) = if let Some(rustls::Error::InvalidCertificate(why)) = tls {
-        let message = format!("the certificate of {endpoint} is not trusted: {}", distrust(why));
+        let message =
+            format!("the certificate of {endpoint} is not trusted: {}", why_untrusted(why));
         // The source is left out, because its text can be pages of rustls' internals.
         let error = Error::new(ErrorKind::Refused, message);
         return Failure { error, is_unsent: true, rejected: Some(Rejected::ServerCertificate) };
@@ -95,7 +98,7 @@ pub(crate) fn broke_off(endpoint: &Endpoint, why: &str) -> Error {
     Error::new(ErrorKind::Transport, format!("the answer from {endpoint} broke off: {why}"))
 }
 
-fn distrust(why: &CertificateError) -> String {
+fn why_untrusted(why: &CertificateError) -> String {
     match why {
         CertificateError::UnknownIssuer => {
             "it is signed by an unknown authority; check certificate-authority".to_owned()
@@ -143,7 +146,7 @@ fn causes<'a>(
     })
 }
 
-/// The innermost cause, in plainer words where its own would mislead.
+/// The text of the innermost cause, reworded where the original would mislead.
 fn root_cause(error: &reqwest::Error) -> String {
     let texts: Vec<_> = causes(error).map(ToString::to_string).collect();
     let mentions = |words| texts.iter().any(|text| text.contains(words));

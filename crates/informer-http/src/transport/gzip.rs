@@ -12,12 +12,12 @@ use futures_util::{Stream, TryStreamExt as _, stream};
 /// The most bytes that are decompressed at once. The reader applies its size limits between these
 /// pieces, so a small chunk that expands a thousandfold is never held whole.
 const PIECE_SIZE: usize = 32 << 10;
-/// Other tasks get a turn after this many pieces, which may all be empty.
+/// The decoder yields to other tasks after this many pieces, even if they were all empty.
 const PIECES_PER_TURN: usize = 64;
 const WINDOW_BITS: u8 = 15;
 
-/// The content of all the members in `chunks`. Each piece is given as soon as its bytes are here.
-/// `fail` makes the error for a body that is damaged or ends inside a member.
+/// Decompresses all the members in `chunks`, and yields each piece as soon as its bytes have
+/// arrived. `fail` makes the error for a body that is damaged or ends inside a member.
 pub(crate) fn decompress<E>(
     chunks: impl Stream<Item = Result<Bytes, E>>,
     fail: impl Fn(&str) -> E,
@@ -63,7 +63,7 @@ impl<S: Stream<Item = Result<Bytes, E>>, F: Fn(&str) -> E, E> Decoder<S, F> {
             self.member.take_if(|_| status == Status::StreamEnd);
             self.has_output = self.member.is_some() && piece.len() == piece.capacity();
             if !piece.is_empty() {
-                // An event may be kept for a while, and should not keep a whole piece with it.
+                // Free the unused capacity, since an event may keep these bytes alive for a while.
                 return Ok(Some(piece.into_boxed_slice().into()));
             }
         }

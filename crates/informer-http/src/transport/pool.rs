@@ -1,7 +1,7 @@
 //! Spreads requests over connections.
 //!
-//! A server allows 100 streams on an HTTP/2 connection, and hyper queues further ones where Go
-//! would dial again. So we keep several reqwest clients, each of which has one connection.
+//! A server allows 100 streams on an HTTP/2 connection. Beyond that, Go opens another connection
+//! but hyper queues the requests. So we keep several reqwest clients, each with one connection.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
@@ -17,28 +17,31 @@ use crate::config::url::host_of;
 use crate::config::{Config, HttpVersion};
 use crate::endpoint::Endpoint;
 
-/// Below 100, as the server still counts a stream for a moment after we have dropped it.
+/// The most requests on one connection. It is below 100 because the server still counts a stream
+/// for a moment after we have dropped it.
 pub(crate) const STREAMS: usize = 90;
 const STREAM_WINDOW: u32 = 1 << 20;
-/// Spans the gaps between a list's pages and between a lease's renewals.
-const IDLE: Duration = Duration::from_secs(5);
-const CONNECT: Duration = Duration::from_secs(30);
+/// How long an unused connection stays open. It covers the gaps between a list's pages and between
+/// a lease's renewals.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// The longest that a request waits to share the connection that another is opening.
-const SHARING: Duration = Duration::from_secs(2);
+const SHARING_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Pool {
     config: Arc<Config>,
     endpoint: Arc<Endpoint>,
     tls: rustls::ClientConfig,
-    /// These stay, and their connections close when idle.
-    short: Mutex<Vec<Arc<Connection>>>,
-    /// These go, connection and all, with their last request.
-    long: Mutex<Vec<Weak<Connection>>>,
-    /// A connection for watches that is kept for the next one, and the timer that gives it up.
+    /// For everything but watches. The clients are kept, and their sockets close when idle.
+    for_requests: Mutex<Vec<Arc<Connection>>>,
+    /// Each of these is dropped, which closes its socket, when its last watch ends.
+    for_watches: Mutex<Vec<Weak<Connection>>>,
+    /// The connection of a finished watch, kept for the next one, and the timer that drops it.
     spare: Mutex<Option<(Arc<Connection>, JoinSet<()>)>>,
 }
 
-/// Each request holds one reference until its body is dropped, so references count streams.
+/// A client with one connection. Each request holds an `Arc` of it until the response body is
+/// dropped, so the reference count tells how many streams are open.
 pub(crate) struct Connection {
     client: reqwest::Client,
     is_for_watches: bool,
@@ -52,14 +55,15 @@ impl Pool {
         endpoint: Arc<Endpoint>,
         tls: rustls::ClientConfig,
     ) -> Self {
-        let (short, long, spare) = Default::default();
-        Self { config, endpoint, tls, short, long, spare }
+        let (for_requests, for_watches, spare) = Default::default();
+        Self { config, endpoint, tls, for_requests, for_watches, spare }
     }
 
-    /// Watches never share a connection with other requests, so that they cannot starve a list, a
-    /// write or a lease's renewal.
+    /// Picks or opens a connection. Watches never share one with other requests, so that they
+    /// cannot starve a list, a write or a lease's renewal.
     pub(crate) fn connection(&self, is_watch: bool) -> Result<Arc<Connection>, Error> {
-        // Between two watches, an informer may check its version. That can use the spare too.
+        // Between two watches, an informer may send a request to check its resource version. That
+        // may use the spare connection too, if no watch is on it.
         let is_usable = |(connection, _): &mut (Arc<Connection>, _)| {
             is_watch || Arc::strong_count(connection) == 1
         };
@@ -67,21 +71,22 @@ impl Pool {
             return Ok(connection);
         }
         if !is_watch {
-            let mut connections = self.short.lock();
+            let mut connections = self.for_requests.lock();
             if let Some(connection) =
                 connections.iter().find(|each| Arc::strong_count(each) <= STREAMS)
             {
                 return Ok(connection.clone());
             }
-            return self.open(Some(IDLE)).inspect(|new| connections.push(new.clone()));
+            return self.open(Some(IDLE_TIMEOUT)).inspect(|new| connections.push(new.clone()));
         }
-        let mut connections = self.long.lock();
+        let mut connections = self.for_watches.lock();
         connections.retain(|connection| connection.strong_count() > 0);
-        let mut roomy = connections.iter().filter(|each| each.strong_count() < STREAMS);
-        if let Some(connection) = roomy.find_map(Weak::upgrade) {
+        let mut with_room = connections.iter().filter(|each| each.strong_count() < STREAMS);
+        if let Some(connection) = with_room.find_map(Weak::upgrade) {
             return Ok(connection);
         }
-        // hyper takes a connection with only old streams for idle, and would dial again.
+        // No idle timeout: hyper counts a connection as idle when no request has started on it
+        // lately, even with streams open, and would open another.
         self.open(None).inspect(|new| connections.push(Arc::downgrade(new)))
     }
 
@@ -92,7 +97,7 @@ impl Pool {
         if connection.is_for_watches {
             let (pool, mut timer) = (Arc::downgrade(self), JoinSet::new());
             timer.spawn(async move {
-                tokio::time::sleep(IDLE).await;
+                tokio::time::sleep(IDLE_TIMEOUT).await;
                 pool.upgrade().inspect(|pool| *pool.spare.lock() = None);
             });
             *self.spare.lock() = Some((connection, timer));
@@ -107,7 +112,7 @@ impl Pool {
         let sane =
             |time: Duration| time.clamp(Duration::from_millis(1), Duration::from_secs(86400));
         let (interval, timeout) = (self.config.ping_interval, self.config.ping_timeout);
-        // Every default that another crate's features could change is spelled out.
+        // Set every option whose default could change when another crate enables a reqwest feature.
         let mut builder = reqwest::Client::builder()
             .tls_backend_preconfigured(self.tls.clone())
             .redirect(Policy::none())
@@ -117,10 +122,10 @@ impl Pool {
             .no_deflate()
             .no_zstd()
             .no_hickory_dns()
-            .connect_timeout(CONNECT)
+            .connect_timeout(CONNECT_TIMEOUT)
             .pool_idle_timeout(idle)
             .http2_initial_stream_window_size(STREAM_WINDOW)
-            // Room for every stream, so that unread ones cannot stall the rest.
+            // Large enough for every stream's window, so that unread streams cannot stall the rest.
             .http2_initial_connection_window_size(STREAM_WINDOW * (STREAMS as u32 + 1))
             .http2_keep_alive_interval(sane(interval))
             .http2_keep_alive_timeout(sane(timeout))
@@ -130,7 +135,7 @@ impl Pool {
             .tcp_keepalive_retries(3);
         #[cfg(target_os = "linux")]
         {
-            // Linux lets this overrule the count of keepalive probes.
+            // On Linux this timeout overrides the number of keepalive probes, so set it to match.
             builder = builder.tcp_user_timeout(seconds(interval) + seconds(timeout));
         }
         if self.config.http_version == HttpVersion::Http1Only {
@@ -138,7 +143,7 @@ impl Pool {
         }
         if let Some(mut proxy) = self.endpoint.proxy.clone() {
             if proxy.scheme() == "socks5" {
-                // Go leaves names for the proxy to resolve.
+                // Like Go, let the proxy resolve host names.
                 _ = proxy.set_scheme("socks5h");
             }
             let proxy = reqwest::Proxy::all(proxy).map_err(|error| invalid(error.without_url()))?;
@@ -162,11 +167,11 @@ impl Connection {
         &self,
         request: reqwest::Request,
     ) -> reqwest::Result<reqwest::Response> {
-        // Until hyper knows that the server speaks HTTP/2 it dials once for each request, so
-        // the first goes alone.
+        // Until hyper knows that the server speaks HTTP/2, it opens a connection for each request.
+        // So other requests wait until the first has its response.
         let mut first = None;
         if !self.opened.load(Ordering::Relaxed) {
-            first = tokio::time::timeout(SHARING, self.opening.lock()).await.ok();
+            first = tokio::time::timeout(SHARING_TIMEOUT, self.opening.lock()).await.ok();
             first.take_if(|_| self.opened.load(Ordering::Relaxed));
         }
         let response = self.client.execute(request).await;

@@ -16,21 +16,24 @@ use crate::endpoint::Endpoint;
 use crate::transport::pool::Pool;
 use crate::transport::tls;
 
-/// The kubelet replaces a token at least two minutes before it expires.
+/// How often credential files are read again. That is often enough, since the kubelet replaces a
+/// token at least two minutes before it expires.
 pub(crate) const REREAD_AFTER: Duration = Duration::from_secs(50);
 
-/// What one request is sent with. It is replaced whole when any part rotates.
+/// The credentials and the connection pool that a request is sent with. A new session replaces it
+/// when any credential or the CA bundle changes.
 pub(crate) struct Session {
     material: Material,
     pub(crate) authorization: Option<HeaderValue>,
     pub(crate) pool: Arc<Pool>,
 }
 
+/// Provides the current [`Session`], and renews it from the files and the exec plugin.
 pub(crate) struct Sessions {
     config: Arc<Config>,
     endpoint: Arc<Endpoint>,
     plugin: Option<Arc<Plugin>>,
-    /// What the configuration and its files held, and when.
+    /// The credentials from the configuration and its files, and when they were read.
     stored: tokio::sync::Mutex<(Material, Instant)>,
     current: Mutex<Arc<Session>>,
 }
@@ -39,7 +42,7 @@ impl Sessions {
     pub(crate) fn new(mut config: Config, endpoint: Arc<Endpoint>) -> Result<Self, Error> {
         config.basic = config.basic.or_else(|| endpoint.login.clone());
         if !endpoint.is_secure() {
-            // No credential is even read, so none can be sent.
+            // Over plain HTTP, drop the credentials before they are read, so that none can be sent.
             config = Config { identity: None, ..config.without_authorization() };
             config.ca.take_if(|_| endpoint.proxy.as_ref().is_none_or(|p| p.scheme() != "https"));
         } else if config.insecure {
@@ -51,7 +54,7 @@ impl Sessions {
         Ok(Self { config, endpoint, plugin, stored: (material, Instant::now()).into(), current })
     }
 
-    /// The session to send with, after reading the files again if that was `max_age` ago.
+    /// The session to send with. The files are read again first if the last read is `max_age` old.
     pub(crate) async fn current(&self, max_age: Duration) -> Result<Arc<Session>, Error> {
         let mut material = self.stored(max_age).await;
         if let Some(plugin) = &self.plugin {

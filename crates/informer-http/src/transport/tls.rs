@@ -55,11 +55,12 @@ pub(crate) fn client_config(
 
 #[derive(Debug)]
 struct Verifier {
-    /// `None` under `insecure-skip-tls-verify`.
+    /// Verifies certificate chains. It is `None` with `insecure-skip-tls-verify`.
     chains: Option<Arc<dyn ServerCertVerifier>>,
-    /// The CA bundle. A server may present one of these itself.
+    /// The CA bundle. A server may present one of these certificates as its own.
     trusted: Vec<CertificateDer<'static>>,
-    /// The URL's host and the name to verify in its place. An HTTPS proxy keeps its own name.
+    /// The URL's host, and the `tls-server-name` to verify in its place. Any other host, such as an
+    /// HTTPS proxy, is verified under its own name.
     renamed: Option<(ServerName<'static>, ServerName<'static>)>,
     algorithms: WebPkiSupportedAlgorithms,
 }

@@ -6,8 +6,9 @@ use std::hash::{BuildHasher as _, RandomState};
 use parking_lot::Mutex;
 use reqwest::header::{HeaderMap, WARNING};
 
-/// A webhook can word each warning differently, so the memory of them starts over at this size.
-const REMEMBERED: usize = 1024;
+/// The set of seen warnings is cleared at this size. A webhook can word each warning differently,
+/// so it could otherwise grow without limit.
+const MAX_SEEN: usize = 1024;
 
 #[derive(Default)]
 pub(crate) struct Warnings {
@@ -28,7 +29,7 @@ impl Warnings {
 
     fn is_new(&self, text: &str) -> bool {
         let mut seen = self.seen.lock();
-        if seen.len() == REMEMBERED {
+        if seen.len() == MAX_SEEN {
             seen.clear();
         }
         seen.insert(self.hasher.hash_one(text))
