@@ -50,6 +50,10 @@ mod faults_page {}
 mod testing_page {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/transports.md")]
+mod transports_page {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/guide.md")]
 mod guide_page {}
 
