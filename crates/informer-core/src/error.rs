@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use crate::Key;
 
-/// A server that is starting refuses authorised users for a moment, and a new resource type
-/// answers 404 at first.
-const REFUSAL_PATIENCE: Duration = Duration::from_secs(5);
-/// A `Retry-After` beyond this is a broken server, not a plan.
+/// How long a refusal must last before waits fail. A server that is starting refuses authorised
+/// users for a moment, and a new resource type answers 404 at first.
+const REFUSAL_GRACE_PERIOD: Duration = Duration::from_secs(5);
+/// The cap on `Retry-After`. A longer one is taken for a fault of the server.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
-/// What went wrong, in the terms that decide what happens next.
+/// The category of an error, which decides how the informer recovers from it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -23,8 +23,8 @@ pub enum ErrorKind {
     VersionTooNew,
     /// The server asks for fewer requests (HTTP 429).
     Throttled,
-    /// Credentials, rights or trust are lacking: HTTP 401 or 403, a bad certificate, a failing
-    /// credential plugin.
+    /// Authentication, authorisation or TLS verification failed: HTTP 401 or 403, a bad
+    /// certificate, a failing credential plugin.
     Refused,
     /// There is no such object or collection (HTTP 404). This alone never empties a store.
     NotFound,
@@ -43,9 +43,9 @@ pub enum ErrorKind {
     Undecodable,
     /// A closure or a `ListWatch` given to the informer panicked.
     Panicked,
-    /// What was waited on has been stopped.
+    /// The informer or other component that was waited for has been stopped.
     Stopped,
-    /// A write lost against another change or another field manager (HTTP 409).
+    /// A write conflicted with another change or another field manager (HTTP 409).
     Conflict,
     /// An object of that name exists already (HTTP 409).
     AlreadyExists,
@@ -73,13 +73,14 @@ impl ErrorKind {
         }
     }
 
-    /// How long such failures must go on before a wait fails with one. `None` is for ever.
+    /// How long failures of this kind must last before they fail a wait. `None` means that they
+    /// never do.
     #[doc(hidden)]
     pub fn patience(self) -> Option<Duration> {
         match self {
             Self::Invalid => Some(Duration::ZERO),
             Self::Refused | Self::NotFound | Self::Absent | Self::Unsupported | Self::Panicked => {
-                Some(REFUSAL_PATIENCE)
+                Some(REFUSAL_GRACE_PERIOD)
             }
             _ => None,
         }
@@ -303,7 +304,8 @@ impl From<std::io::Error> for Error {
     }
 }
 
-/// Keeps a server's text from steering a terminal or forging a log line.
+/// Escapes control characters, so that a server's text cannot control a terminal or forge a log
+/// line.
 struct Escaped<W>(W);
 
 impl<W: fmt::Write> fmt::Write for Escaped<W> {

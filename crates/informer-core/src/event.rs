@@ -1,4 +1,4 @@
-//! What subscribers hear.
+//! The events that subscribers receive.
 
 use std::fmt;
 use std::sync::Arc;
@@ -7,10 +7,10 @@ use derive_where::derive_where;
 
 use crate::{Error, Key, Object, Scope};
 
-/// One thing that a subscriber hears.
+/// An event that a subscriber receives.
 ///
-/// For each key the changes run `Added`, any number of `Modified`, `Deleted`, and so on again.
-/// Those three will gain no field, so a test of a handler can build them.
+/// For each key the order is `Added`, any number of `Modified`, then `Deleted`, and this can
+/// repeat. Those three variants will gain no field, so a test of a handler can build them.
 #[non_exhaustive]
 #[derive_where(Clone)]
 pub enum Event<T> {
@@ -18,7 +18,7 @@ pub enum Event<T> {
     Added {
         /// The object.
         object: Object<T>,
-        /// How we came to know.
+        /// How the informer learned of the change.
         cause: Cause,
     },
     /// An object changed, or is replayed by a resync.
@@ -27,14 +27,14 @@ pub enum Event<T> {
         old: Object<T>,
         /// The state now.
         new: Object<T>,
-        /// How we came to know.
+        /// How the informer learned of the change.
         cause: Cause,
     },
-    /// An object went. One that leaves a selector or filter looks exactly the same.
+    /// An object was deleted. One that leaves a selector or filter looks exactly the same.
     Deleted {
         /// The last known state.
         last: Object<T>,
-        /// How we came to know.
+        /// How the informer learned of the change.
         cause: Cause,
     },
     /// Every initial object has been delivered. It comes once.
@@ -52,19 +52,19 @@ pub enum Event<T> {
     Merging,
 }
 
-/// How the informer came to know of a change.
+/// How the informer learned of a change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Cause {
     /// A source's first list, or the replay to a late subscriber.
     Initial,
-    /// The server told us as it happened.
+    /// A watch delivered the change.
     Watch,
     /// A later list differed from the store, so a deleted object's `last` may be stale.
     Relist,
     /// Nothing changed: the object is replayed.
     Resync,
-    /// We stopped looking. The object may still exist.
+    /// The informer stopped watching the object, which may still exist.
     Unwatched,
 }
 
@@ -125,9 +125,9 @@ impl<T> Event<T> {
         }
     }
 
-    /// Splits events up by the view that they concern. First come all of them, for the view of the
-    /// whole. Then, in order, comes each run of events in one cluster, for that cluster's view, and
-    /// each run of events that have no key, for `None`.
+    /// Groups events by the view that they are for. The first group is all of them, for the view of
+    /// the whole informer. Then come runs of consecutive events, in order: a run in one cluster is
+    /// for that cluster's view, and a run of events with no key has `None`.
     pub(crate) fn by_view(events: &[Self]) -> impl Iterator<Item = (Option<Scope>, &[Self])> {
         let runs = events.chunk_by(|a, b| a.key().map(Key::cluster) == b.key().map(Key::cluster));
         let runs = runs.filter_map(|run| match run[0].key() {

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use crate::{Key, Lookup, Object, Selector, Snapshot, Store, Unknown};
 
-/// Finds one object. Stores, snapshots, their views and [`Fallback`] do.
+/// Finds one object. Implemented by stores, snapshots, their views and [`Fallback`].
 pub trait Getter<T> {
     /// The object, or whether it is absent or unknown.
     fn lookup_key(&self, key: &Key) -> Lookup<T>;
 }
 
-/// Finds objects by their labels. Stores, snapshots, their views and [`Fallback`] do.
+/// Finds objects by their labels. Implemented by stores, snapshots, their views and [`Fallback`].
 pub trait Lister<T> {
     /// Every object that matches, or why that cannot be told.
     fn try_matching(&self, selector: &Selector) -> Result<Vec<Object<T>>, Unknown>;
@@ -65,9 +65,9 @@ forward!(Box<R>);
 
 /// Reads from a local cache, and from a global one only where the local one has nothing.
 ///
-/// Results are never merged. A local cache that is not synced, or cannot read the object, is not
-/// empty: the answer is [`Unknown`], and the global one is not asked. What the local one does not
-/// watch is looked for in the global one, and stays unknown if it is not there.
+/// Results are never merged. If the local cache is not synced, or cannot read the object, the
+/// answer is [`Unknown`] and the global one is not asked. A key that the local cache does not watch
+/// is looked up in the global one, and stays unknown if it is not there.
 ///
 /// ```
 /// use informer_core::{Fallback, Lookup, Store};

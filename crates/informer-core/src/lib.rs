@@ -1,7 +1,7 @@
 //! The Kubernetes shared informer, for any collection behind a [`ListWatch`].
 //!
 //! An [`Informer`] lists a collection, watches it, and keeps a [`Store`] equal to it through
-//! disconnects, expired versions and restarts. Any number of subscribers hear each change as an
+//! disconnects, expired versions and restarts. Any number of subscribers get each change as an
 //! [`Event`]. This crate has no network and no JSON: use `informer-http` for a real cluster and
 //! `informer-fake` for unit tests.
 //!

@@ -1,4 +1,4 @@
-//! Which keys a source or a view answers for.
+//! Which keys a source or a view covers.
 
 use std::sync::Arc;
 
@@ -52,8 +52,8 @@ impl Scope {
             && (self.namespace.is_none() || self.namespace() == key.namespace())
     }
 
-    /// The view of one cluster within this view. No key is in the cluster `""`, which is what
-    /// remains of another cluster's view, or for an empty name.
+    /// The view of one cluster within this view. If this view is of another cluster, or the name is
+    /// empty, the result has the cluster `""`, which contains no key.
     pub(crate) fn view_of(&self, cluster: &str) -> Self {
         let is_inside = self.cluster().is_none_or(|ours| ours == cluster);
         Self { cluster: Some(if is_inside { cluster } else { "" }.into()), ..self.clone() }
@@ -95,7 +95,7 @@ impl Scope {
         [Self::all(), cluster, Self::all().in_namespace(namespace), both]
     }
 
-    /// The key that `key` means inside this view: one without a cluster gets the view's.
+    /// Adds this view's cluster to a key that has none.
     pub(crate) fn qualify(&self, key: Key) -> Key {
         match (self.cluster(), key.cluster()) {
             (Some(cluster), None) => key.in_cluster(cluster),

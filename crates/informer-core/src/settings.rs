@@ -1,4 +1,4 @@
-//! The knobs of an informer.
+//! The settings of an informer.
 
 use std::time::Duration;
 
@@ -77,9 +77,9 @@ impl Settings {
         self
     }
 
-    /// How long the server may be silent before it answers, within a list, or past a watch's
-    /// end. A list that times out gets twice as long, and then four times, since a large one can
-    /// be slow to start. Default: 20 s.
+    /// How long the server may send nothing: before it responds, in the middle of a list, or after
+    /// a watch should have ended. A list that times out gets twice as long, and then four times,
+    /// since a large one can be slow to start. Default: 20 s.
     #[must_use]
     pub fn request_timeout(mut self, timeout: Duration) -> Self {
         self.request_timeout = timeout.clamp(SHORTEST, LONGEST);
@@ -94,8 +94,8 @@ impl Settings {
         self
     }
 
-    /// The wait after a failure, which doubles from `first` to `max`, less up to half at random.
-    /// Default: 800 ms to 30 s.
+    /// The wait after a failure, which doubles from `first` to `max`. Jitter shortens each wait by
+    /// up to half. Default: 800 ms to 30 s.
     #[must_use]
     pub fn backoff(mut self, first: Duration, max: Duration) -> Self {
         self.first_backoff = first.clamp(SHORTEST, LONGEST);
@@ -114,8 +114,8 @@ impl Settings {
         self
     }
 
-    /// The live changes that may wait for one subscriber before they merge per key.
-    /// Default: 4096.
+    /// How many live changes may be queued for one subscriber before they merge per key. Default:
+    /// 4096.
     #[must_use]
     pub fn backlog_limit(mut self, events: usize) -> Self {
         self.backlog_limit = events;

@@ -27,9 +27,9 @@ impl Shard {
         Self::new(Field::Namespace, index, count)
     }
 
-    /// Part `index` of `count`, from 0, by uid. That spreads evenly, but a key does not tell whose
-    /// it is, so no missing key is ever [`Absent`](crate::Lookup::Absent): it is for programs that
-    /// only observe.
+    /// Part `index` of `count`, from 0, by uid. That spreads objects evenly, but a key alone does
+    /// not determine the shard, so a missing key is never [`Absent`](crate::Lookup::Absent). Use it
+    /// for programs that only observe.
     pub fn by_uid(index: u32, count: u32) -> Result<Self, Error> {
         Self::new(Field::Uid, index, count)
     }
@@ -51,7 +51,7 @@ impl Shard {
     }
 
     /// Whether any object of this key would be in this shard.
-    pub(crate) fn answers_for(&self, key: &Key) -> bool {
+    pub(crate) fn contains_key(&self, key: &Key) -> bool {
         self.count == 1 || self.field == Field::Namespace && self.covers(key.namespace())
     }
 

@@ -8,19 +8,19 @@ use derive_where::derive_where;
 use crate::list_watch::Transformed;
 use crate::{ListWatch, Scope, Shard};
 
-/// A [`ListWatch`] with a name and the keys that it answers for.
+/// A [`ListWatch`] with a name and the scope of keys that it covers.
 ///
 /// Any `ListWatch` converts into a source of every key. Build one by hand to name it, transform
 /// its values, or make it one of several behind a store.
 #[derive_where(Clone)]
 pub struct Source<T> {
     pub(crate) list_watch: Arc<dyn ListWatch<Value = T>>,
-    pub(crate) profile: Profile,
+    pub(crate) options: SourceOptions,
 }
 
 /// What the machine needs to know about a source.
 #[derive(Clone, Debug)]
-pub(crate) struct Profile {
+pub(crate) struct SourceOptions {
     pub(crate) name: Arc<str>,
     pub(crate) scope: Scope,
     pub(crate) shard: Option<Shard>,
@@ -33,29 +33,29 @@ impl<T: Send + Sync + 'static> Source<T> {
         let paths = std::any::type_name::<L>().split(['<', '>']);
         let mut names = paths.map(|path| path.rsplit("::").next().unwrap_or_default());
         let name = names.find(|name| !["Arc", "Box"].contains(name)).unwrap_or_default().into();
-        let profile = Profile { name, scope: Scope::all(), shard: None, optional: false };
-        Self { list_watch: Arc::new(list_watch), profile }
+        let options = SourceOptions { name, scope: Scope::all(), shard: None, optional: false };
+        Self { list_watch: Arc::new(list_watch), options }
     }
 
-    /// Sets what errors, logs and the status call it, such as `pods in shop`.
+    /// Sets its name in errors, logs and the status, such as `pods in shop`.
     #[must_use]
     pub fn name(mut self, name: impl Into<String>) -> Self {
-        self.profile.name = name.into().into();
+        self.options.name = name.into().into();
         self
     }
 
-    /// Sets the keys that it answers for. An item outside them is reported and left out. If the
-    /// scope has a cluster, keys that have none are put in it.
+    /// Sets the keys that it covers. An item outside them is reported and left out. If the scope
+    /// has a cluster, keys that have none are put in it.
     #[must_use]
     pub fn scope(mut self, scope: Scope) -> Self {
-        self.profile.scope = scope;
+        self.options.scope = scope;
         self
     }
 
     /// Keeps only one shard's items. The others are never decoded, but still move the version.
     #[must_use]
     pub fn shard(mut self, shard: Shard) -> Self {
-        self.profile.shard = Some(shard);
+        self.options.shard = Some(shard);
         self
     }
 
@@ -63,18 +63,18 @@ impl<T: Send + Sync + 'static> Source<T> {
     /// [`ErrorKind::Absent`](crate::ErrorKind::Absent).
     #[must_use]
     pub fn optional(mut self) -> Self {
-        self.profile.optional = true;
+        self.options.optional = true;
         self
     }
 
-    /// Caches what `transform` makes of each value. It runs on the way in and must be brief; a
-    /// panic in it is that object's error.
+    /// Applies `transform` to each value before it is cached. The closure must be brief, and a
+    /// panic in it becomes that object's error.
     pub fn transform<U: Send + Sync + 'static>(
         self,
         transform: impl Fn(T) -> U + Send + Sync + 'static,
     ) -> Source<U> {
         let list_watch = Transformed { inner: self.list_watch, transform: Arc::new(transform) };
-        Source { list_watch: Arc::new(list_watch), profile: self.profile }
+        Source { list_watch: Arc::new(list_watch), options: self.options }
     }
 }
 
@@ -86,7 +86,7 @@ impl<L: ListWatch> From<L> for Source<L::Value> {
 
 impl<T> fmt::Debug for Source<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Profile { name, scope, .. } = &self.profile;
+        let SourceOptions { name, scope, .. } = &self.options;
         f.debug_struct("Source").field("name", name).field("scope", scope).finish_non_exhaustive()
     }
 }

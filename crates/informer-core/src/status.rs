@@ -1,11 +1,11 @@
-//! How an informer, its sources and its subscribers are doing.
+//! The status of an informer, its sources and its subscribers.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::source::Profile;
+use crate::source::SourceOptions;
 use crate::{Error, ErrorKind, Key, Scope, Shard};
 
 /// What a source is doing.
@@ -14,7 +14,7 @@ use crate::{Error, ErrorKind, Key, Scope, Shard};
 pub enum Phase {
     /// Following changes.
     Watching,
-    /// The collection does not exist. It is looked for now and then.
+    /// The collection does not exist. The source keeps checking for it, with backoff.
     Absent,
     /// Starting or resuming a watch.
     Connecting,
@@ -26,7 +26,8 @@ pub enum Phase {
     Stopped,
 }
 
-/// The health of an informer at one moment. With several sources, each summary is of the worst.
+/// The health of an informer at one moment. With several sources, each summary reports the worst
+/// one.
 #[derive(Clone, Debug)]
 pub struct Status {
     pub(crate) name: Arc<str>,
@@ -68,7 +69,8 @@ impl Status {
         }
     }
 
-    /// The time since the server was last heard, or `None` if a source has never heard it.
+    /// The longest [`SourceStatus::since_heard`] of any source, or `None` if a source has received
+    /// nothing yet.
     pub fn since_heard(&self) -> Option<Duration> {
         let mut times = self.sources.iter().map(SourceStatus::since_heard);
         times.try_fold(Duration::ZERO, |longest, time| Some(longest.max(time?)))
@@ -169,12 +171,12 @@ pub struct SourceStatus {
 }
 
 impl SourceStatus {
-    pub(crate) fn new(profile: &Profile, now: Instant) -> Self {
+    pub(crate) fn new(options: &SourceOptions, now: Instant) -> Self {
         Self {
             id: 0,
-            name: profile.name.clone(),
-            scope: profile.scope.clone(),
-            shard: profile.shard.clone(),
+            name: options.name.clone(),
+            scope: options.scope.clone(),
+            shard: options.shard.clone(),
             phase: Phase::Listing,
             synced: false,
             resource_version: None,
@@ -195,7 +197,7 @@ impl SourceStatus {
         &self.name
     }
 
-    /// The keys that it answers for.
+    /// The keys that it covers.
     pub fn scope(&self) -> &Scope {
         &self.scope
     }
@@ -236,7 +238,7 @@ impl SourceStatus {
         self.last_error.as_ref()
     }
 
-    /// A refusal that has lasted, and still does. Waits for this source fail with it.
+    /// The current error, if it has lasted so long that waits for this source fail with it.
     pub fn refusal(&self) -> Option<&Error> {
         self.refusal.as_ref()
     }
@@ -257,8 +259,8 @@ impl SourceStatus {
     }
 
     /// Whether an object of this key, which is in the scope, may belong to another shard.
-    pub(crate) fn may_leave_out(&self, key: &Key) -> bool {
-        self.shard.as_ref().is_some_and(|shard| !shard.answers_for(key))
+    pub(crate) fn may_be_in_other_shard(&self, key: &Key) -> bool {
+        self.shard.as_ref().is_some_and(|shard| !shard.contains_key(key))
     }
 
     /// An error that says "NAME `problem`", and why if a request failed.
@@ -291,7 +293,7 @@ impl SubscriberStatus {
         &self.name
     }
 
-    /// The events that wait for it.
+    /// The number of events that are queued for it.
     pub fn backlog(&self) -> usize {
         self.backlog
     }
@@ -301,7 +303,7 @@ impl SubscriberStatus {
         self.merging
     }
 
-    /// Whether it has dealt with every event and come back for more.
+    /// Whether it has handled every event and asked for the next one.
     pub fn is_idle(&self) -> bool {
         self.backlog == 0 && !self.busy
     }

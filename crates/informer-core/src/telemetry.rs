@@ -7,8 +7,8 @@ use crate::metrics_facade::{Counter, Gauge, counter, gauge};
 use crate::state::State;
 use crate::{ErrorKind, Event, SourceStatus};
 
-/// One holder's share of a gauge. Holders with the same name add up, and take their share with
-/// them when dropped.
+/// One contribution to a gauge. Contributions to the same gauge add up, and each is subtracted when
+/// it is dropped.
 pub(crate) struct GaugeShare {
     gauge: Gauge,
     share: AtomicUsize,

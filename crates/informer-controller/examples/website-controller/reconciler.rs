@@ -1,4 +1,4 @@
-//! What a `Website` should come to, and getting it there.
+//! Builds the Deployment that a `Website` asks for, and applies it.
 
 use std::sync::Arc;
 

@@ -47,7 +47,7 @@ async fn an_edited_or_deleted_deployment_is_restored() {
     cluster.edit("deployments", "shop/web", |deployment| deployment["spec"]["replicas"] = 9.into());
     cluster.settle().await;
     assert_eq!(state(&cluster), json!(["nginx:1", 2, 1]));
-    // The second is the look that follows the first one's event, and changes nothing.
+    // The first apply's event triggers a second reconcile, whose apply changes nothing.
     assert_eq!(cluster.take_writes(), ["apply deployments.apps shop/web"; 2]);
 
     cluster.delete("deployments", "shop/web");

@@ -40,10 +40,8 @@ impl Controller {
         factory: &Factory,
         primary: impl Into<Input<T>>,
     ) -> ControllerBuilder<T> {
-        ControllerBuilder {
-            factory: Some(factory.clone()),
-            ..Self::builder_without_factory(primary)
-        }
+        let factory = Some(factory.clone());
+        ControllerBuilder { factory, ..Self::builder_without_factory(primary) }
     }
 
     /// Like [`builder`](Self::builder), for an informer on a `ListWatch` of your own.

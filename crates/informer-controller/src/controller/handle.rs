@@ -57,9 +57,7 @@ impl Controller {
     pub async fn stopped(&self) -> Result<(), Error> {
         let mut ended = self.ended.clone();
         let end = ended.wait_for(Option::is_some).await.ok().and_then(|end| end.clone());
-        end.unwrap_or_else(|| {
-            Err(Error::new(ErrorKind::Stopped, "the controller's runtime is gone"))
-        })
+        end.ok_or_else(|| Error::new(ErrorKind::Stopped, "the controller's runtime is gone"))?
     }
 
     /// For `main`: waits until the controller fails or `signal` completes, and in the second case

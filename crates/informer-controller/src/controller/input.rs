@@ -63,7 +63,7 @@ impl<T: Send + Sync + 'static> Input<T> {
                 Event::Deleted { last, cause } => (Some(last), None, cause),
                 Event::Modified { old, new, cause }
                     if predicates.is_empty()
-                        || predicates.iter().any(|counts| counts(old, new)) =>
+                        || predicates.iter().any(|predicate| predicate(old, new)) =>
                 {
                     (Some(old).filter(|old| !Object::ptr_eq(old, new)), Some(new), cause)
                 }
@@ -99,8 +99,8 @@ pub(super) fn controller_of<O, T>(
     })?;
     // A deletion counts even if the uid differs: an owner that was deleted and created again may
     // be waiting for the objects of the earlier owner to go.
-    let concerned = owner.header().uid() == Some(reference.uid()) || deleted;
-    concerned.then(|| owner.key().clone())
+    let is_relevant = owner.header().uid() == Some(reference.uid()) || deleted;
+    is_relevant.then(|| owner.key().clone())
 }
 
 impl<T: Send + Sync + 'static> From<&Informer<T>> for Input<T> {

@@ -16,17 +16,17 @@ use crate::{Priority, QueueOptions, WorkQueue};
 
 /// How long a standby remembers the key of a deleted object. The leader may have died before it
 /// reconciled that key.
-const MISSED_FOR: Duration = Duration::from_secs(600);
+const KEEP_MISSED_FOR: Duration = Duration::from_secs(600);
 /// A fake cluster's `settle()` waits for a retry or a requeue that is due this soon.
-const SOON: Duration = Duration::from_secs(1);
+const SETTLE_WINDOW: Duration = Duration::from_secs(1);
 
 /// The work queue, the keys that are kept out of it for now, and the results so far. The handlers,
 /// the workers and the user's handle share it.
 pub(super) struct KeyTracker {
     pub(super) name: Arc<str>,
     pub(super) queue: WorkQueue<Key>,
-    /// [`SOON`], or the debounce if that is longer.
-    soon: Duration,
+    /// [`SETTLE_WINDOW`], or the debounce if that is longer.
+    settle_window: Duration,
     /// One for each input. The first is the primary informer.
     caches: Vec<Box<dyn Cache>>,
     election: Option<watch::Receiver<Machine>>,
@@ -56,7 +56,7 @@ impl KeyTracker {
         let (missed, held, failures, reconciles, last) = Default::default();
         let phase = ControllerPhase::Syncing;
         Self {
-            soon: queue.debounce.max(SOON),
+            settle_window: queue.debounce.max(SETTLE_WINDOW),
             queue: WorkQueue::with_options(queue.name(&name)),
             name: name.into(),
             caches,
@@ -129,7 +129,7 @@ impl KeyTracker {
     /// timer, because a state can become known with no event, or with one that a predicate rejects.
     pub(super) fn recheck(&self) {
         let mut state = self.state.lock();
-        state.missed.retain(|_, since| since.elapsed() < MISSED_FOR);
+        state.missed.retain(|_, since| since.elapsed() < KEEP_MISSED_FOR);
         let freed: Vec<Key> =
             state.held.iter().filter(|key| self.can_be_released(key)).cloned().collect();
         for key in freed {
@@ -183,7 +183,7 @@ impl informer_api::Activity for KeyTracker {
             ControllerPhase::CatchingUp | ControllerPhase::Draining => true,
             ControllerPhase::Running => {
                 !queue.is_idle()
-                    || self.queue.has_timer_within(self.soon)
+                    || self.queue.has_timer_within(self.settle_window)
                     || state.held.iter().any(|key| self.can_be_released(key))
             }
             ControllerPhase::Stopped => false,
@@ -205,7 +205,7 @@ impl informer_api::Activity for KeyTracker {
 
     fn pending_retries(&self, since_fault: Option<Duration>) -> usize {
         let is_running = self.state.lock().phase == ControllerPhase::Running;
-        if is_running { self.queue.pending_retries(self.soon, since_fault) } else { 0 }
+        if is_running { self.queue.pending_retries(self.settle_window, since_fault) } else { 0 }
     }
 
     fn progress(&self) -> u64 {

@@ -1,4 +1,4 @@
-//! The task that sends the machine's requests and keeps its time.
+//! The task that sends the machine's requests and wakes it at its deadlines.
 
 use std::fmt;
 use std::sync::Arc;

@@ -157,8 +157,8 @@ impl ElectionBuilder {
     ///
     /// Outside a tokio runtime with timers.
     pub fn spawn(self) -> Result<Election, Error> {
-        if let Some(fault) = self.fault() {
-            let error = Error::new(ErrorKind::Invalid, fault);
+        if let Some(problem) = self.problem() {
+            let error = Error::new(ErrorKind::Invalid, problem);
             return Err(error.during("stand for", format!("the lease {}", self.lease)));
         }
         let Self { factory, lease: key, identity, timing } = self;
@@ -176,22 +176,18 @@ impl ElectionBuilder {
     }
 
     /// What is wrong with the settings, if anything.
-    fn fault(&self) -> Option<&'static str> {
+    fn problem(&self) -> Option<&'static str> {
         let Timing { lease_duration, renew_deadline, retry_period } = self.timing;
+        let is_bad_key = self.lease.namespace().is_none() || self.lease.name().is_empty();
+        let renews_late = renew_deadline >= lease_duration;
         let checks = [
             (self.identity.is_empty(), "the identity is empty"),
-            (
-                self.lease.namespace().is_none() || self.lease.name().is_empty(),
-                "its key must be namespace/name",
-            ),
+            (is_bad_key, "its key must be namespace/name"),
             (retry_period.is_zero(), "the retry period is zero"),
             (retry_period >= renew_deadline, "the retry period must be below the renew deadline"),
-            (
-                renew_deadline >= lease_duration,
-                "the renew deadline must be below the lease duration",
-            ),
+            (renews_late, "the renew deadline must be below the lease duration"),
             (lease_duration.as_secs() >= i32::MAX as u64, "the lease duration is too long"),
         ];
-        checks.into_iter().find_map(|(fails, fault)| fails.then_some(fault))
+        checks.into_iter().find_map(|(fails, problem)| fails.then_some(problem))
     }
 }

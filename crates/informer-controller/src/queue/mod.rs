@@ -153,14 +153,14 @@ impl<K: Clone + Eq + Hash> WorkQueue<K> {
         self.with_state(|_| ()).1
     }
 
-    /// Whether a timer or a debounce ends within `soon`. Retries do not count.
-    pub(crate) fn has_timer_within(&self, soon: Duration) -> bool {
-        self.with_state(|state| state.has_timer_within(soon)).0
+    /// Whether a timer or a debounce ends within `window`. Retries do not count.
+    pub(crate) fn has_timer_within(&self, window: Duration) -> bool {
+        self.with_state(|state| state.has_timer_within(window)).0
     }
 
     /// Counts the retries that a fake cluster's `settle()` waits for.
-    pub(crate) fn pending_retries(&self, soon: Duration, since_fault: Option<Duration>) -> usize {
-        self.with_state(|state| state.pending_retries(soon, since_fault)).0
+    pub(crate) fn pending_retries(&self, window: Duration, since_fault: Option<Duration>) -> usize {
+        self.with_state(|state| state.pending_retries(window, since_fault)).0
     }
 
     fn change(&self, change: impl FnOnce(&mut State<K>)) {

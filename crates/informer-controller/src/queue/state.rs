@@ -12,11 +12,11 @@ use super::priority::Priority;
 use super::status::QueueStatus;
 
 /// How many live keys in a row may be taken while a background key waits.
-const LIVE_STREAK: u32 = 4;
+const MAX_LIVE_STREAK: u32 = 4;
 
-/// A key that has failed more often than this in a row counts as failing for good, however short
-/// its backoff is.
-const PASSING_FAILURES: u32 = 20;
+/// After more than this many failures in a row, `pending_retries` treats a key as failing
+/// permanently, however short its backoff is.
+const MAX_TRANSIENT_FAILURES: u32 = 20;
 
 /// Time since the queue was made. Unlike an `Instant` it can saturate.
 pub(super) type Time = Duration;
@@ -214,7 +214,7 @@ impl<K: Clone + Eq + Hash> State<K> {
         let waiting = |priority: Priority| !self.ready[priority as usize].is_empty();
         let (priority, streak) = match (waiting(Priority::Live), waiting(Priority::Background)) {
             (true, false) => (Priority::Live, 0),
-            (true, true) if self.live_streak < LIVE_STREAK => {
+            (true, true) if self.live_streak < MAX_LIVE_STREAK => {
                 (Priority::Live, self.live_streak + 1)
             }
             _ => (Priority::Background, 0),
@@ -280,19 +280,19 @@ impl<K: Clone + Eq + Hash> State<K> {
         self.closed && self.after_work == 0 && self.ready.iter().all(BTreeMap::is_empty)
     }
 
-    pub(super) fn has_timer_within(&self, soon: Duration) -> bool {
-        self.timers.keys().next().is_some_and(|(due, _)| due.saturating_sub(self.now) <= soon)
+    pub(super) fn has_timer_within(&self, window: Duration) -> bool {
+        self.timers.keys().next().is_some_and(|(due, _)| due.saturating_sub(self.now) <= window)
     }
 
-    /// Counts the retries whose backoff is at most `soon`, and those whose failed run began at
-    /// least `since_fault` ago. The rate limit is left out: while many keys keep failing, it
-    /// always makes one of them due soon.
-    pub(super) fn pending_retries(&self, soon: Duration, since_fault: Option<Duration>) -> usize {
+    /// Counts the retries whose backoff is at most `window`, and those whose failed run began at
+    /// least `since_fault` ago, before the fake cluster's last injected fault. The rate limit is
+    /// ignored: while many keys keep failing, it always makes one of them due soon.
+    pub(super) fn pending_retries(&self, window: Duration, since_fault: Option<Duration>) -> usize {
         let QueueOptions { first_backoff, longest_backoff, .. } = self.options;
         let is_pending = |entry: &&Entry| {
             let earlier_failures = entry.failures.saturating_sub(1);
             let backoff = Backoff::delay(first_backoff, longest_backoff, earlier_failures);
-            (entry.failures <= PASSING_FAILURES && backoff <= soon)
+            (entry.failures <= MAX_TRANSIENT_FAILURES && backoff <= window)
                 || since_fault.is_some_and(|ago| self.now - entry.taken_at >= ago)
         };
         self.backoffs.values().filter_map(|key| self.entries.get(key)).filter(is_pending).count()

@@ -9,7 +9,7 @@ pub(super) struct Labels {
 }
 
 impl Labels {
-    /// `None` for no labels. Of two with one name, the later counts.
+    /// `None` for no labels. If a name occurs twice, the last value wins.
     pub(super) fn new<K: AsRef<str>, V: AsRef<str>>(mut labels: Vec<(K, V)>) -> Option<Self> {
         labels.reverse();
         labels.sort_by(|a, b| a.0.as_ref().cmp(b.0.as_ref()));

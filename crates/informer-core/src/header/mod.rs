@@ -9,10 +9,10 @@ use std::sync::Arc;
 
 use self::labels::Labels;
 pub use self::owner::Owner;
-pub(crate) use self::sharing::Sharing;
+pub(crate) use self::sharing::Interner;
 use crate::Key;
 
-/// An object's identity and bookkeeping, read by the backend so that the value can be any type.
+/// An object's metadata. The backend extracts it, so that the value can be any type.
 ///
 /// Only the key is required. With a version the informer can tell that nothing changed, and with
 /// a uid that a name was deleted and used again.
@@ -25,7 +25,7 @@ use crate::Key;
 /// ```
 #[derive(Clone, PartialEq, Eq)]
 pub struct Header {
-    key: Key,
+    pub(crate) key: Key,
     /// The uid and then the version, in one allocation.
     ids: Box<str>,
     uid_length: usize,
@@ -57,7 +57,8 @@ impl Header {
         }
     }
 
-    /// Sets what tells this object from an earlier one of the same name. Empty means none.
+    /// Sets the uid, which tells this object from an earlier one of the same name. Empty means
+    /// none.
     #[must_use]
     pub fn with_uid(mut self, uid: impl AsRef<str>) -> Self {
         self.ids = [uid.as_ref(), &self.ids[self.uid_length..]].concat().into();
@@ -72,7 +73,7 @@ impl Header {
         self
     }
 
-    /// Sets the number that grows when the desired state changes.
+    /// Sets the generation, which grows when the desired state changes.
     #[must_use]
     pub fn with_generation(mut self, generation: i64) -> Self {
         self.generation = Some(generation);
@@ -87,7 +88,7 @@ impl Header {
         self
     }
 
-    /// Sets the labels. Of two with one name, the later counts.
+    /// Sets the labels. If a name occurs twice, the last value wins.
     #[must_use]
     pub fn with_labels<K: AsRef<str>, V: AsRef<str>>(
         mut self,
@@ -105,7 +106,7 @@ impl Header {
         self
     }
 
-    /// Sets what must be done before the object can go.
+    /// Sets the finalizers, which must all be removed before the object is deleted.
     #[must_use]
     pub fn with_finalizers(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let names: Finalizers = names.into_iter().map(|name| name.as_ref().into()).collect();
@@ -113,7 +114,7 @@ impl Header {
         self
     }
 
-    /// Marks the object as asked to go but still held, as by a finalizer.
+    /// Marks the object as being deleted, as a `deletionTimestamp` does.
     #[must_use]
     pub fn with_deletion_mark(mut self) -> Self {
         self.deleting = true;
@@ -125,7 +126,7 @@ impl Header {
         &self.key
     }
 
-    /// What tells this object from an earlier one of the same name.
+    /// The uid, which tells this object from an earlier one of the same name.
     pub fn uid(&self) -> Option<&str> {
         Some(&self.ids[..self.uid_length]).filter(|uid| !uid.is_empty())
     }
@@ -135,7 +136,7 @@ impl Header {
         Some(&self.ids[self.uid_length..]).filter(|version| !version.is_empty())
     }
 
-    /// The number that grows when the desired state changes.
+    /// The generation, which grows when the desired state changes.
     pub fn generation(&self) -> Option<i64> {
         self.generation
     }
@@ -165,7 +166,7 @@ impl Header {
         self.owners().find(|owner| owner.is_controller())
     }
 
-    /// What must be done before the object can go.
+    /// The finalizers, which must all be removed before the object is deleted.
     pub fn finalizers(&self) -> impl Iterator<Item = &str> + Send {
         self.finalizers.iter().flat_map(|names| names.iter()).map(|name| &**name)
     }
@@ -175,13 +176,9 @@ impl Header {
         self.finalizers().any(|finalizer| finalizer == name)
     }
 
-    /// Whether the object was asked to go but is still held, as by a finalizer.
+    /// Whether deletion has been requested but is not complete, for example because of a finalizer.
     pub fn is_deleting(&self) -> bool {
         self.deleting
-    }
-
-    pub(crate) fn rekey(&mut self, key: Key) {
-        self.key = key;
     }
 
     /// Whether `other` is a different object under the same name.

@@ -1,4 +1,4 @@
-//! One copy of the labels, owners and finalizers that many objects have in common.
+//! Interns labels, owners and finalizers, so that objects with equal ones share one copy.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash};
@@ -9,25 +9,25 @@ use derive_where::derive_where;
 use super::{Finalizers, Header, Labels, Owners};
 
 /// A pool is not swept before it has this many entries.
-const SWEEP_FLOOR: usize = 64;
+const MIN_SWEEP_SIZE: usize = 64;
 
 #[derive(Default)]
-pub(crate) struct Sharing {
+pub(crate) struct Interner {
     labels: Pool<Labels>,
     owners: Pool<Owners>,
     finalizers: Pool<Finalizers>,
 }
 
-impl Sharing {
-    pub(crate) fn share(&mut self, header: &mut Header) {
-        header.labels.iter_mut().for_each(|labels| self.labels.share(labels));
-        header.owners.iter_mut().for_each(|owners| self.owners.share(owners));
-        header.finalizers.iter_mut().for_each(|names| self.finalizers.share(names));
+impl Interner {
+    pub(crate) fn intern(&mut self, header: &mut Header) {
+        header.labels.iter_mut().for_each(|labels| self.labels.intern(labels));
+        header.owners.iter_mut().for_each(|owners| self.owners.intern(owners));
+        header.finalizers.iter_mut().for_each(|names| self.finalizers.intern(names));
     }
 }
 
-/// Values by their hash. The references are weak, so a value goes with the last header that has
-/// it, and its entry at the next sweep.
+/// Values by their hash. The references are weak, so a value is freed with the last header that has
+/// it, and its entry is removed at the next sweep.
 #[derive_where(Default)]
 struct Pool<V> {
     entries: HashMap<u64, Weak<V>>,
@@ -35,10 +35,10 @@ struct Pool<V> {
 }
 
 impl<V: Hash + Eq> Pool<V> {
-    fn share(&mut self, value: &mut Arc<V>) {
+    fn intern(&mut self, value: &mut Arc<V>) {
         if self.entries.len() >= self.sweep_at {
             self.entries.retain(|_, entry| entry.strong_count() > 0);
-            self.sweep_at = self.entries.len() * 2 + SWEEP_FLOOR;
+            self.sweep_at = self.entries.len() * 2 + MIN_SWEEP_SIZE;
             self.entries.shrink_to(self.sweep_at);
         }
         let hash = self.entries.hasher().hash_one(&**value);
@@ -55,18 +55,18 @@ mod tests {
     use super::*;
     use crate::Owner;
 
-    fn header(sharing: &mut Sharing, app: &str, owner: &str) -> Header {
+    fn header(interner: &mut Interner, app: &str, owner: &str) -> Header {
         let owners = [Owner::new("apps/v1", "ReplicaSet", owner, owner)];
         let mut header = Header::new("a").with_labels([("app", app)]).with_owners(owners);
-        sharing.share(&mut header);
+        interner.intern(&mut header);
         header
     }
 
     #[test]
     fn equal_labels_and_equal_owners_are_each_held_once() {
-        let mut sharing = Sharing::default();
+        let mut interner = Interner::default();
         let [a, b, c] = [("web", "x"), ("web", "y"), ("db", "x")]
-            .map(|(app, owner)| header(&mut sharing, app, owner));
+            .map(|(app, owner)| header(&mut interner, app, owner));
         let holders = |header: &Header| {
             (
                 header.labels.as_ref().map(Arc::strong_count),
@@ -82,13 +82,13 @@ mod tests {
 
     #[test]
     fn what_no_header_has_is_freed_and_the_rest_stays_shared() {
-        let mut sharing = Sharing::default();
-        let kept = header(&mut sharing, "kept", "kept");
+        let mut interner = Interner::default();
+        let kept = header(&mut interner, "kept", "kept");
         for number in 0..10_000 {
-            header(&mut sharing, &number.to_string(), &number.to_string());
+            header(&mut interner, &number.to_string(), &number.to_string());
         }
-        assert!(sharing.labels.entries.len() < 100 && sharing.owners.entries.len() < 100);
-        let _again = header(&mut sharing, "kept", "kept");
+        assert!(interner.labels.entries.len() < 100 && interner.owners.entries.len() < 100);
+        let _again = header(&mut interner, "kept", "kept");
         assert_eq!(kept.labels.as_ref().map(Arc::strong_count), Some(2));
     }
 

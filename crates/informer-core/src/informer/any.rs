@@ -9,10 +9,10 @@ use super::{Informer, Resyncing};
 use crate::hub::AnyHub;
 use crate::{Error, Resync, Scope, Status};
 
-/// An [`Informer`] of any value type, for looking after several at once.
+/// An [`Informer`] of any value type, for managing informers of different types together.
 ///
-/// Each method is the informer's own. It is a cheap clone, and keeps the informer running until
-/// it is dropped.
+/// Each method behaves like the informer's method of that name. It is a cheap clone, and keeps the
+/// informer running until it is dropped.
 #[derive(Clone)]
 pub struct AnyInformer {
     /// The `Informer` that this was made from, which keeps the hub running.

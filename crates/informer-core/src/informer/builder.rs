@@ -23,7 +23,7 @@ impl<T: Send + Sync + 'static> Informer<T> {
 }
 
 impl<T: Send + Sync + 'static> InformerBuilder<T> {
-    /// Sets what errors, logs and metrics call it. The default is the source's name.
+    /// Sets its name in errors, logs and metrics. The default is the source's name.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.source = self.source.name(name);
         self
@@ -50,7 +50,7 @@ impl<T: Send + Sync + 'static> InformerBuilder<T> {
     #[must_use = "an informer that nothing holds stops at once"]
     #[track_caller]
     pub fn spawn(self) -> Informer<T> {
-        let (informer, sources) = Informer::empty(&*self.source.profile.name, self.settings);
+        let (informer, sources) = Informer::empty(&*self.source.options.name, self.settings);
         // One source overlaps nothing, and nobody can have stopped the informer yet.
         let _cannot_fail = sources.add([self.source]);
         informer

@@ -28,7 +28,7 @@ use crate::settings::as_period;
 use crate::status::stopped;
 use crate::{Error, Event, Events, Handler, Index, Object, Resync, Status, Store, Subscription};
 
-/// Staleness grows with no event to mark it, so a wait on the status also looks this often.
+/// How often a wait on the status rechecks it unprompted, since staleness grows without an event.
 const STATUS_TICK: Duration = Duration::from_secs(1);
 
 /// A cache that follows a collection, and any number of subscribers to its changes.
@@ -46,7 +46,7 @@ impl<T: Send + Sync + 'static> Informer<T> {
         self.store.hub()
     }
 
-    /// What errors, logs and metrics call it.
+    /// Its name in errors, logs and metrics.
     pub fn name(&self) -> &str {
         &self.hub().name
     }
@@ -147,9 +147,10 @@ impl<T: Send + Sync + 'static> Informer<T> {
 
     /// Waits until every source has delivered its first list.
     ///
-    /// It rides out faults that can pass, however long they take. It fails at once on an invalid
-    /// request or a stop before the sync, and after five seconds of being refused or not found.
-    /// The informer keeps trying all the same, so a later call can succeed. It is cancel safe.
+    /// It keeps waiting through transient errors, however long they last. It fails at once on an
+    /// invalid request or a stop before the sync, and after five seconds of being refused or not
+    /// found. The informer keeps retrying even then, so a later call can succeed. It is cancel
+    /// safe.
     pub async fn synced(&self) -> Result<(), Error> {
         self.hub().synced(&self.store.view).await
     }
@@ -173,7 +174,7 @@ impl<T: Send + Sync + 'static> Informer<T> {
         self.status().resource_version().map(str::to_owned)
     }
 
-    /// How it is doing right now.
+    /// The current status.
     pub fn status(&self) -> Status {
         self.hub().status(&self.store.view)
     }
@@ -211,8 +212,8 @@ impl<T: Send + Sync + 'static> Informer<T> {
         Resyncing(self.hub().resync(&self.store.view, mode))
     }
 
-    /// Resyncs periodically from now on. An informer may be shared, so of the periods asked for
-    /// in one mode the shortest counts, and zero changes nothing.
+    /// Resyncs periodically from now on. An informer may be shared, so each mode uses the shortest
+    /// period that anyone has asked for. Zero changes nothing.
     pub fn resync_every(&self, period: Duration, mode: Resync) {
         match (as_period(period), mode) {
             (Some(period), Resync::FromCache) => self.hub().replay_every(period),
@@ -260,7 +261,7 @@ impl<T> fmt::Debug for Informer<T> {
 pub struct Resyncing(BoxFuture<'static, Result<(), Error>>);
 
 impl Resyncing {
-    /// For resyncs that have begun, and that `outcome` waits for.
+    /// Wraps `outcome`, which waits for resyncs that have already been started.
     #[doc(hidden)]
     pub fn new(outcome: impl Future<Output = Result<(), Error>> + Send + 'static) -> Self {
         Self(Box::pin(outcome))

@@ -1,4 +1,4 @@
-//! Looking at an informer without keeping it running.
+//! Reads an informer's status without keeping it running.
 
 use std::sync::{Arc, Weak};
 
@@ -20,24 +20,24 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    /// Looks at `informer`.
+    /// A monitor for `informer`.
     pub fn new<T: Send + Sync + 'static>(informer: &Informer<T>) -> Self {
         Self { hub: Arc::<Hub<T>>::downgrade(informer.hub()), view: informer.store.view.clone() }
     }
 
-    /// How the informer is doing right now, or `None` once nothing is left of it.
+    /// The informer's current status, or `None` once the informer has been dropped.
     pub fn status(&self) -> Option<Status> {
         Some(self.hub.upgrade()?.status(&self.view))
     }
 
-    /// Whether nothing is left of the informer. It takes no lock.
+    /// Whether the informer has been dropped. It takes no lock.
     pub fn is_gone(&self) -> bool {
         self.hub.strong_count() == 0
     }
 
-    /// Waits until each source has taken in all that its `ListWatch` has ready, so that the
-    /// store, the status and the subscribers' backlogs show it. It makes no request, and is
-    /// cancel safe.
+    /// Waits until each source has processed everything that its `ListWatch` has ready, so that the
+    /// store, the status and the subscribers' backlogs show it. It makes no request, and is cancel
+    /// safe.
     pub async fn flush(&self) {
         if let Some(hub) = self.hub.upgrade() {
             hub.flush(&self.view).await;

@@ -1,4 +1,4 @@
-//! An informer whose sources come and go.
+//! Adding and removing the sources of a running informer.
 
 use std::fmt;
 use std::sync::{Arc, Weak};
@@ -56,9 +56,9 @@ impl<T: Send + Sync + 'static> Sources<T> {
         self.hub.upgrade().is_some_and(|hub| hub.sources.remove(scope))
     }
 
-    /// Gives the source that has the scope of `source` its `ListWatch`, and returns whether there
-    /// was one. It lists at once, and reports only what differs from the objects that it holds,
-    /// with cause *relist*. Its name and options stay.
+    /// Replaces the `ListWatch` of the running source that has the same scope as `source`, and
+    /// returns whether there was one. That source lists at once, and reports only what differs from
+    /// its current objects, with cause *relist*. It keeps its name and options.
     pub fn replace(&self, source: Source<T>) -> bool {
         self.hub.upgrade().is_some_and(|hub| hub.sources.replace(&source))
     }

@@ -9,7 +9,7 @@ use crate::{Error, ErrorKind, Header, Object};
 /// A header and a value, which may be decoded later or be an error for that key.
 #[derive_where(Debug)]
 pub struct Item<T> {
-    header: Header,
+    pub(crate) header: Header,
     #[derive_where(skip(Debug))]
     body: Body<T>,
 }
@@ -20,7 +20,7 @@ enum Body<T> {
 }
 
 impl<T: Send + 'static> Item<T> {
-    /// An item whose value is at hand.
+    /// An item whose value is already decoded.
     pub fn new(header: Header, value: T) -> Self {
         Self::lazy(header, || Ok(value))
     }
@@ -39,7 +39,7 @@ impl<T: Send + 'static> Item<T> {
         Self::lazy(header, || Err(error))
     }
 
-    /// For a deletion whose last value the backend does not know: the cached one stands in.
+    /// An item for a deletion whose last value the backend does not know. The cached value is used.
     pub fn without_value(header: Header) -> Self {
         Self { header, body: Body::Missing }
     }
@@ -85,9 +85,5 @@ impl<T> Item<T> {
 
     pub(crate) fn has_value(&self) -> bool {
         matches!(self.body, Body::Lazy(_))
-    }
-
-    pub(crate) fn header_mut(&mut self) -> &mut Header {
-        &mut self.header
     }
 }

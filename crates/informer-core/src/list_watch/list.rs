@@ -81,9 +81,9 @@ impl ListRequest {
 pub enum ListPart<T> {
     /// An object.
     Item(Item<T>),
-    /// An entry so broken that it has no key. It is reported and the list goes on.
+    /// A malformed entry that has no key. It is reported and the list goes on.
     Skipped(Error),
-    /// The last piece. A list that stops without it has been cut, and changes nothing.
+    /// The last piece. A list that ends without it is incomplete, and changes nothing.
     /// [`ListPart::end`] makes one.
     #[non_exhaustive]
     End {
@@ -96,7 +96,7 @@ pub enum ListPart<T> {
 }
 
 impl<T> ListPart<T> {
-    /// The last piece of a list, or with a token of one page.
+    /// The last piece of a list, or of one page if `next_page` is set.
     pub fn end(resource_version: impl Into<String>, next_page: Option<String>) -> Self {
         Self::End { resource_version: resource_version.into(), next_page }
     }

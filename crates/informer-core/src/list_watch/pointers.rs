@@ -1,4 +1,4 @@
-//! A `ListWatch` behind a pointer is one too.
+//! Implements `ListWatch` for an `Arc` or a `Box` of one.
 
 use std::sync::Arc;
 

@@ -43,7 +43,7 @@ pub enum WatchEvent<T> {
     Added(Item<T>),
     /// An object changed. One that the store lacks counts as added.
     Modified(Item<T>),
-    /// An object went. The item's version is that of the deletion.
+    /// An object was deleted. The item's version is that of the deletion.
     Deleted(Item<T>),
     /// Nothing changed up to this version.
     Bookmark(String),

@@ -24,8 +24,8 @@ use self::recovery::Recovery;
 use self::watching::Watching;
 use crate::backoff::Backoff;
 use crate::deadline::no_answer;
-use crate::header::Sharing;
-use crate::source::Profile;
+use crate::header::Interner;
+use crate::source::SourceOptions;
 use crate::{
     Error, ErrorKind, Item, ListPart, ListRequest, Phase, Settings, SourceStatus, WatchEvent,
     WatchRequest,
@@ -96,16 +96,21 @@ pub(crate) struct Machine<T> {
     proxy_delays_headers: bool,
     resyncs: Resyncs,
     contents: Contents<T>,
-    sharing: Sharing,
+    interner: Interner,
     request: Option<Request>,
     status: SourceStatus,
 }
 
 impl<T> Machine<T> {
-    pub(crate) fn new(profile: &Profile, settings: Settings, seed: u64, now: Instant) -> Self {
+    pub(crate) fn new(
+        options: &SourceOptions,
+        settings: Settings,
+        seed: u64,
+        now: Instant,
+    ) -> Self {
         let mut rng = Rng::with_seed(seed);
         let mut machine = Self {
-            optional: profile.optional,
+            optional: options.optional,
             state: State::Waiting { until: now },
             position: Position::Lost,
             history: ListHistory::new(&settings),
@@ -113,10 +118,10 @@ impl<T> Machine<T> {
             backoff: Backoff::seeded(&settings, rng.fork()),
             proxy_delays_headers: false,
             resyncs: Resyncs { period: settings.server_resync, ..Resyncs::default() },
-            contents: Contents::new(profile.name.clone()),
-            sharing: Sharing::default(),
+            contents: Contents::new(options.name.clone()),
+            interner: Interner::default(),
             request: None,
-            status: SourceStatus::new(profile, now),
+            status: SourceStatus::new(options, now),
             settings,
             rng,
         };
@@ -326,11 +331,11 @@ impl<T> Machine<T> {
             self.contents.report(error.with_key(key));
             return None;
         }
-        item.header_mut().rekey(key);
+        item.header.key = key;
         if self.status.shard.as_ref().is_some_and(|shard| !shard.contains(item.header())) {
             return None;
         }
-        self.sharing.share(item.header_mut());
+        self.interner.intern(&mut item.header);
         Some(item)
     }
 }

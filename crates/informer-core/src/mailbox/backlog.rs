@@ -134,14 +134,10 @@ impl<T> Merged<T> {
             (Some(Event::Added { cause, .. }), Event::Modified { new, .. }) => {
                 Event::Added { object: new, cause }
             }
-            (
-                Some(Event::Modified { old, cause: first, .. }),
-                Event::Modified { new, cause, .. },
-            ) => Event::Modified {
-                old,
-                new,
-                cause: if cause == Cause::Resync { first } else { cause },
-            },
+            (Some(Event::Modified { old, cause: was, .. }), Event::Modified { new, cause, .. }) => {
+                let cause = if cause == Cause::Resync { was } else { cause };
+                Event::Modified { old, new, cause }
+            }
             (_, event) => event,
         };
         match event {

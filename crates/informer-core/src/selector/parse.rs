@@ -102,7 +102,7 @@ impl<'a> Parser<'a> {
         Ok([if self.at_requirement_end() { "".into() } else { self.value()? }].into())
     }
 
-    /// A place with no value stands for the empty one, so `()` is a set of one.
+    /// Reads a list of values. An omitted value is the empty string, so `()` is a set of one.
     fn value_set(&mut self) -> Result<BTreeSet<Box<str>>, Error> {
         if !self.eat("(") {
             return Err(self.expected("\"(\""));
@@ -127,7 +127,7 @@ impl<'a> Parser<'a> {
     }
 
     fn fault(&self, why: &str) -> Error {
-        // All that comes before a fault was valid, and so is ASCII.
+        // The text before the error is valid and therefore ASCII, so the byte offset is the column.
         let (text, column) = (self.text, self.at + 1);
         let message = format!("invalid label selector {text:?} at column {column}: {why}");
         Error::new(ErrorKind::Invalid, message)

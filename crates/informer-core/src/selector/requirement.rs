@@ -13,7 +13,7 @@ pub(super) struct Requirement {
     pub(super) test: Test,
 }
 
-/// Sets are never empty and bounds never negative: the grammar can say neither.
+/// Sets are never empty and bounds never negative, because the syntax cannot express either.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Test {
     Exists,

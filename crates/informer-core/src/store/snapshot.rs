@@ -43,7 +43,9 @@ impl<T> Snapshot<T> {
         }
         match self.state.sources.for_key(&key).filter(|_| !self.stopped) {
             _ if !self.state.has_cluster_of(&self.view) => Lookup::Unknown(Unknown::NotWatched),
-            Some(source) if source.may_leave_out(&key) => Lookup::Unknown(Unknown::NotWatched),
+            Some(source) if source.may_be_in_other_shard(&key) => {
+                Lookup::Unknown(Unknown::NotWatched)
+            }
             Some(source) if source.synced => Lookup::Absent,
             Some(_) => Lookup::Unknown(Unknown::NotSynced),
             None => Lookup::Unknown(Unknown::NotWatched),
@@ -112,10 +114,8 @@ impl<T> Snapshot<T> {
     pub fn owned_by_uid(&self, uid: &str) -> Vec<Object<T>> {
         let found = self.state.builtin.maybe_owned_by(uid).filter(|key| self.view.contains(key));
         let found = found.filter_map(|key| self.state.objects.get(key));
-        found
-            .filter(|each| each.header().owners().any(|owner| owner.uid() == uid))
-            .cloned()
-            .collect()
+        let is_owned = |each: &&Object<T>| each.header().owners().any(|owner| owner.uid() == uid);
+        found.filter(is_owned).cloned().collect()
     }
 
     /// The objects in this snapshot that own `owned`. Each matches the name and uid of one of its

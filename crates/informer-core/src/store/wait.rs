@@ -77,15 +77,14 @@ impl<T: Send + Sync + 'static> Store<T> {
         let check = |snapshot: &Snapshot<T>, found: Lookup<T>| {
             let source = snapshot.state.sources.for_key(&key)?;
             let passed = reached(source.resource_version());
+            let is_new = |object: &Object<T>| passed || reached(object.header().resource_version());
             match found {
-                Lookup::Present(object)
-                    if passed || reached(object.header().resource_version()) =>
-                {
-                    Some(Ok(Some(object)))
-                }
+                Lookup::Present(object) if is_new(&object) => Some(Ok(Some(object))),
                 Lookup::Absent if passed => Some(Ok(None)),
                 Lookup::Unknown(Unknown::Undecodable(error)) if passed => Some(Err(error)),
-                Lookup::Unknown(_) if passed && source.may_leave_out(&key) => Some(Ok(None)),
+                Lookup::Unknown(_) if passed && source.may_be_in_other_shard(&key) => {
+                    Some(Ok(None))
+                }
                 _ => None,
             }
         };
@@ -140,9 +139,8 @@ impl<T: Send + Sync + 'static> Store<T> {
                 Lookup::Unknown(_) => "its state is unknown".to_owned(),
             };
             let mut message = format!("timed out after {limit:?}: {state}");
-            let stale =
-                snapshot.state.sources.for_key(key).filter(|source| source.stale_since.is_some());
-            if let Some(source) = stale {
+            let source = snapshot.state.sources.for_key(key);
+            if let Some(source) = source.filter(|source| source.stale_since.is_some()) {
                 message = format!("{message}, and {}", source.explain("is not live").message());
             }
             Err(Error::new(ErrorKind::TimedOut, message))

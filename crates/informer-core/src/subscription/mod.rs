@@ -46,7 +46,7 @@ impl<T: Send + Sync + 'static> Subscription<T> {
         Self { store, options, filters: Filters::default(), period: None }
     }
 
-    /// Sets what logs and the status call it. The default is the place in the code.
+    /// Sets its name in logs and the status. The default is the file and line that subscribed.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.options.name = name.into().into();
         self

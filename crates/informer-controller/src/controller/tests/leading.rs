@@ -31,7 +31,7 @@ async fn a_standby_stays_warm_and_takes_over_with_what_it_missed() {
     assert_eq!(pods.store().keys(), ["a/kept"]);
     assert_eq!(standby.status().phase(), ControllerPhase::Standby);
 
-    // Only a list can show this one.
+    // The controller can only learn of this object from a list.
     cluster.hang_watches();
     cluster.put(object("Pod", "a/unheard"));
     leader.shutdown().await.unwrap();

@@ -37,7 +37,7 @@ struct Model {
     retry_cost: u64,
     capacity: u64,
     /// Every request for a later run, unmerged: due, key, reason.
-    wishes: Vec<(u64, usize, Why)>,
+    requests: Vec<(u64, usize, Why)>,
     /// Due keys and since when, in order, those in work included.
     due: Vec<(usize, u64)>,
     working: Vec<usize>,
@@ -50,25 +50,25 @@ struct Model {
 }
 
 impl Model {
-    fn wish(&mut self, key: usize, priority: Priority, delay: u64, why: Why) {
+    fn request(&mut self, key: usize, priority: Priority, delay: u64, why: Why) {
         if !self.closed {
             self.live[key] |= priority == Live;
             if self.due.iter().all(|due| due.0 != key) {
-                self.wishes.push((self.now + delay, key, why));
+                self.requests.push((self.now + delay, key, why));
             }
             self.fire();
         }
     }
 
     fn grant(&mut self, key: usize) {
-        self.wishes.retain(|wish| wish.1 != key);
+        self.requests.retain(|request| request.1 != key);
         self.due.push((key, self.now));
     }
 
     fn fire(&mut self) {
-        self.wishes.sort_by_key(|wish| (wish.2 == Why::Retry, wish.0));
-        while let Some(&(_, key, why)) = self.wishes.iter().find(|wish| {
-            wish.0 <= self.now && (wish.2 != Why::Retry || self.credit >= self.retry_cost)
+        self.requests.sort_by_key(|request| (request.2 == Why::Retry, request.0));
+        while let Some(&(_, key, why)) = self.requests.iter().find(|request| {
+            request.0 <= self.now && (request.2 != Why::Retry || self.credit >= self.retry_cost)
         }) {
             self.credit -= if why == Why::Retry { self.retry_cost } else { 0 };
             self.grant(key);
@@ -104,16 +104,17 @@ impl Model {
                 let delay = (FIRST_BACKOFF << self.failures[key].min(10)).min(LONGEST_BACKOFF);
                 self.failures[key] += 1;
                 self.retries += 1;
-                self.wish(key, priority, delay, Why::Retry);
+                self.request(key, priority, delay, Why::Retry);
             }
         }
     }
 
     fn close(&mut self) {
         self.closed = true;
-        let wishes = std::mem::take(&mut self.wishes);
-        for &(_, key, _) in &wishes {
-            let debounced = wishes.iter().any(|wish| wish.1 == key && wish.2 == Why::Debounce);
+        let requests = std::mem::take(&mut self.requests);
+        for &(_, key, _) in &requests {
+            let debounced =
+                requests.iter().any(|request| request.1 == key && request.2 == Why::Debounce);
             if debounced && self.due.iter().all(|due| due.0 != key) {
                 self.grant(key);
             }
@@ -121,12 +122,12 @@ impl Model {
     }
 
     fn is_delayed(&self, key: usize) -> bool {
-        self.wishes.iter().any(|wish| wish.1 == key)
+        self.requests.iter().any(|request| request.1 == key)
     }
 
     fn status(&self) -> QueueStatus {
         let refill = self.retry_cost.saturating_sub(self.credit);
-        let waits = self.wishes.iter().map(|&(due, _, why)| {
+        let waits = self.requests.iter().map(|&(due, _, why)| {
             due.saturating_sub(self.now).max(if why == Why::Retry { refill } else { 0 })
         });
         QueueStatus {
@@ -186,11 +187,11 @@ proptest! {
                 Step::Add(key, priority) => {
                     state.add(key, priority);
                     let delay = if priority == Live { model.debounce } else { 0 };
-                    model.wish(key, priority, delay, Why::Debounce);
+                    model.request(key, priority, delay, Why::Debounce);
                 }
                 Step::AddAfter(key, priority, delay) => {
                     state.add_after(key, priority, ms(delay));
-                    model.wish(key, priority, delay, Why::Timer);
+                    model.request(key, priority, delay, Why::Timer);
                 }
                 Step::Take => {
                     let taken = state.take().map(|t| (t.key, t.priority, t.failures, t.waited));

@@ -4,7 +4,7 @@ use super::*;
 
 const REPLAY: &str = "Modified a (resync)";
 
-/// The seconds, of those to come, in which a subscriber hears of a resync.
+/// Lets time pass, and returns the seconds in which the subscriber received a resync.
 async fn resyncs_within(seconds: u64, subscription: Subscription<u32>) -> Vec<u64> {
     let (start, mut events, mut times) = (Instant::now(), subscription.events(), Vec::new());
     let end = start + seconds as u32 * SECOND;

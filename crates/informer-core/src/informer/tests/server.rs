@@ -137,7 +137,7 @@ impl Server {
         self
     }
 
-    /// The requests since the last look.
+    /// The requests since the last call.
     pub(super) fn requests(&self) -> String {
         joined(self.0.lock().requests.drain(..))
     }

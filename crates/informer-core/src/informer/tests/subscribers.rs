@@ -1,4 +1,4 @@
-//! What a subscriber hears: when it is late, slow, filtered, or away during an outage.
+//! What a subscriber receives when it is late, slow, filtered, or away during an outage.
 
 use super::*;
 

@@ -49,7 +49,8 @@ impl tracing::Subscriber for Capture {
     fn exit(&self, _: &Id) {}
 }
 
-/// Every test calls this first: `tracing` remembers a place that logged with nobody listening.
+/// Every test calls this first, because `tracing` caches a call site as disabled if it logs while
+/// no subscriber is set.
 pub(super) fn capture_logs() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| tracing::subscriber::set_global_default(Capture).unwrap());

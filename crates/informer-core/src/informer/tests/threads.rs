@@ -6,7 +6,7 @@ use super::*;
 
 const OBJECTS: usize = 20;
 
-/// Each list gives every object the next value, and no watch ever speaks.
+/// Each list gives every object the next value, and watches send no events.
 fn rounds() -> Informer<u32> {
     telemetry::capture_logs();
     let (mut mock, mut round) = (MockListWatch::new(), 0);

@@ -1,4 +1,4 @@
-//! What a change or a new list amounts to.
+//! The events that a watch event or a new list produces.
 
 use super::*;
 use crate::{Header, Item};

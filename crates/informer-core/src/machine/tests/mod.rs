@@ -14,7 +14,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{Input, Machine, Request};
-use crate::source::Profile;
+use crate::source::SourceOptions;
 use crate::testing::*;
 use crate::{
     Error, ErrorKind, Event, Key, ListMode, ListPart, Phase, Scope, Settings, SourceStatus,
@@ -30,8 +30,8 @@ struct Rig {
     timeout: Duration,
 }
 
-fn profile() -> Profile {
-    Profile { name: "pods".into(), scope: Scope::all(), shard: None, optional: false }
+fn options() -> SourceOptions {
+    SourceOptions { name: "pods".into(), scope: Scope::all(), shard: None, optional: false }
 }
 
 fn paged() -> Settings {
@@ -39,15 +39,15 @@ fn paged() -> Settings {
 }
 
 impl Rig {
-    fn of(profile: Profile, settings: Settings) -> Self {
+    fn of(options: SourceOptions, settings: Settings) -> Self {
         let now = Instant::now();
-        let machine = Machine::new(&profile, settings.clone(), settings.seed.unwrap_or(1), now);
+        let machine = Machine::new(&options, settings.clone(), settings.seed.unwrap_or(1), now);
         let (replica, undecodable, timeout) = Default::default();
         Self { machine, now, replica, undecodable, timeout }
     }
 
     fn new(settings: Settings) -> Self {
-        Self::of(profile(), settings)
+        Self::of(options(), settings)
     }
 
     /// Has listed `items` at version 10, and its watch was accepted just now.
@@ -108,7 +108,7 @@ impl Rig {
         update.events
     }
 
-    /// Expects exactly these events since the last look.
+    /// Expects exactly these events since the last call.
     #[track_caller]
     fn heard(&mut self, events: &str) -> &mut Self {
         assert_eq!(joined(self.take_events()), events);

@@ -196,7 +196,10 @@ fn a_refusal_is_never_taken_for_an_empty_collection() {
         let mut rig = Rig::watching("a@1=1");
         rig.expire().fail(kind).retries("list 500").holds("a=1");
         assert!(
-            !Rig::of(Profile { optional: true, ..profile() }, paged()).fail(kind).status().synced
+            !Rig::of(SourceOptions { optional: true, ..options() }, paged())
+                .fail(kind)
+                .status()
+                .synced
         );
     }
 }
@@ -233,7 +236,7 @@ fn the_patience_with_a_refusal_starts_again_after_any_other_answer() {
         |rig| rig.end().open().bookmark("11"),
     ];
     for (case, other) in others.into_iter().enumerate() {
-        let mut rig = Rig::of(Profile { optional: true, ..profile() }, paged());
+        let mut rig = Rig::of(SourceOptions { optional: true, ..options() }, paged());
         if case == 3 {
             rig.list("", "10");
         }
@@ -258,7 +261,7 @@ fn a_collection_that_comes_and_goes_is_absent_quietly_and_leaves_no_stale_object
 
 #[test]
 fn an_optional_collection_that_is_absent_is_synced_empty_and_no_error() {
-    let mut rig = Rig::of(Profile { optional: true, ..profile() }, paged());
+    let mut rig = Rig::of(SourceOptions { optional: true, ..options() }, paged());
     rig.fail(ErrorKind::Absent).heard("").retries("list 500");
     assert_eq!((rig.status().phase, rig.status().synced), (Phase::Absent, true));
     assert!(rig.stale_for().is_none() && rig.status().last_error.is_none());
