@@ -1,4 +1,4 @@
-//! Checks that a `ListWatch` keeps the rules on which an informer relies.
+//! Checks that a `ListWatch` follows the rules on which an informer relies.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -29,7 +29,8 @@ pub enum Change {
     Put {
         /// The object.
         key: Key,
-        /// Something for its content to depend on.
+        /// A number to put in the object's content, so that different values give different
+        /// objects.
         value: u32,
     },
     /// Delete the object.
@@ -39,8 +40,8 @@ pub enum Change {
     },
 }
 
-/// A check of your own [`ListWatch`]: it has you change the collection, and names the first rule
-/// that the lists and watches then break.
+/// A check of your own [`ListWatch`]. It calls your closure to change the collection, then lists
+/// and watches it, and reports the first rule that is broken.
 ///
 /// Objects with other keys may be there, and are ignored. Versions, uids, pages and the trait's
 /// optional methods are checked where they exist. `docs/testing.md` has an example.
@@ -113,7 +114,8 @@ impl<L: ListWatch> Conformance<L> {
             if !is_new {
                 continue;
             }
-            // In turn, a change falls before a watch, into an open one, and into a streaming list.
+            // Rotate through three cases: the change is made before a watch opens, while one is
+            // open, and after a streaming list.
             match number % 3 {
                 0 if !version.is_empty() => watch = None,
                 2 => watch = self.stream_list(&before).await?.or(watch),
@@ -144,7 +146,7 @@ impl<L: ListWatch> Conformance<L> {
             ensure(found == wanted, LIST_IS_CURRENT, format!("it has {found:?}, not {wanted:?}"))?;
             compare(&before, &after, key, &mut past_uids)?;
             self.check_answers(key, &after, &listed_at).await?;
-            // Resuming from an event's version checks that version too.
+            // Every other round resumes from the event's version, so that it is checked too.
             let seen = self.follow(&mut watch, &version, key, [&before, &after]).await?;
             (before, version) = (after, seen.filter(|_| number % 2 == 0).unwrap_or(listed_at));
         }
@@ -195,11 +197,8 @@ impl<L: ListWatch> Conformance<L> {
                 }
             }
             let first = first.get_or_insert_with(|| resource_version.clone());
-            ensure(
-                *first == resource_version,
-                PAGES,
-                format!("{first:?}, then {resource_version:?}"),
-            )?;
+            let detail = format!("{first:?}, then {resource_version:?}");
+            ensure(*first == resource_version, PAGES, detail)?;
             let Some(token) = next_page.filter(|token| !token.is_empty()) else {
                 return Ok((objects, resource_version));
             };
@@ -241,8 +240,8 @@ impl<L: ListWatch> Conformance<L> {
         ensure(agrees, ANSWERS, format!("`contains` is wrong about {key}"))
     }
 
-    /// Reads until the watch has brought `key` to its new state. Returns the version of that
-    /// event, or none if the source asks for a new list instead.
+    /// Reads the watch until it reports the new state of `key`. Returns the version of that event,
+    /// or `None` if the source asks for a new list instead.
     async fn follow(
         &self,
         watch: &mut Option<Watch<L::Value>>,
@@ -288,12 +287,11 @@ impl<L: ListWatch> Conformance<L> {
                     None => is_deletion,
                 };
                 if header.key() == key && shows(after) {
-                    return Ok(header
-                        .resource_version()
-                        .filter(|_| !from.is_empty())
-                        .map(Into::into));
+                    let version = header.resource_version().filter(|_| !from.is_empty());
+                    return Ok(version.map(Into::into));
                 }
-                // An event that repeats the present does no harm, nor does a step on the way.
+                // An event may repeat an object's current state, or show an intermediate state of
+                // `key`.
                 let detail = format!("it has an old state of {}, from {from:?}", header.key());
                 ensure(header.key() == key || shows(before), NO_REPLAY, detail)?;
             }
@@ -328,11 +326,8 @@ fn compare(
         ensure(old.uid() == new.uid(), UIDS, format!("that of {key} has changed"))?;
         let (old, new) = (old.resource_version(), new.resource_version());
         let is_right = new.is_none() || (old != new) == (key == changed);
-        ensure(
-            is_right,
-            VERSIONS,
-            format!("{key} went from {old:?} to {new:?} as {changed} changed"),
-        )?;
+        let detail = format!("{key} went from {old:?} to {new:?} as {changed} changed");
+        ensure(is_right, VERSIONS, detail)?;
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Test informers with no socket, no sleep and no hand-written version.
+//! Test informers without sockets, sleeps or hand-written resource versions.
 //!
 //! A [`FakeCluster`] is an API server in memory, behind the same [`Factory`] as a real one. A
 //! [`Script`] gives exact answers in order, and [`Conformance`] checks a `ListWatch` of your own.

@@ -11,7 +11,7 @@ use crate::{Request, Verb};
 
 /// A request that no informer, writer or discovery would send has the verb [`Verb::Raw`].
 pub(crate) fn parse(raw: &RawRequest) -> Request {
-    // Only `Factory::raw` accepts any type, and `answer_raw` must get all of its requests.
+    // Only `Factory::raw` sends `Accept: */*`, and all of its requests must go to `answer_raw`.
     let known = (!raw.accept().contains("*/*")).then(|| parse_known(raw));
     known.flatten().unwrap_or_else(|| Request::new(Verb::Raw, &raw.to_string()))
 }

@@ -16,7 +16,7 @@ pub enum Verb {
     Stream,
     /// A watch from a version.
     Watch,
-    /// A list of one object: the check of the server's version before a broken watch resumes.
+    /// A list with a limit of one, which checks the server's version before a broken watch resumes.
     Probe,
     /// A discovery document.
     Discover,

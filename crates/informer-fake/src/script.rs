@@ -18,14 +18,14 @@ use tokio::sync::Notify;
 use crate::{Request, Verb};
 
 /// How long [`Script::played`] waits for the next request, on tokio's clock.
-const PATIENCE: Duration = Duration::from_secs(600);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// Exact answers for an informer, in order, and a record of what it asked.
 ///
-/// A request that is not next in the script fails, and makes [`played`](Self::played) panic, or
-/// else dropping the script. Streaming lists and version checks are optional: unless one is next,
-/// it gets the trait's default answer and is not recorded. Dropping the script leaves its sources
-/// playing, and does not check that every answer was asked for.
+/// A request that is not next in the script fails. [`played`](Self::played) then panics, or if it
+/// is not called, dropping the script does. Streaming lists and version checks are optional: unless
+/// one is next, it gets the trait's default answer and is not recorded. After the script is dropped
+/// its sources keep answering. Dropping it does not check that every answer was asked for.
 ///
 /// ```
 /// use informer_fake::{Error, ErrorKind, Header, Informer, Item, Script};
@@ -44,19 +44,20 @@ const PATIENCE: Duration = Duration::from_secs(600);
 /// assert_eq!(script.requests(), ["list", "watch from 1", "watch from 2"]);
 /// # }
 /// ```
-pub struct Script<T>(Arc<Stage<T>>);
+pub struct Script<T>(Arc<Shared<T>>);
 
-struct Stage<T> {
-    play: Mutex<Play<T>>,
-    moved: Notify,
+struct Shared<T> {
+    state: Mutex<State<T>>,
+    answer_read: Notify,
 }
 
-struct Play<T> {
+struct State<T> {
     answers: VecDeque<(Verb, Answer<T>)>,
-    /// Answers that are being read and have more to give.
+    /// How many answers have been requested but not read to their end.
     unread: usize,
     requests: Vec<Request>,
-    surprise: Option<String>,
+    /// The panic message for the first request that was not next in the script.
+    unexpected: Option<String>,
 }
 
 enum Answer<T> {
@@ -76,14 +77,14 @@ enum Then {
 impl<T: Send + Sync + 'static> Script<T> {
     /// A script that expects nothing yet. Answers can be added while the informer runs.
     pub fn new() -> Self {
-        let (answers, unread, requests, surprise) = Default::default();
-        let play = Mutex::new(Play { answers, unread, requests, surprise });
-        Self(Arc::new(Stage { play, moved: Notify::new() }))
+        let (answers, unread, requests, unexpected) = Default::default();
+        let state = Mutex::new(State { answers, unread, requests, unexpected });
+        Self(Arc::new(Shared { state, answer_read: Notify::new() }))
     }
 
     /// What to give to [`Informer::builder`](crate::Informer::builder). It is named `script`.
     pub fn source(&self) -> Source<T> {
-        Source::new(Player(self.0.clone())).name("script")
+        Source::new(ScriptSource(self.0.clone())).name("script")
     }
 
     /// Expects a request for a list, or for its next page.
@@ -113,37 +114,37 @@ impl<T: Send + Sync + 'static> Script<T> {
     /// On a request that was not expected, and after ten minutes of tokio's clock with none.
     pub async fn played(&self) {
         loop {
-            let moved = self.0.moved.notified();
-            self.report_surprise();
-            let next = match &*self.0.play.lock() {
-                Play { answers, unread: 0, .. } if answers.is_empty() => break,
-                play => play.answers.front().map(|(verb, _)| format!("a {verb} request")),
+            let answer_read = self.0.answer_read.notified();
+            self.panic_if_unexpected();
+            let next = match &*self.0.state.lock() {
+                State { answers, unread: 0, .. } if answers.is_empty() => break,
+                state => state.answers.front().map(|(verb, _)| format!("a {verb} request")),
             };
-            if tokio::time::timeout(PATIENCE, moved).await.is_err() {
+            if tokio::time::timeout(REQUEST_TIMEOUT, answer_read).await.is_err() {
                 let next = next.unwrap_or_else(|| "its last answer to be read".to_owned());
                 panic!("the script still waits for {next}, after {:?}", self.requests());
             }
         }
-        // The informer reacts to the last answer on its next turn.
+        // Let the informer handle the last answer.
         tokio::task::yield_now().await;
-        self.report_surprise();
+        self.panic_if_unexpected();
     }
 
     /// Every request so far, oldest first.
     pub fn requests(&self) -> Vec<Request> {
-        self.0.play.lock().requests.clone()
+        self.0.state.lock().requests.clone()
     }
 
     fn push(&self, verb: Verb, answer: Answer<T>) {
-        self.0.play.lock().answers.push_back((verb, answer));
+        self.0.state.lock().answers.push_back((verb, answer));
     }
 }
 
 impl<T> Script<T> {
-    fn report_surprise(&self) {
-        let surprise = self.0.play.lock().surprise.take();
-        if let Some(surprise) = surprise.filter(|_| !std::thread::panicking()) {
-            panic!("{surprise}");
+    fn panic_if_unexpected(&self) {
+        let unexpected = self.0.state.lock().unexpected.take();
+        if let Some(unexpected) = unexpected.filter(|_| !std::thread::panicking()) {
+            panic!("{unexpected}");
         }
     }
 }
@@ -156,13 +157,13 @@ impl<T: Send + Sync + 'static> Default for Script<T> {
 
 impl<T> Drop for Script<T> {
     fn drop(&mut self) {
-        self.report_surprise();
+        self.panic_if_unexpected();
     }
 }
 
 impl<T> fmt::Debug for Script<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Script").field("requests", &self.0.play.lock().requests).finish()
+        f.debug_struct("Script").field("requests", &self.0.state.lock().requests).finish()
     }
 }
 
@@ -287,37 +288,37 @@ impl<T: Send + Sync + 'static> WatchAnswer<'_, T> {
     }
 }
 
-struct Player<T>(Arc<Stage<T>>);
+struct ScriptSource<T>(Arc<Shared<T>>);
 
 /// Counts an answer as unread until it is dropped.
-struct Unread<T>(Arc<Stage<T>>);
+struct Unread<T>(Arc<Shared<T>>);
 
 impl<T> Drop for Unread<T> {
     fn drop(&mut self) {
-        self.0.play.lock().unread -= 1;
-        self.0.moved.notify_waiters();
+        self.0.state.lock().unread -= 1;
+        self.0.answer_read.notify_waiters();
     }
 }
 
-impl<T: Send + Sync + 'static> Player<T> {
+impl<T: Send + Sync + 'static> ScriptSource<T> {
     fn expects(&self, verb: Verb) -> bool {
-        self.0.play.lock().answers.front().is_some_and(|(next, _)| *next == verb)
+        self.0.state.lock().answers.front().is_some_and(|(next, _)| *next == verb)
     }
 
     fn take(&self, request: Request) -> (Answer<T>, Unread<T>) {
-        let mut play = self.0.play.lock();
-        let next = play.answers.front().map(|(verb, _)| *verb);
-        let expected = (next == Some(request.verb)).then(|| play.answers.pop_front()).flatten();
+        let mut state = self.0.state.lock();
+        let next = state.answers.front().map(|(verb, _)| *verb);
+        let expected = (next == Some(request.verb)).then(|| state.answers.pop_front()).flatten();
         let answer = expected.map(|(_, answer)| answer).unwrap_or_else(|| {
             let next = next.map_or("no more".to_owned(), |verb| format!("a {verb} request"));
-            let before = &play.requests;
+            let before = &state.requests;
             let message =
                 format!("the script expected {next}, but got `{request}` after {before:?}");
-            play.surprise.get_or_insert_with(|| message.clone());
+            state.unexpected.get_or_insert_with(|| message.clone());
             Answer::Reject(Error::new(ErrorKind::Invalid, message))
         });
-        play.requests.push(request);
-        play.unread += 1;
+        state.requests.push(request);
+        state.unread += 1;
         (answer, Unread(self.0.clone()))
     }
 
@@ -349,7 +350,7 @@ async fn refuse<T>(answer: Answer<T>, unread: Unread<T>) -> Error {
 }
 
 #[async_trait]
-impl<T: Send + Sync + 'static> ListWatch for Player<T> {
+impl<T: Send + Sync + 'static> ListWatch for ScriptSource<T> {
     type Value = T;
 
     async fn list(&self, list: ListRequest) -> Result<List<T>, Error> {

@@ -11,7 +11,7 @@ use proptest::sample::select;
 
 use crate::{Change, FakeCluster, Fault, Key, Verb};
 
-/// One of `a`, `b`, `c` and `d`: so few that changes meet.
+/// One of `a`, `b`, `c` and `d`. With so few keys, changes often hit the same object.
 pub fn key() -> BoxedStrategy<Key> {
     select(&["a", "b", "c", "d"][..]).prop_map(Key::new).boxed()
 }
@@ -27,7 +27,7 @@ pub fn changes() -> BoxedStrategy<Vec<Change>> {
     vec(change(key()), 0..=32).boxed()
 }
 
-/// Something that goes wrong with a cluster and then passes by itself.
+/// A temporary fault in a cluster, which ends by itself.
 #[derive(Clone, Debug)]
 pub struct Mishap(Kind);
 
@@ -42,7 +42,8 @@ enum Kind {
 }
 
 impl Mishap {
-    /// Makes it happen. Once [`FakeCluster::settle`] has returned, every cache is right again.
+    /// Causes the fault. Once [`FakeCluster::settle`] has returned, every cache is up to date
+    /// again.
     pub fn strike(&self, cluster: &FakeCluster) {
         match &self.0 {
             Kind::DropWatches => cluster.drop_watches(),

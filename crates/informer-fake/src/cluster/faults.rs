@@ -8,8 +8,9 @@ use super::handle::{FakeCluster, or_panic};
 use crate::Fault;
 
 impl FakeCluster {
-    /// Makes new requests fail. Open watches go on, as they do when rights are revoked: for an
-    /// outage, [`drop_watches`](Self::drop_watches) too. Of several faults the oldest hits first.
+    /// Makes new requests fail. Open watches continue, as they do when permissions are revoked. To
+    /// simulate an outage, call [`drop_watches`](Self::drop_watches) too. If several faults match a
+    /// request, the oldest applies.
     ///
     /// # Panics
     ///
@@ -24,11 +25,11 @@ impl FakeCluster {
         state.faults.active.push(fault);
     }
 
-    /// Ends every [`Fault`]. Requests that hang already still do.
+    /// Ends every [`Fault`]. Requests that are already hanging keep hanging.
     pub fn heal(&self) {
         let faults = &mut self.0.lock().faults;
         faults.active.clear();
-        faults.passed_at = Some(Instant::now());
+        faults.ended_at = Some(Instant::now());
         faults.forget_outcomes();
     }
 

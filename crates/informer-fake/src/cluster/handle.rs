@@ -12,8 +12,8 @@ use crate::server::state::State;
 /// A Kubernetes API server in memory, on tokio's clock.
 ///
 /// Code under test gets a [`factory`](Self::factory). The test writes objects and causes faults
-/// with plain calls, which no fault affects and no log records, and then awaits
-/// [`settle`](Self::settle). A call that makes no sense panics and says why.
+/// with direct calls, which are not logged or affected by faults, and then awaits
+/// [`settle`](Self::settle). An invalid call panics and says why.
 ///
 /// A resource is named by its plural: `pods`, `deployments`, or where that is ambiguous
 /// `deployments.apps`. The common built-in types are there from the start.
@@ -41,7 +41,7 @@ impl FakeCluster {
     }
 }
 
-/// Ends the test on a mistake in its setup.
+/// Panics on an error, which means a mistake in the test's setup.
 #[track_caller]
 pub(super) fn or_panic<T>(result: Result<T, Error>) -> T {
     match result {

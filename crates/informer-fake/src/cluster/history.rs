@@ -26,10 +26,11 @@ impl FakeCluster {
         self.0.lock().history.version.to_string()
     }
 
-    /// Forgets the past: a watch or a page from any version so far gets 410.
+    /// Expires the history, as compaction does: a watch or a continue token from any version so far
+    /// gets 410.
     ///
-    /// An open watch gets it too, in place of the events that it has not yet been sent. One that
-    /// is up to date carries on.
+    /// An open watch with unsent events gets the 410 in their place. One that is up to date
+    /// continues.
     pub fn expire_history(&self) {
         let mut state = self.0.lock();
         let version = state.history.version + 1;
@@ -38,7 +39,7 @@ impl FakeCluster {
         state.note_activity();
     }
 
-    /// Saves the present, for [`restore`](Self::restore).
+    /// Saves the current state, for [`restore`](Self::restore).
     pub fn backup(&self) -> Backup {
         let state = self.0.lock();
         let (registry, tables) = (state.registry.clone(), state.storage.tables.clone());
@@ -47,8 +48,8 @@ impl FakeCluster {
 
     /// Rolls back as a restore of etcd does: connections break, and versions are used again.
     ///
-    /// An informer notices only while the cluster's version is below its own, so settle before
-    /// writing much more, unless that is what you want to test.
+    /// An informer can detect the restore only while the cluster's version is below its own. So
+    /// settle before writing much more, unless you want to test an undetected restore.
     pub fn restore(&self, backup: &Backup) {
         let mut state = self.0.lock();
         let Backup { version, registry, tables } = backup.clone();

@@ -14,7 +14,7 @@ use crate::server::storage::{Stored, encode_string_data};
 use crate::server::types::Type;
 
 impl FakeCluster {
-    /// Creates or replaces an object, status and all, and returns it as stored.
+    /// Creates or replaces an object, including its status, and returns it as stored.
     ///
     /// It needs `apiVersion`, `kind` and a name, as every `k8s-openapi` type has. The namespace
     /// defaults to `default`, and a `kcp.io/cluster` annotation puts it in that logical cluster.
@@ -51,12 +51,13 @@ impl FakeCluster {
         let mut object = stored.json.clone();
         edit(&mut object);
         let mut state = self.0.lock();
-        let edited = or_panic(state.storage.place(&of, &mut object));
+        let edited = or_panic(state.storage.complete_key(&of, &mut object));
         assert!(edited == key, "fake cluster: an edit cannot move {key} to {edited}");
         or_panic(state.put(&of, object))
     }
 
-    /// Deletes an object that exists. One with finalizers is marked, and goes with the last of them.
+    /// Deletes an object that exists. If it has finalizers it only gets a `deletionTimestamp`, and
+    /// is removed when the last finalizer is.
     ///
     /// # Panics
     ///
@@ -112,9 +113,10 @@ impl FakeCluster {
 }
 
 impl State {
-    /// Stores an object without validating it. It takes over the fields that it changes.
+    /// Stores an object without validating it. The fields that it changes pass to the field manager
+    /// `unknown`.
     fn put(&mut self, of: &Type, mut object: Value) -> Result<Value, Error> {
-        let key = self.storage.place(of, &mut object)?;
+        let key = self.storage.complete_key(of, &mut object)?;
         encode_string_data(of, &mut object);
         let mut owners = Owners::default();
         if let Some(old) = self.storage.get(of, &key).ok().filter(|old| !old.owners.is_empty()) {

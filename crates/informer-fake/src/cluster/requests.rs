@@ -20,7 +20,7 @@ use crate::server::status::{self, failure, no_streaming_lists};
 use crate::server::wire::{Body, too_old};
 use crate::{Request, Verb};
 
-/// What is sent at once, and the watch that follows it.
+/// The chunks that are sent immediately, and the body of the watch that follows them, if any.
 type Answer = (Vec<Bytes>, Option<Body>);
 
 /// Lets a test put a transport of its own in front of the cluster. [`settle`](Self::settle) knows
@@ -28,7 +28,8 @@ type Answer = (Vec<Bytes>, Option<Body>);
 #[async_trait]
 impl Transport for FakeCluster {
     async fn send(&self, raw: RawRequest) -> Result<RawResponse, Error> {
-        // An informer asks this before a relist in pages. It is not logged and no fault hits it.
+        // An informer asks for the server's version before a paged relist. That request is not
+        // logged, and faults do not affect it.
         if raw.path() == ["version"] && raw.accept() == "application/json" {
             return Ok(RawResponse::new(200, r#"{"gitVersion":"v1.34.0"}"#));
         }
@@ -54,7 +55,8 @@ impl Transport for FakeCluster {
 }
 
 impl FakeCluster {
-    /// A new factory on this cluster, as a program of its own would have. Its jitter is seeded.
+    /// A new factory on this cluster. It shares no informers with other factories, like one in a
+    /// separate program. Its jitter has a fixed seed.
     pub fn factory(&self) -> Factory {
         Factory::from_transport(self.clone()).settings(Settings::default().seed(0))
     }
@@ -74,7 +76,7 @@ impl FakeCluster {
         self.0.lock().answer_raw = Some(Arc::new(answer));
     }
 
-    /// Logs a request and lets the faults at it. Every request starts here.
+    /// Logs a request and applies the latency and the faults to it. Every request starts here.
     async fn admit(&self, request: Request) -> Result<Option<Damage>, Error> {
         let (effect, latency) = {
             let mut state = self.0.lock();
@@ -140,7 +142,8 @@ impl FakeCluster {
         Ok((initial, Some(self.open_watch(state, filter, from, watch.timeout()))))
     }
 
-    /// Answers any request but a list or a watch. A damaged answer is lost after the write is made.
+    /// Answers any request but a list or a watch. If a fault damages the answer, the write still
+    /// happens and only its response is lost.
     async fn respond(&self, request: Request, raw: &RawRequest) -> Result<Value, Error> {
         let damage = self.admit(request.clone()).await?;
         let answer = if let Some(write) = &request.write {
@@ -153,7 +156,7 @@ impl FakeCluster {
             let answer = self.0.lock().answer_raw.clone();
             answer.ok_or_else(|| Error::new(ErrorKind::Unsupported, hint))?(raw)
         };
-        // This stands for the round trip. Without it a loop of writes would never let the test run.
+        // Yield in place of a network round trip. Otherwise a loop of writes would starve the test.
         tokio::task::yield_now().await;
         match damage {
             None => answer,

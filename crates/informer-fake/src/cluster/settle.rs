@@ -14,18 +14,20 @@ use tokio::time::{Instant, timeout};
 use super::handle::FakeCluster;
 use crate::server::faults::Outcome;
 
-/// Longer than it takes an informer to notice a hung watch and to come back.
-const PATIENCE: Duration = Duration::from_secs(600);
-const SHORTEST_NAP: Duration = Duration::from_millis(1);
-const LONGEST_NAP: Duration = Duration::from_secs(5);
-/// Work passes from one client to another between two looks, so one quiet look proves little.
-const QUIET_LOOKS: u32 = 3;
-/// More requests, changes and pieces of work than this in one wait are a hot loop.
-const HOT_LOOP: u64 = 5000;
-/// Each object and informer that is there at the start allows this many more.
-const HOT_LOOP_EACH: u64 = 20;
-/// Each piece of failed work allows this many more, for its attempts and their requests.
-const HOT_LOOP_RETRY: u64 = 200;
+/// The time limit of `settle()`. It is longer than an informer needs to notice a hung watch and
+/// reconnect.
+const DEFAULT_LIMIT: Duration = Duration::from_secs(600);
+const MIN_SLEEP: Duration = Duration::from_millis(1);
+const MAX_SLEEP: Duration = Duration::from_secs(5);
+/// How many checks in a row must find nothing to do. One is not enough, since work can pass from
+/// one client to another in the middle of a check.
+const QUIET_CHECKS: u32 = 3;
+/// If one wait sees more requests, changes and pieces of work than this, it reports a hot loop.
+const HOT_LOOP_LIMIT: u64 = 5000;
+/// The limit grows by this for each object and informer that exists when the wait starts.
+const HOT_LOOP_PER_OBJECT: u64 = 20;
+/// The limit grows by this for each piece of failed work, to cover its retries and their requests.
+const HOT_LOOP_PER_RETRY: u64 = 200;
 
 impl Observer for FakeCluster {
     fn informer_started(&self, informer: Monitor, collection: &Collection) {
@@ -43,27 +45,28 @@ impl Observer for FakeCluster {
     }
 }
 
-/// What one look at every client found.
+/// The result of checking every client once.
 #[derive(Default)]
-struct Look {
+struct Check {
+    /// A description of each thing that has not settled.
     pending: Vec<String>,
-    /// The time until the first retry that is waited for.
+    /// The time until the earliest retry of an informer in `pending`.
     retry_in: Option<Duration>,
-    /// Whether something pending has no known time.
-    is_open_ended: bool,
-    /// The counts of the cluster's activity and of the work done.
+    /// True if something in `pending` has no known due time, so that it must be polled.
+    has_untimed_work: bool,
+    /// The cluster's count of requests and changes, and the total progress of the tracked work.
     progress: (u64, u64),
-    faults_spent: u64,
+    counted_hits: u64,
     /// How many retries of tracked work are waited for.
     retries: u64,
-    /// What the informers' sources read.
+    /// The collections that the informers' sources read.
     read: Vec<Collection>,
 }
 
-impl Look {
+impl Check {
     fn note(&mut self, problem: String, due_in: Option<Duration>) {
         self.pending.push(problem);
-        self.is_open_ended |= due_in.is_none();
+        self.has_untimed_work |= due_in.is_none();
         self.retry_in = self.retry_in.into_iter().chain(due_in).min();
     }
 }
@@ -72,17 +75,18 @@ impl FakeCluster {
     /// Waits until every informer of this cluster has caught up with it, and every handler, every
     /// stream that another task reads, and all [tracked work](crate::Factory::track) is idle.
     ///
-    /// It waits out backoff, hung watches and counted faults, which on a paused clock takes no
-    /// real time. It does not wait for held events or periodic timers. An informer that a lasting
-    /// fault, a missing type or a bad selector keeps out is settled once it has run into that.
-    /// A reconciler's retry is waited for if its backoff is at most a second, or if a counted fault
-    /// or one that has been healed may have caused it. It is cancel safe.
+    /// It waits out backoff, hung watches and [counted](crate::Fault::times) faults, which on a
+    /// paused clock takes no real time. It does not wait for held events or periodic timers. An
+    /// informer that cannot sync because of a fault with no count, a missing type or a bad selector
+    /// counts as settled once it has hit that problem. A reconciler's retry is waited for if its
+    /// backoff is at most a second, or if a counted or healed fault may have caused it. It is
+    /// cancel safe.
     ///
     /// # Panics
     ///
     /// After ten minutes of tokio's clock, or in a hot loop, with a list of what is stuck.
     pub async fn settle(&self) {
-        self.settle_within(PATIENCE).await;
+        self.settle_within(DEFAULT_LIMIT).await;
     }
 
     /// Like [`settle`](Self::settle), with another time limit. The time starts afresh whenever a
@@ -97,42 +101,47 @@ impl FakeCluster {
             let objects: usize = state.storage.tables.values().map(|table| table.len()).sum();
             (state.activity_signal.clone(), (objects + state.clients.informers.len()) as u64)
         };
-        let (mut since, mut calm_since) = (Instant::now(), Instant::now());
+        let (mut since, mut last_progress_at) = (Instant::now(), Instant::now());
         let start = since;
-        let mut last = self.look().await;
+        let mut last = self.check().await;
         let (mut quiet, mut busy, mut most_retries) = (0, 0, 0);
-        while quiet < QUIET_LOOKS {
+        while quiet < QUIET_CHECKS {
             let activity_signal = activity_signal.notified();
-            let look = self.look().await;
-            let has_moved = look.progress != last.progress;
-            most_retries = look.retries.max(most_retries);
-            if look.faults_spent != last.faults_spent || last.retries > 0 {
+            let check = self.check().await;
+            let has_progressed = check.progress != last.progress;
+            most_retries = check.retries.max(most_retries);
+            if check.counted_hits != last.counted_hits || last.retries > 0 {
                 since = Instant::now();
             }
-            let is_idle = look.pending.is_empty() && look.retries == 0;
-            quiet = if has_moved || !is_idle { 0 } else { quiet + 1 };
-            if has_moved {
-                calm_since = Instant::now();
-                busy += look.progress.0 - last.progress.0;
-                busy += look.progress.1.saturating_sub(last.progress.1);
-                if busy > HOT_LOOP + HOT_LOOP_EACH * objects + HOT_LOOP_RETRY * most_retries {
-                    self.give_up("the work never ends, as in a hot loop", &look);
+            let is_idle = check.pending.is_empty() && check.retries == 0;
+            quiet = if has_progressed || !is_idle { 0 } else { quiet + 1 };
+            if has_progressed {
+                last_progress_at = Instant::now();
+                busy += check.progress.0 - last.progress.0;
+                busy += check.progress.1.saturating_sub(last.progress.1);
+                if busy
+                    > HOT_LOOP_LIMIT
+                        + HOT_LOOP_PER_OBJECT * objects
+                        + HOT_LOOP_PER_RETRY * most_retries
+                {
+                    self.give_up("the work never ends, as in a hot loop", &check);
                 }
-            } else if look.pending.is_empty() && !is_idle {
-                let nap = (start.elapsed() / 8).max(SHORTEST_NAP);
+            } else if check.pending.is_empty() && !is_idle {
+                let pause = (start.elapsed() / 8).max(MIN_SLEEP);
                 let _either =
-                    timeout(nap, self.activity_after(look.progress.0 + look.retries)).await;
-            } else if !look.pending.is_empty() && look.pending == last.pending {
+                    timeout(pause, self.activity_after(check.progress.0 + check.retries)).await;
+            } else if !check.pending.is_empty() && check.pending == last.pending {
                 let left = limit.saturating_sub(since.elapsed());
                 if left.is_zero() {
-                    self.give_up(&format!("it has waited for {limit:?}"), &look);
+                    self.give_up(&format!("it has waited for {limit:?}"), &check);
                 }
-                let nap = (calm_since.elapsed() / 4).min(LONGEST_NAP);
-                let nap = look.is_open_ended.then_some(nap).into_iter().chain(look.retry_in).min();
+                let pause = (last_progress_at.elapsed() / 4).min(MAX_SLEEP);
+                let pause =
+                    check.has_untimed_work.then_some(pause).into_iter().chain(check.retry_in).min();
                 let _either =
-                    timeout(nap.unwrap_or(left).min(left).max(SHORTEST_NAP), activity_signal).await;
+                    timeout(pause.unwrap_or(left).min(left).max(MIN_SLEEP), activity_signal).await;
             }
-            last = look;
+            last = check;
         }
     }
 
@@ -155,60 +164,61 @@ impl FakeCluster {
         state.clients.informers.len() + state.clients.work.len() + state.faults.remembered()
     }
 
-    /// Clients are never called under the cluster's lock, since they call it under theirs.
-    async fn look(&self) -> Look {
+    /// Finds what the clients still have to do. It never calls a client while it holds the
+    /// cluster's lock, since clients call the cluster while they hold their own.
+    async fn check(&self) -> Check {
         yield_now().await;
-        let (clients, fault_passed_at) = {
+        let (clients, fault_ended_at) = {
             let mut state = self.0.lock();
             state.clients.prune();
-            (state.clients.clone(), state.faults.passed_at)
+            (state.clients.clone(), state.faults.ended_at)
         };
         futures_util::future::join_all(clients.informers.iter().map(|each| each.0.flush())).await;
-        let (mut look, mut stopped) = (Look::default(), HashSet::new());
+        let (mut check, mut stopped) = (Check::default(), HashSet::new());
         for (informer, collection) in &clients.informers {
             if let Some(status) = informer.status() {
-                let before = look.pending.len();
-                self.look_at(&status, collection, &mut look);
-                if status.phase() == Phase::Stopped && look.pending.len() == before {
+                let before = check.pending.len();
+                self.check_informer(&status, collection, &mut check);
+                if status.phase() == Phase::Stopped && check.pending.len() == before {
                     stopped.insert(informer);
                 }
             }
         }
         for work in clients.work.iter().filter_map(Weak::upgrade) {
-            work.pending().into_iter().for_each(|problem| look.note(problem, None));
-            look.retries += work.pending_retries(fault_passed_at.map(|at| at.elapsed())) as u64;
-            look.progress.1 = look.progress.1.wrapping_add(work.progress());
+            work.pending().into_iter().for_each(|problem| check.note(problem, None));
+            check.retries += work.pending_retries(fault_ended_at.map(|at| at.elapsed())) as u64;
+            check.progress.1 = check.progress.1.wrapping_add(work.progress());
         }
         let mut state = self.0.lock();
         state.clients.informers.retain(|(informer, _)| !stopped.contains(informer));
-        state.faults.keep_only(&look.read);
-        state.watches.pending(state.history.version).for_each(|problem| look.note(problem, None));
-        state.faults.pending().for_each(|problem| look.note(problem, None));
-        (look.progress.0, look.faults_spent) = (state.activity, state.faults.spent);
-        look
+        state.faults.keep_only(&check.read);
+        state.watches.pending(state.history.version).for_each(|problem| check.note(problem, None));
+        state.faults.pending().for_each(|problem| check.note(problem, None));
+        (check.progress.0, check.counted_hits) = (state.activity, state.faults.counted_hits);
+        check
     }
 
-    fn look_at(&self, status: &Status, collection: &Collection, look: &mut Look) {
+    fn check_informer(&self, status: &Status, collection: &Collection, check: &mut Check) {
         for source in status.sources() {
             let namespace = source.scope().namespace();
-            // Across logical clusters, the client picks the namespace out by itself.
+            // Across logical clusters, the request has no namespace and the client filters by it.
             let asked = namespace.filter(|_| collection.logical_cluster().is_none());
             let read = asked.into_iter().fold(collection.clone(), Collection::with_namespace);
-            // The factory fails an empty namespace by itself, with no request.
+            // The factory rejects an empty namespace without sending a request.
             let is_unsent = namespace == Some(EMPTY_NAMESPACE);
             let outcome =
                 self.0.lock().faults.outcome(&read).or(is_unsent.then_some(Outcome::Fails));
-            look.read.push(read);
+            check.read.push(read);
             if !is_settled(source, outcome) {
                 let why = source.last_error().map_or(String::new(), |error| format!(": {error}"));
                 let problem = format!("{} is in phase {:?}{why}", source.name(), source.phase());
-                look.note(problem, source.retry_in());
+                check.note(problem, source.retry_in());
             }
         }
         for subscriber in status.subscribers() {
             if subscriber.runs_in_background() && !subscriber.is_idle() {
                 let (name, of, backlog) = (subscriber.name(), status.name(), subscriber.backlog());
-                look.note(
+                check.note(
                     format!("subscriber {name} of {of} is busy, with {backlog} waiting"),
                     None,
                 );
@@ -216,10 +226,10 @@ impl FakeCluster {
         }
     }
 
-    fn give_up(&self, why: &str, look: &Look) -> ! {
+    fn give_up(&self, why: &str, check: &Check) -> ! {
         let log = self.requests();
         let last = &log[log.len().saturating_sub(8)..];
-        let stuck: String = look.pending.iter().map(|problem| format!("\n- {problem}")).collect();
+        let stuck: String = check.pending.iter().map(|problem| format!("\n- {problem}")).collect();
         panic!("the fake cluster does not settle: {why}{stuck}\nits last requests: {last:?}");
     }
 }

@@ -22,7 +22,8 @@ impl FakeCluster {
         state.serve_versions(&new.name, versions);
     }
 
-    /// Deletes a resource's objects, finalizers or not, closes its watches and answers 404.
+    /// Deletes a resource's objects, even those with finalizers, and closes its watches. Further
+    /// requests for it get 404.
     ///
     /// # Panics
     ///

@@ -19,13 +19,14 @@ use crate::server::watches::{Condition, Open};
 use crate::server::wire::Body;
 
 const BOOKMARK_PERIOD: Duration = Duration::from_secs(60);
-/// One more bookmark comes this long before a watch's timeout.
+/// An extra bookmark is sent this long before a watch's timeout.
 const LAST_BOOKMARK: Duration = Duration::from_secs(2);
 /// For a watch that asks for no timeout.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1800);
 
 impl FakeCluster {
-    /// The result takes the lock when it is dropped, so it must outlive `state`'s guard.
+    /// Registers a watch and returns its body. Dropping the body takes the cluster's lock, so
+    /// release the guard on `state` first.
     pub(super) fn open_watch(
         &self,
         state: &mut State,
@@ -42,11 +43,11 @@ impl FakeCluster {
         let timeout = if timeout.is_zero() { DEFAULT_TIMEOUT } else { timeout };
         let ends = Instant::now() + timeout.min(Duration::from_secs(u32::MAX.into()));
         let timer = Box::pin(sleep_until(next_tick(ends)));
-        Watching { cluster: self.clone(), id, ends, timer }.boxed()
+        WatchBody { cluster: self.clone(), id, ends, timer }.boxed()
     }
 
-    /// Keeps every change from every watch until [`release_events`](Self::release_events), so
-    /// that caches go stale. Lists still show the present.
+    /// Withholds all events from all watches until [`release_events`](Self::release_events), so
+    /// that caches go stale. Lists still show the current objects.
     pub fn hold_events(&self) {
         self.0.lock().watches.holds_all = true;
     }
@@ -63,14 +64,14 @@ impl FakeCluster {
         state.watches.held.insert(of.name.clone());
     }
 
-    /// Sends what was held, in order, and holds no more.
+    /// Sends the held events in order, and stops holding new ones.
     pub fn release_events(&self) {
         let watches = &mut self.0.lock().watches;
         (watches.holds_all, watches.held) = Default::default();
         watches.each(|_| {});
     }
 
-    /// Breaks the connection of every open watch. What it had not yet been sent is not.
+    /// Breaks the connection of every open watch. Events that are still queued on it are not sent.
     pub fn drop_watches(&self) {
         self.0.lock().watches.drop_all();
     }
@@ -80,19 +81,20 @@ impl FakeCluster {
         self.0.lock().watches.each(|watch| watch.condition = Condition::Closed);
     }
 
-    /// Silences every open watch for good, as a dead network does. New ones work.
+    /// Makes every open watch go silent permanently, as on a dead network. New watches work.
     pub fn hang_watches(&self) {
         self.0.lock().watches.each(|watch| watch.condition = Condition::Hung);
     }
 
-    /// Sends each open watch a bookmark now. They also get one each minute and before their end.
+    /// Sends each open watch a bookmark now. Watches also get one each minute, and one shortly
+    /// before they time out.
     pub fn send_bookmarks(&self) {
         let mut state = self.0.lock();
         let version = state.history.version;
         state.watches.each(|watch| watch.bookmark(version));
     }
 
-    /// What each open watch reads, oldest first.
+    /// The collection of each open watch, oldest first.
     pub fn open_watches(&self) -> Vec<Collection> {
         self.0.lock().watches.open.values().map(|watch| watch.filter.collection.clone()).collect()
     }
@@ -108,14 +110,14 @@ fn next_tick(ends: Instant) -> Instant {
 }
 
 /// The client's end of a watch.
-struct Watching {
+struct WatchBody {
     cluster: FakeCluster,
     id: u64,
     ends: Instant,
     timer: Pin<Box<Sleep>>,
 }
 
-impl Stream for Watching {
+impl Stream for WatchBody {
     type Item = Result<Bytes, Error>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
@@ -153,9 +155,10 @@ impl Stream for Watching {
     }
 }
 
-impl Drop for Watching {
+impl Drop for WatchBody {
     fn drop(&mut self) {
-        // A waker may own a task, and with it another watch, so it goes after the lock.
+        // Drop the watch only after the lock is released. Its waker may own a task that owns
+        // another watch, and dropping that one takes the lock too.
         let watch = self.cluster.0.lock().watches.open.remove(&self.id);
         drop(watch);
     }

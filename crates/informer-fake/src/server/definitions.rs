@@ -13,7 +13,7 @@ use super::types::Type;
 
 pub(crate) const DEFINITIONS: &str = "customresourcedefinitions.apiextensions.k8s.io";
 
-/// Checks a definition, and establishes it at once unless it brings conditions of its own.
+/// Validates a CRD, and marks it as established at once unless it has conditions of its own.
 pub(crate) fn admit(definition: &mut Value) -> Result<(), Error> {
     let (spec, name) = (&definition["spec"], text(&definition["metadata"]["name"]));
     let (group, names) = (text(&spec["group"]), spec["names"].clone());
@@ -61,7 +61,7 @@ pub(crate) fn served(definition: &Value) -> Vec<Arc<Type>> {
     versions.into_iter().map(describe).collect()
 }
 
-/// Stable beats beta beats alpha, then the higher numbers win. Other names come last.
+/// Ranks a version name: stable above beta above alpha, then by its numbers. Other names rank last.
 fn priority(version: &str) -> Option<(u8, u32, u32)> {
     let version = version.strip_prefix('v')?;
     for (stage, word) in [(0, "alpha"), (1, "beta")] {

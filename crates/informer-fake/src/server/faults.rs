@@ -16,7 +16,8 @@ use crate::{Request, Verb};
 
 /// What goes wrong with which requests. Give it to [`FakeCluster::fail`](crate::FakeCluster::fail).
 ///
-/// It hits every new request until [`FakeCluster::heal`](crate::FakeCluster::heal), unless it is aimed or counted:
+/// It hits every new request until [`FakeCluster::heal`](crate::FakeCluster::heal), unless it is
+/// limited to a verb, a resource, a namespace or a number of times:
 ///
 /// ```
 /// use informer_fake::{FakeCluster, Fault, Verb};
@@ -56,7 +57,7 @@ impl Fault {
         Self { effect, verb: None, resource: None, namespace: None, after: 0, times: None }
     }
 
-    /// Fails with this very error.
+    /// Fails with exactly this error.
     pub fn error(error: Error) -> Self {
         Self::new(Effect::Fail(error))
     }
@@ -117,7 +118,7 @@ impl Fault {
         Self { namespace: Some(namespace.to_owned()), ..self }
     }
 
-    /// Lets this many of its requests pass first, as for the second page of a list.
+    /// Lets this many matching requests pass first, for example to hit the second page of a list.
     pub fn after(self, requests: u32) -> Self {
         Self { after: requests, ..self }
     }
@@ -157,22 +158,25 @@ pub(crate) struct Faults {
     pub(crate) active: Vec<Fault>,
     pub(crate) lacks_streaming: bool,
     pub(crate) latency: Duration,
-    /// How often a counted fault has hit.
-    pub(crate) spent: u64,
-    /// When a counted fault last hit a write, or the cluster was last healed.
-    pub(crate) passed_at: Option<Instant>,
+    /// How often a fault with a [`Fault::times`] limit has hit.
+    pub(crate) counted_hits: u64,
+    /// When a counted fault last hit a write or a raw request, or the cluster was last healed.
+    pub(crate) ended_at: Option<Instant>,
     outcomes: HashMap<Collection, Outcome>,
-    /// Each handle lives for as long as a client waits on that answer.
+    /// The stalled answers. Each `Weak` is alive for as long as a client is waiting for that
+    /// answer.
     stalled: Vec<(Collection, Weak<()>)>,
 }
 
-/// A probe is metadata-only even where its informer is not.
+/// The key in `outcomes`. It is always metadata-only, because a version check is metadata-only even
+/// if its informer is not.
 fn outcome_key(collection: &Collection) -> Collection {
     collection.clone().with_metadata_only()
 }
 
-/// A version check leaves out the selectors, and a lasting failure does not depend on them.
-fn whole_key(collection: &Collection) -> Collection {
+/// The key for the same collection without selectors. A version check may be sent without them, and
+/// a lasting failure does not depend on them.
+fn key_without_selectors(collection: &Collection) -> Collection {
     let whole = Collection::new(collection.api_version(), collection.plural());
     let whole = collection.namespace().into_iter().fold(whole, Collection::with_namespace);
     let cluster = collection.logical_cluster().into_iter();
@@ -202,15 +206,15 @@ impl Faults {
         }
     }
 
-    /// The stalled answers that a later request will make up for.
+    /// Describes each stalled answer that `settle()` must wait for, because a retry will not stall.
     pub(crate) fn pending(&self) -> impl Iterator<Item = String> {
         let waited_on = self.stalled.iter().filter(|(_, waiting)| waiting.strong_count() > 0);
-        let passing = waited_on.filter(|(of, _)| self.outcome(of) != Some(Outcome::Hangs));
-        passing.map(|(of, _)| format!("an answer about {of} stalls, and its client still waits"))
+        let temporary = waited_on.filter(|(of, _)| self.outcome(of) != Some(Outcome::Hangs));
+        temporary.map(|(of, _)| format!("an answer about {of} stalls, and its client still waits"))
     }
 
     pub(crate) fn outcome(&self, collection: &Collection) -> Option<Outcome> {
-        let whole = self.outcomes.get(&whole_key(collection));
+        let whole = self.outcomes.get(&key_without_selectors(collection));
         let own = self.outcomes.get(&outcome_key(collection));
         whole.or(own).copied()
     }
@@ -218,7 +222,7 @@ impl Faults {
     /// Drops what is kept about answers and collections that no informer reads any more.
     pub(crate) fn keep_only(&mut self, read: &[Collection]) {
         let keys: HashSet<_> =
-            read.iter().flat_map(|of| [whole_key(of), outcome_key(of)]).collect();
+            read.iter().flat_map(|of| [key_without_selectors(of), outcome_key(of)]).collect();
         self.outcomes.retain(|key, _| keys.contains(key));
         self.stalled.retain(|(_, waiting)| waiting.strong_count() > 0);
     }
@@ -232,16 +236,17 @@ impl Faults {
         self.outcomes.insert(outcome_key(collection), Outcome::Fails);
     }
 
-    /// Something has changed, so what failed deserves another try.
+    /// Forgets which collections fail or hang, after a change that may let them succeed.
     pub(crate) fn forget_outcomes(&mut self) {
         self.outcomes.clear();
     }
 
+    /// Finds the oldest fault that hits this request, counts the hit and records the outcome.
     pub(crate) fn effect_on(&mut self, request: &Request) -> Option<Effect> {
         let key = request.collection().filter(|_| request.write.is_none()).map(outcome_key);
         key.iter().for_each(|key| _ = self.outcomes.remove(key));
-        let mut aimed = self.active.iter_mut().filter(|fault| fault.applies_to(request));
-        let fault = aimed.find_map(|fault| match fault.after.checked_sub(1) {
+        let mut matching = self.active.iter_mut().filter(|fault| fault.applies_to(request));
+        let fault = matching.find_map(|fault| match fault.after.checked_sub(1) {
             Some(left) => {
                 fault.after = left;
                 None
@@ -250,19 +255,20 @@ impl Faults {
         })?;
         if let Some(times) = &mut fault.times {
             *times -= 1;
-            self.spent += 1;
+            self.counted_hits += 1;
             if request.write.is_some() || request.verb == Verb::Raw {
-                self.passed_at = Some(Instant::now());
+                self.ended_at = Some(Instant::now());
             }
         }
-        // Pages get around a fault that hits streaming lists alone.
+        // A fault that hits only streaming lists does not last, since informers fall back to pages.
         let lasts = fault.times.is_none() && fault.verb != Some(Verb::Stream);
         let outcome = match fault.effect {
             Effect::Hang | Effect::Damage(Damage::Stall) if lasts => Some(Outcome::Hangs),
             _ => lasts.then_some(Outcome::Fails),
         };
         let effect = fault.effect.clone();
-        // A 404 whose meaning could not be confirmed has not had its full effect yet.
+        // An informer confirms a 404 through discovery. If that fails for a while, the informer has
+        // more to do, so it must not count as settled.
         if request.verb == Verb::Discover && !lasts {
             self.forget_outcomes();
         }

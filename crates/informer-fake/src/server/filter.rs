@@ -13,7 +13,7 @@ use super::storage::Stored;
 use super::types::Type;
 use super::wire::{Form, event};
 
-/// Fields that count as their zero value when they are left out, where that is not empty text.
+/// The selectable fields that are not strings, each with the value that it has when it is absent.
 const ZEROES: [(&str, &str); 3] =
     [("spec.unschedulable", "false"), ("spec.hostNetwork", "false"), ("status.replicas", "0")];
 
@@ -60,7 +60,7 @@ impl Filter {
             && self.fields.iter().all(|term| term.holds_for(&stored.json))
     }
 
-    /// What a change looks like through this filter.
+    /// The watch event that a change causes under this filter, if any.
     pub(crate) fn event(&self, change: &Change) -> Option<Bytes> {
         if change.resource != self.of.name {
             return None;
@@ -71,7 +71,8 @@ impl Filter {
             (None, None) => None,
             (None, Some(after)) => Some(event("ADDED", &self.form().object(after))),
             (Some(_), Some(after)) => Some(event("MODIFIED", &self.form().object(after))),
-            // Leaving a selector too shows the content from before, under the new version.
+            // As with a deletion, an object that stops matching is sent with its old content and
+            // the new version.
             (Some(before), None) => {
                 let mut last = self.form().object(before);
                 last["metadata"]["resourceVersion"] = change.version.to_string().into();

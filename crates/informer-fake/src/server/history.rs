@@ -22,7 +22,8 @@ pub(crate) struct History {
     pub(crate) version: u64,
     /// Every change after this version is known.
     pub(crate) oldest: u64,
-    /// Counts restores, which reuse versions.
+    /// The number of restores. Versions repeat after a restore, so continue tokens include this
+    /// too.
     pub(crate) restores: u64,
     changes: VecDeque<Change>,
 }

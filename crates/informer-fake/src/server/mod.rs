@@ -1,7 +1,6 @@
 //! The data and the rules of an API server. Nothing here waits or takes a lock.
 //!
-//! `state` joins the parts that hold data. `reads`, `writes` and `discovery` answer requests from
-//! it.
+//! `state` holds all the data. `reads`, `writes` and `discovery` answer requests from it.
 
 mod builtins;
 pub(crate) mod clients;

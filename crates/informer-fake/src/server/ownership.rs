@@ -24,7 +24,7 @@ pub(crate) enum Part {
     Status,
 }
 
-/// Who writes, and to what.
+/// A field manager, with the part of the object that it writes.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Manager {
     pub(crate) name: String,
@@ -36,7 +36,7 @@ pub(crate) struct Manager {
 /// One step of a path, with its text as a server prints it.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Step {
-    /// A field of a struct. Whoever owns something inside it keeps it from being removed.
+    /// A field of a struct. It is not removed while any field inside it has an owner.
     Field(String),
     /// A key of a map or an item of a list, which has owners of its own.
     Entry(String),
@@ -67,7 +67,8 @@ impl Manager {
         let name = |index: usize| path.get(index).map_or("", |step| &step.text()[1..]);
         match (name(0), self.part) {
             ("status", part) => part != Part::AllButStatus,
-            // A write to the status changes no metadata, but a server still records it as the owner.
+            // A write to the status changes no metadata, but a server still records its manager as
+            // an owner of the metadata that it sends.
             ("metadata", _) => OWNED_METADATA.contains(&name(1)),
             (_, Part::Status) | ("" | "apiVersion" | "kind", _) => false,
             _ => true,
@@ -180,7 +181,7 @@ fn with_structs<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Paths {
     paths.into_iter().flat_map(prefixes).collect()
 }
 
-/// The paths that were added or changed and those that were removed, of those that `by` can own.
+/// Returns the added or changed paths, and the removed paths. Only those that `by` can own count.
 fn compare(by: &Manager, schema: Schema<'_>, old: &Value, new: &Value) -> (Paths, Paths) {
     let (old, new) = (nodes(schema, old), nodes(schema, new));
     // A map or a list that gains or loses children has not changed itself, even if it was null.
@@ -235,7 +236,8 @@ fn merge_items(schema: Schema<'_>, old: &[Value], applied: &[Value]) -> Vec<Valu
     new
 }
 
-/// Removes `dropped` from the value at `path`. As on a server, what that leaves empty becomes null.
+/// Removes `dropped` from the value at `path`. As on a server, a map or list that this empties
+/// becomes null.
 fn remove(schema: Schema<'_>, value: &mut Value, path: &mut Path, dropped: &Paths) {
     if !dropped.range(path.clone()..).next().is_some_and(|next| next.starts_with(path)) {
         return;

@@ -17,7 +17,8 @@ impl State {
         selected.map(|(_, stored)| event("ADDED", &filter.form().object(stored))).collect()
     }
 
-    /// A token is the restores, the version and the last key sent.
+    /// One page of a list. A continue token holds the number of restores, the list's version and
+    /// the last key sent.
     pub(crate) fn page(&self, filter: &Filter, request: &ListRequest) -> Result<Bytes, Error> {
         let now = &self.history;
         let (restores, version, start) = match request.page_token() {

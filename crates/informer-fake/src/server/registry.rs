@@ -9,7 +9,7 @@ use super::builtins::BUILTINS;
 use super::status::{failure, page_not_found};
 use super::types::Type;
 
-/// In the order of installation, which is the order of preference.
+/// The served types in the order of installation. Of a resource's versions, the first is preferred.
 #[derive(Clone)]
 pub(crate) struct Registry(pub(crate) Vec<Arc<Type>>);
 

@@ -31,7 +31,7 @@ fn map_of(values: Value) -> Value {
     json!({"type": "object", "additionalProperties": values})
 }
 
-/// The schema of a built-in type. Only those whose fields are few have a complete one.
+/// The schema of a built-in type. Only ConfigMap, Secret and Lease have a complete one.
 pub(crate) fn of_builtin(kind: &str) -> Value {
     let (texts, flag) = (map_of(json!({"type": "string"})), json!({"type": "boolean"}));
     let bytes = map_of(json!({"type": "string", "format": "byte"}));

@@ -21,7 +21,7 @@ use crate::Request;
 
 /// Every timestamp, so that a test's objects are the same on each run.
 const TIMESTAMP: &str = "2000-01-01T00:00:00Z";
-/// What the server sets, whatever a writer says.
+/// The metadata fields that the server sets. A writer's values for them are ignored.
 const SERVER_FIELDS: [&str; 6] = [
     "uid",
     "resourceVersion",
@@ -43,7 +43,7 @@ pub(crate) struct State {
     pub(crate) faults: Faults,
     pub(crate) clients: Clients,
     pub(crate) log: Vec<Request>,
-    /// Counts requests and changes, and `activity_signal` announces each.
+    /// The number of requests and changes so far. `activity_signal` is notified of each.
     pub(crate) activity: u64,
     pub(crate) activity_signal: Arc<Notify>,
 }
@@ -54,17 +54,17 @@ impl State {
         self.activity_signal.notify_waiters();
     }
 
-    /// Creates or replaces an object, status and all, and returns it as stored.
+    /// Creates or replaces an object, including its status, and returns it as stored.
     ///
-    /// A write that changes neither a field nor its owners keeps the version and makes no event. One that takes the last
-    /// finalizer from an object that is being deleted removes it.
+    /// A write that changes neither a field nor its owners keeps the version and makes no event.
+    /// One that removes the last finalizer from an object that is being deleted removes the object.
     pub(crate) fn store(
         &mut self,
         of: &Type,
         mut new: Value,
         owners: Owners,
     ) -> Result<Value, Error> {
-        let key = self.storage.place(of, &mut new)?;
+        let key = self.storage.complete_key(of, &mut new)?;
         let old = self.storage.get(of, &key).ok();
         new["apiVersion"] = of.api.api_version().into();
         new["kind"] = of.api.kind().into();
@@ -72,12 +72,9 @@ impl State {
             definitions::admit(&mut new)?;
         }
         let metadata = &mut new["metadata"];
+        let old_metadata = old.as_ref().map_or(&Value::Null, |old| &old.json["metadata"]);
         for field in SERVER_FIELDS {
-            copy_field(
-                old.as_ref().map_or(&Value::Null, |old| &old.json["metadata"]),
-                metadata,
-                field,
-            );
+            copy_field(old_metadata, metadata, field);
         }
         for field in ["labels", "annotations", "finalizers", "ownerReferences"] {
             if [json!(null), json!({}), json!([])].contains(&metadata[field]) {
@@ -89,28 +86,26 @@ impl State {
             metadata["uid"] = format!("00000000-0000-4000-8000-{:012}", self.storage.serial).into();
             metadata["creationTimestamp"] = TIMESTAMP.into();
             next_generation(of, &mut new);
-            return Ok(self.keep(of, &key, new, owners));
+            return Ok(self.save(of, &key, new, owners));
         };
-        let is_released =
+        let is_finalized =
             metadata.get("deletionTimestamp").is_some() && list(&metadata["finalizers"]).is_empty();
-        let apart = ["apiVersion", "metadata", if of.has_status { "status" } else { "" }];
-        if !equal_but_for(&old.json, &new, &apart) {
+        let ignored = ["apiVersion", "metadata", if of.has_status { "status" } else { "" }];
+        if !equal_except(&old.json, &new, &ignored) {
             next_generation(of, &mut new);
         }
-        if is_released {
+        if is_finalized {
             self.erase(of, &key);
             return Ok(new);
         }
-        if !old.is_corrupt
-            && old.owners == owners
-            && equal_but_for(&old.json, &new, &["apiVersion"])
-        {
+        let is_same = old.owners == owners && equal_except(&old.json, &new, &["apiVersion"]);
+        if is_same && !old.is_corrupt {
             return Ok(new);
         }
-        Ok(self.keep(of, &key, new, owners))
+        Ok(self.save(of, &key, new, owners))
     }
 
-    /// Deletes an object. While finalizers hold it, it is only marked, and is returned.
+    /// Deletes an object. If it has finalizers, it only gets a `deletionTimestamp` and is returned.
     pub(crate) fn delete(&mut self, of: &Type, key: &Key) -> Result<Option<Value>, Error> {
         let old = self.storage.get(of, key)?;
         let mut object = old.json.clone();
@@ -125,10 +120,10 @@ impl State {
         metadata["deletionTimestamp"] = TIMESTAMP.into();
         metadata["deletionGracePeriodSeconds"] = 0.into();
         next_generation(of, &mut object);
-        Ok(Some(self.keep(of, key, object, old.owners.clone())))
+        Ok(Some(self.save(of, key, object, old.owners.clone())))
     }
 
-    fn keep(&mut self, of: &Type, key: &Key, mut json: Value, owners: Owners) -> Value {
+    fn save(&mut self, of: &Type, key: &Key, mut json: Value, owners: Owners) -> Value {
         json["metadata"]["resourceVersion"] = (self.history.version + 1).to_string().into();
         self.commit(&of.name, key, Some(Stored { json: json.clone(), owners, is_corrupt: false }));
         if &*of.name == DEFINITIONS {
@@ -206,7 +201,7 @@ fn next_generation(of: &Type, object: &mut Value) {
     }
 }
 
-fn equal_but_for(a: &Value, b: &Value, apart: &[&str]) -> bool {
+fn equal_except(a: &Value, b: &Value, ignored: &[&str]) -> bool {
     let mut names = [a, b].into_iter().filter_map(Value::as_object).flat_map(|map| map.keys());
-    names.all(|name| apart.contains(&name.as_str()) || a[name] == b[name])
+    names.all(|name| ignored.contains(&name.as_str()) || a[name] == b[name])
 }

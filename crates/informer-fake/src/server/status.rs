@@ -77,7 +77,7 @@ pub(crate) fn no_streaming_lists() -> Error {
     failure_with(422, why, json!({"details": {"causes": [{"field": "sendInitialEvents"}]}}))
 }
 
-/// An error that a server has no reason for, and so reports as its own failure.
+/// A 500 with no `reason`, which a server sends for an error that it has not classified.
 pub(crate) fn unclassified(message: &str) -> Error {
     failure_with(500, message, json!({"reason": null}))
 }
@@ -125,7 +125,7 @@ pub(crate) fn failed_patch(why: &str) -> Error {
 }
 
 fn with_causes(code: u16, summary: &str, mut details: Value, causes: &[Cause]) -> Error {
-    let json = |Cause { reason, field, message }: &Cause| json!({"reason": reason, "field": field, "message": message});
+    let json = |c: &Cause| json!({"reason": c.reason, "field": c.field, "message": c.message});
     details["causes"] = causes.iter().map(json).collect();
     failure_with(code, &format!("{summary}: {}", describe(causes)), json!({"details": details}))
 }

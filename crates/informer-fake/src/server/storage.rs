@@ -16,25 +16,25 @@ use super::types::Type;
 /// A longer `generateName` is cut, so that the name has at most 63 characters.
 const MAX_PREFIX_LENGTH: usize = 58;
 
-/// The objects of one resource. Their keys have the logical cluster.
+/// The objects of one resource. Their keys include the logical cluster.
 pub(crate) type Table = OrdMap<Key, Arc<Stored>>;
 
 pub(crate) struct Stored {
     pub(crate) json: Value,
     pub(crate) owners: Owners,
-    /// It is served in a form that no informer can read.
+    /// True if it is served in a form that no informer can decode.
     pub(crate) is_corrupt: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct Storage {
     pub(crate) tables: BTreeMap<Arc<str>, Table>,
-    /// Numbers uids and generated names. A restore does not take it back.
+    /// The counter for uids and generated names. A restore does not reset it.
     pub(crate) serial: u64,
 }
 
 impl Storage {
-    /// A cheap copy.
+    /// A copy of a resource's objects, which is cheap to make.
     pub(crate) fn table(&self, resource: &str) -> Table {
         self.tables.get(resource).cloned().unwrap_or_default()
     }
@@ -50,7 +50,7 @@ impl Storage {
     }
 
     /// Completes an object's name and namespace, and returns its key.
-    pub(crate) fn place(&mut self, of: &Type, object: &mut Value) -> Result<Key, Error> {
+    pub(crate) fn complete_key(&mut self, of: &Type, object: &mut Value) -> Result<Key, Error> {
         let nameless = || failure(422, "metadata.name or metadata.generateName is required");
         let metadata = object.get_mut("metadata").filter(|metadata| metadata.is_object());
         let metadata = metadata.ok_or_else(nameless)?;

@@ -14,7 +14,7 @@ pub(crate) struct Type {
     /// `plural.group`. All versions of a resource share it, and so their objects.
     pub(crate) name: Arc<str>,
     pub(crate) is_builtin: bool,
-    /// It has a status subresource, so that a change of status is no new generation.
+    /// True if it has a status subresource. A change of status then does not raise the generation.
     pub(crate) has_status: bool,
     pub(crate) has_generation: bool,
     /// What a field selector may name, beside the name and namespace.

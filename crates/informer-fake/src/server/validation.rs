@@ -31,7 +31,7 @@ impl Causes {
 
 /// Why a server would refuse to store `new`, in place of `old` if there is one.
 ///
-/// What was wrong with `old` already is let through, since a test can `put` any object.
+/// Problems that `old` already had are ignored, since a test can `put` any object.
 pub(crate) fn causes(of: &Type, old: Option<&Value>, new: &Value) -> Vec<Cause> {
     let mut causes = check_object(of, new);
     if let Some(old) = old {
@@ -73,12 +73,8 @@ fn check_metadata(of: &Type, metadata: &Value, causes: &mut Causes) {
         .map(|rest| format!("{}a", rest.strip_suffix(|_| true).unwrap_or(rest)));
     let is_prefix = prefix.is_empty() || is_name(masked.as_deref().unwrap_or(prefix));
     causes.require(is_prefix, "Invalid", "metadata.generateName", rule);
-    causes.require(
-        !name.is_empty(),
-        "Required",
-        "metadata.name",
-        "name or generateName is required",
-    );
+    let message = "name or generateName is required";
+    causes.require(!name.is_empty(), "Required", "metadata.name", message);
     causes.require(name.is_empty() || is_name(name), "Invalid", "metadata.name", rule);
 
     for (key, value) in fields(&metadata["labels"]) {
@@ -132,13 +128,8 @@ fn check_data(of: &Type, object: &Value, causes: &mut Causes) {
     let field = if is_secret { "data" } else { "[]" };
     causes.require(size <= MAX_DATA_SIZE, "TooLong", field, "may not be more than 1 MiB");
     for (_, key) in SECRET_KEYS.iter().filter(|(kind, _)| object["type"] == *kind) {
-        let holds = object["data"].get(key).is_some();
-        causes.require(
-            holds,
-            "Required",
-            &format!("data[{key}]"),
-            "a Secret of this type needs it",
-        );
+        let (holds, field) = (object["data"].get(key).is_some(), format!("data[{key}]"));
+        causes.require(holds, "Required", &field, "a Secret of this type needs it");
     }
 }
 

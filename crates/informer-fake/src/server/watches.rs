@@ -13,14 +13,16 @@ use super::wire::too_old;
 #[derive(Default)]
 pub(crate) struct Watches {
     pub(crate) open: BTreeMap<u64, Open>,
+    /// How many watches have ever been opened, which is the id of the newest.
     pub(crate) opened: u64,
     pub(crate) holds_all: bool,
+    /// The resources whose events the test is withholding.
     pub(crate) held: BTreeSet<Arc<str>>,
 }
 
 pub(crate) struct Open {
     pub(crate) filter: Filter,
-    /// It starts after this version, which may lie in the future.
+    /// The watch gets the changes after this version, which may be ahead of the cluster's.
     pub(crate) from: u64,
     /// The version of the last line sent.
     pub(crate) sent: u64,
@@ -67,7 +69,7 @@ impl Watches {
         self.holds_all || self.held.contains(&watch.filter.of.name)
     }
 
-    /// Ends the watches of a resource once they have sent what they owe.
+    /// Ends the watches of a resource once their queued events have been sent.
     pub(crate) fn finish(&mut self, resource: &str) {
         self.each(|watch| {
             if watch.condition == Condition::Live && &*watch.filter.of.name == resource {
@@ -91,7 +93,7 @@ impl Watches {
         self.each(|watch| watch.condition = Condition::Dropped);
     }
 
-    /// What each watch has yet to bring about, leaving out what is held.
+    /// Describes each watch that `settle()` must wait for. Held events do not count.
     pub(crate) fn pending(&self, version: u64) -> impl Iterator<Item = String> {
         self.open.values().filter_map(move |watch| {
             let problem = match watch.condition {

@@ -22,7 +22,7 @@ pub(crate) fn too_old(version: u64, oldest: u64) -> Bytes {
     event("ERROR", &status(410, &format!("too old resource version: {version} ({oldest})")))
 }
 
-/// The form in which a request wants its objects.
+/// How a request wants its objects: at which API version, and whole or as metadata only.
 #[derive(Clone, Copy)]
 pub(crate) struct Form<'a> {
     pub(crate) of: &'a Type,

@@ -21,7 +21,7 @@ use super::wire::Form;
 const CREATED_BY_UPDATE: &str = "leases endpoints events limitranges services roles rolebindings \
     clusterroles clusterrolebindings";
 /// The built-in resources whose updates need a `resourceVersion`, as those of custom ones do.
-const NEED_A_VERSION: &str = "leases poddisruptionbudgets customresourcedefinitions";
+const NEED_RESOURCE_VERSION: &str = "leases poddisruptionbudgets customresourcedefinitions";
 
 impl State {
     pub(crate) fn write(&mut self, request: &WriteRequest) -> Result<Value, Error> {
@@ -93,7 +93,7 @@ impl Write<'_> {
 
     fn create(mut self, body: Value) -> Result<Value, Error> {
         let mut new = self.decode_body(body)?;
-        // A type that can only be created is a question, such as an access review.
+        // A type that can only be created, such as an access review, is never stored.
         if self.of.api.verbs() == ["create"] {
             return Ok(new);
         }
@@ -176,7 +176,7 @@ impl Write<'_> {
         self.finish(new, owners)
     }
 
-    /// Returns a `Status` if the object has gone, and the object while finalizers hold it.
+    /// Returns a `Status` if the object was removed, or the object if it still has finalizers.
     fn delete(self, preconditions: &Value) -> Result<Value, Error> {
         let (api, metadata) = (&self.of.api, self.existing()?.json["metadata"].clone());
         for (field, name, guess) in [
@@ -205,10 +205,8 @@ impl Write<'_> {
         if has_kind && body["apiVersion"] == api_version {
             return Ok(());
         }
-        Err(failure(
-            400,
-            &format!("the body must have apiVersion {api_version:?} and kind {kind:?}"),
-        ))
+        let why = format!("the body must have apiVersion {api_version:?} and kind {kind:?}");
+        Err(failure(400, &why))
     }
 
     fn check_name(&self, new: &Value) -> Result<(), Error> {
@@ -237,7 +235,8 @@ impl Write<'_> {
         Ok(object)
     }
 
-    /// Describes the ways in which `object` does not fit its schema, of those that `counts`.
+    /// Fails if `object` violates its schema. Only the violations for which `counts` is true
+    /// matter.
     fn check_schema(&self, object: &Value, counts: fn(&Violation) -> bool) -> Result<(), String> {
         let violations = self.of.schema().violations(object).into_iter().filter(counts);
         let causes: Vec<Cause> = violations.map(|each| each.cause).collect();
@@ -248,7 +247,7 @@ impl Write<'_> {
         let is_immutable = self.old.as_ref().is_some_and(|old| old.json["immutable"] == true);
         let empty = ["data", "binaryData"].map(|name| (name, object[name] == json!({})));
         self.of.schema().prune(object);
-        // To a server, even an empty map in place of none is a change to an immutable object.
+        // For an immutable object, a server counts even an empty map in place of none as a change.
         for (name, _) in empty.into_iter().filter(|(_, is_empty)| *is_empty && is_immutable) {
             object[name] = json!({});
         }
@@ -279,7 +278,7 @@ impl Write<'_> {
     /// Checks the version of the object that the write has produced, and stores it.
     fn finish(self, new: Value, owners: Owners) -> Result<Value, Error> {
         let (api, version) = (&self.of.api, &new["metadata"]["resourceVersion"]);
-        let needs_version = !self.of.is_builtin || self.is_builtin_of(NEED_A_VERSION);
+        let needs_version = !self.of.is_builtin || self.is_builtin_of(NEED_RESOURCE_VERSION);
         match self.old.as_ref().map(|old| &old.json["metadata"]["resourceVersion"]) {
             Some(_) if version.is_null() && needs_version => {
                 let why = "must be specified for an update";
@@ -298,7 +297,8 @@ impl Write<'_> {
         self.state.store(self.of, new, owners)
     }
 
-    /// Keeps only what the request's URL may change, and validates the result.
+    /// Discards the changes that this endpoint may not make (the status, or all but the status),
+    /// and validates the result.
     fn prepare(&self, mut new: Value) -> Result<Value, Error> {
         let old = self.old.as_ref().map(|old| &old.json);
         match (self.manager.part, old) {
