@@ -10,9 +10,9 @@ use crate::queue::Priority;
 
 type Predicate<T> = Box<dyn Fn(&Object<T>, &Object<T>) -> bool + Send>;
 
-/// An informer that triggers a controller, with a choice of which modifications trigger a reconcile.
-/// Additions and deletions always do. A plain `&Informer` converts into an `Input` for which every
-/// modification does.
+/// An informer that triggers a controller, with a choice of which modifications trigger a
+/// reconcile. Additions and deletions always do. A plain `&Informer` converts into an `Input` for
+/// which every modification does.
 #[must_use]
 pub struct Input<T> {
     pub(super) informer: Informer<T>,

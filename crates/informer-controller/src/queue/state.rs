@@ -29,7 +29,7 @@ pub(super) struct State<K> {
     options: QueueOptions,
     now: Time,
     serial: u64,
-    /// The keys that have a pending run, are with a worker, or have failed since their last success.
+    /// The keys that have a pending run, are with a worker, or whose last result was a failure.
     entries: HashMap<K, Entry>,
     /// The keys that wait for a worker: one map for each [`Priority`].
     ready: [BTreeMap<Position, K>; 2],
@@ -285,8 +285,8 @@ impl<K: Clone + Eq + Hash> State<K> {
     }
 
     /// Counts the retries whose backoff is at most `window`, and those whose failed run began at
-    /// least `since_fault` ago, before the fake cluster's last injected fault. The rate limit is
-    /// ignored: while many keys keep failing, it always makes one of them due soon.
+    /// least `since_fault` ago, so that an injected fault may have caused the failure. The rate
+    /// limit is ignored: while many keys keep failing, it always makes one of them due soon.
     pub(super) fn pending_retries(&self, window: Duration, since_fault: Option<Duration>) -> usize {
         let QueueOptions { first_backoff, longest_backoff, .. } = self.options;
         let is_pending = |entry: &&Entry| {

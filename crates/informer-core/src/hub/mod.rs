@@ -15,7 +15,7 @@
 //!
 //! 1. `Publisher::writing`, held while the next state is made and published.
 //! 2. Either `SourceSet::drivers`, or `Publisher::subscribers`. The latter is held while a state is
-//!    swapped in and its events are queued, so a subscriber joins between changes and never during one.
+//!    swapped in and its events are queued, so a subscriber can only join between changes.
 //! 3. One mailbox's lock.
 //!
 //! The locks of `Waits` and of the resync timer are held alone. Readers of the store take no lock.

@@ -64,7 +64,7 @@ impl<T: Send + Sync + 'static> Sources<T> {
     }
 
     /// Declares that these clusters exist, so that a [view](Informer::cluster) of one counts as
-    /// synced even while it has no source. To add a cluster that does have sources, add those first.
+    /// synced even while it has no source. If a cluster does have sources, add those first.
     ///
     /// A cluster also exists while the scope of a source names it. Two names are special: `"*"`
     /// declares that every cluster exists, as in kcp, and `""` that the keys have no cluster.

@@ -31,8 +31,8 @@ pub(crate) struct State<T> {
 }
 
 impl<T> State<T> {
-    /// Computes what these events change in each index. This runs index closures, so the caller must
-    /// hold no lock, unless the events are all deletions.
+    /// Computes what these events change in each index. This runs index closures, so the caller
+    /// must hold no lock, unless the events are all deletions.
     pub(crate) fn prepare_indexes(
         &self,
         events: &[Event<T>],
@@ -46,7 +46,7 @@ impl<T> State<T> {
         updates
     }
 
-    /// Applies events, and the changes to the undecodable keys and to the indexes that go with them.
+    /// Applies events, with the matching changes to the undecodable keys and to the indexes.
     pub(crate) fn apply(
         &mut self,
         events: &[Event<T>],

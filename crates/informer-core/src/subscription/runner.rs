@@ -31,7 +31,8 @@ pub trait HandlerStream: Stream<Item: Send> + Unpin + Send + 'static {
     fn report_panic(&self, error: &Error);
 }
 
-/// A handler's link to the informer or factory that it subscribed to. It must not keep that running.
+/// A handler's link to the informer or factory that it subscribed to. The link must not keep that
+/// informer or factory running.
 #[async_trait]
 pub trait Registration: Send + Sync {
     /// Ends the stream of events.
@@ -71,7 +72,7 @@ impl Runner {
         let (progress, receiver) = watch::channel(Progress::default());
         let runner = Self { registration: registration.clone(), progress: receiver };
         runtime.spawn(async move {
-            // Filters run inside `next`, so the handler can have been removed by the time it returns.
+            // Filters run inside `next` and may remove the handler, so check that afterwards.
             while let Some(event) = events.next().await.filter(|_| !registration.is_removed()) {
                 let (is_synced, (resource, key)) = (S::is_synced(&event), S::subject(&event));
                 let call = AssertUnwindSafe(async { handler(event).await });
