@@ -1,4 +1,5 @@
-//! Standard error: notes, logs, and a progress line that they must not run into.
+//! Writes notes, logs and a progress line to standard error. The progress line is cleared before
+//! anything else is written.
 
 use std::io::{self, IsTerminal, Write};
 
@@ -12,7 +13,7 @@ use crate::text::{fit, printable};
 /// Whether a progress line is on the screen.
 static SHOWN: Mutex<bool> = Mutex::new(false);
 
-/// Prints one line. Failing to is no reason to stop watching.
+/// Prints one line. A write error is ignored, so that the watch continues.
 pub(crate) fn note(text: impl AsRef<str>) {
     let _ = Log.write_all(format!("{}\n", printable(text.as_ref())).as_bytes());
 }

@@ -1,4 +1,4 @@
-//! `--demo`: the real informer on the in-memory cluster, through faults.
+//! `--demo`: runs a real informer against the in-memory cluster, and injects faults.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::output::{Held, Printer};
 use crate::{Failure, console};
 
 const RESOURCE: &str = "deployments.apps";
-/// Long enough to follow with the eye.
+/// The pause after each step, so that a person can follow the output.
 const PAUSE: Duration = Duration::from_millis(500);
 
 struct Demo {
@@ -22,9 +22,10 @@ struct Demo {
 }
 
 impl Demo {
-    /// Tells the story on standard error, so that `-o json` stays JSON.
-    async fn step(&mut self, story: &str, act: impl FnOnce(&FakeCluster)) -> Result<(), Failure> {
-        console::note(format!("# {story}"));
+    /// Runs one step and prints its events. The caption goes to standard error, so that `-o json`
+    /// stays valid JSON.
+    async fn step(&mut self, caption: &str, act: impl FnOnce(&FakeCluster)) -> Result<(), Failure> {
+        console::note(format!("# {caption}"));
         act(&self.cluster);
         self.cluster.settle().await;
         let mut last_error = None;
@@ -43,7 +44,10 @@ impl Demo {
 
 fn deploy(cluster: &FakeCluster, name: &str, replicas: u32) {
     let metadata = json!({"namespace": "shop", "name": name});
-    cluster.put(json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": {"replicas": replicas}}));
+    cluster.put(json!({
+        "apiVersion": "apps/v1", "kind": "Deployment",
+        "metadata": metadata, "spec": {"replicas": replicas},
+    }));
 }
 
 pub(crate) async fn run(args: &Args) -> Result<(), Failure> {

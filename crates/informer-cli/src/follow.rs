@@ -16,7 +16,7 @@ use crate::output::Held;
 use crate::resolve::resolve;
 
 pub(crate) struct Cluster {
-    /// The context, if keys start with it.
+    /// The context's name, which is printed before each key if there are several contexts.
     pub(crate) prefix: Option<String>,
     pub(crate) factory: Factory,
 }
@@ -24,7 +24,7 @@ pub(crate) struct Cluster {
 pub(crate) enum Message {
     Event(Arc<Cluster>, ApiResource, Event<Held>),
     /// Discovery failed, and will be tried again.
-    Trouble(Arc<Cluster>, Error),
+    DiscoveryFailed(Arc<Cluster>, Error),
     Fatal(Error),
 }
 
@@ -35,7 +35,8 @@ struct Follower {
     started: Instant,
 }
 
-/// Ends after the first sync with `--once`, and otherwise only on a fault that cannot pass.
+/// Sends one cluster's events to `messages`. It ends after the first sync with `--once`, and
+/// otherwise only on an error that a retry cannot fix.
 pub(crate) async fn follow(cluster: Arc<Cluster>, args: Arc<Args>, messages: Sender<Message>) {
     let follower = Follower { cluster, args, messages, started: Instant::now() };
     let outcome =
@@ -50,7 +51,7 @@ pub(crate) async fn follow(cluster: Arc<Cluster>, args: Arc<Args>, messages: Sen
 
 impl Follower {
     async fn send(&self, message: Message) {
-        // The receiver goes only when the command ends.
+        // The receiver is dropped only when the command ends.
         let _ = self.messages.send(message).await;
     }
 
@@ -61,7 +62,10 @@ impl Follower {
     }
 
     /// With `--once`, a first sync that fails ends the command.
-    async fn insist_on(&self, sync: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
+    async fn require_sync(
+        &self,
+        sync: impl Future<Output = Result<(), Error>>,
+    ) -> Result<(), Error> {
         if self.args.once { sync.await } else { Ok(()) }
     }
 
@@ -80,17 +84,19 @@ impl Follower {
             if self.args.show_managed_fields {
                 resource = resource.keep_managed_fields();
             }
-            self.pass_on(found, factory.informer(resource.packed()).events())
+            self.forward(found, factory.informer(resource.packed()).events())
         }));
-        tokio::try_join!(streams, self.insist_on(factory.synced_within(self.time_left()))).map(drop)
+        tokio::try_join!(streams, self.require_sync(factory.synced_within(self.time_left())))
+            .map(drop)
     }
 
     async fn resolve(&self, typed: &str) -> Result<ApiResource, Error> {
         let mut last_failure = None;
         let failed = |error: &Error| {
             last_failure = Some(error.clone());
-            let _skipped_if_busy =
-                self.messages.try_send(Message::Trouble(self.cluster.clone(), error.clone()));
+            let _skipped_if_busy = self
+                .messages
+                .try_send(Message::DiscoveryFailed(self.cluster.clone(), error.clone()));
         };
         let discovery = self.cluster.factory.discovery();
         let found =
@@ -98,14 +104,12 @@ impl Follower {
         found.unwrap_or_else(|_| {
             let cause = last_failure
                 .map_or("the server has not answered".to_owned(), |error| error.to_string());
-            Err(Error::new(
-                ErrorKind::TimedOut,
-                format!("no sync within {:?}: {cause}", self.args.timeout),
-            ))
+            let message = format!("no sync within {:?}: {cause}", self.args.timeout);
+            Err(Error::new(ErrorKind::TimedOut, message))
         })
     }
 
-    async fn pass_on(&self, resource: ApiResource, mut events: Events<Held>) -> Result<(), Error> {
+    async fn forward(&self, resource: ApiResource, mut events: Events<Held>) -> Result<(), Error> {
         let mut synced = false;
         while let Some(event) = events.recv().await {
             match event {
@@ -138,7 +142,7 @@ impl Follower {
                         self.send(Message::Event(cluster, resource, event)).await
                     }
                     ResourceEvent::Error(error) => {
-                        self.send(Message::Trouble(cluster, error)).await
+                        self.send(Message::DiscoveryFailed(cluster, error)).await
                     }
                     ResourceEvent::Synced if self.args.once => break,
                     _ => {}
@@ -146,6 +150,6 @@ impl Follower {
             }
             Ok(())
         };
-        tokio::try_join!(stream, self.insist_on(types.synced_within(self.time_left()))).map(drop)
+        tokio::try_join!(stream, self.require_sync(types.synced_within(self.time_left()))).map(drop)
     }
 }

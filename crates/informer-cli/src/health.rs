@@ -1,4 +1,4 @@
-//! What is said on standard error: progress, and each trouble once when it starts and ends.
+//! Reports progress on standard error, and each failure once when it starts and once when it ends.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,20 +9,21 @@ use crate::console;
 use crate::follow::Cluster;
 
 pub(crate) struct Health {
-    reports: Vec<Report>,
-    /// The log has every failure already.
+    reports: Vec<ClusterHealth>,
+    /// True with `-v`. The log then shows every failure, so they are not reported here too.
     verbose: bool,
     synced: bool,
 }
 
-struct Report {
+struct ClusterHealth {
     cluster: Arc<Cluster>,
     disconnected: bool,
-    /// What has failed for a reason of its own, and with which HTTP code.
-    troubles: BTreeSet<(String, Option<u16>)>,
+    /// The target and HTTP status of each current failure, other than a lost connection.
+    failures: BTreeSet<(String, Option<u16>)>,
 }
 
-/// Whether the informer left one object out and went on. It has no key if it had no name.
+/// Whether the informer skipped one object and continued. The verb shows that, since the error has
+/// no key if the object had no name.
 pub(crate) fn is_skipped_object(error: &Error) -> bool {
     error.verb() == Some("read")
 }
@@ -33,13 +34,14 @@ fn is_disconnect(error: &Error) -> bool {
 
 impl Health {
     pub(crate) fn new(clusters: &[Arc<Cluster>], verbose: bool) -> Self {
-        let report = |cluster| Report { cluster, disconnected: false, troubles: BTreeSet::new() };
+        let report =
+            |cluster| ClusterHealth { cluster, disconnected: false, failures: BTreeSet::new() };
         Self { reports: clusters.iter().cloned().map(report).collect(), verbose, synced: false }
     }
 
-    pub(crate) fn is_unsettled(&self) -> bool {
+    pub(crate) fn needs_checking(&self) -> bool {
         !self.synced
-            || self.reports.iter().any(|report| report.disconnected || !report.troubles.is_empty())
+            || self.reports.iter().any(|report| report.disconnected || !report.failures.is_empty())
     }
 
     pub(crate) fn note(&mut self, cluster: &Arc<Cluster>, error: &Error) {
@@ -50,26 +52,26 @@ impl Health {
         } else if error.kind() == ErrorKind::Expired {
             None
         } else if is_disconnect(error) {
-            let is_news = !std::mem::replace(&mut report.disconnected, true);
-            is_news.then(|| format!("connection lost, retrying: {error}"))
+            let is_new = !std::mem::replace(&mut report.disconnected, true);
+            is_new.then(|| format!("connection lost, retrying: {error}"))
         } else {
-            // A server that is coming back refuses for a moment, and that is the same outage.
+            // A restarting server refuses requests for a moment, which counts as the same outage.
             let is_starting = report.disconnected
                 && !report.sources().iter().any(|source| source.refusal().is_some());
-            let trouble = (error.target().unwrap_or_default().to_owned(), error.code());
-            (!is_starting && report.troubles.insert(trouble)).then(|| format!("retrying: {error}"))
+            let failure = (error.target().unwrap_or_default().to_owned(), error.code());
+            (!is_starting && report.failures.insert(failure)).then(|| format!("retrying: {error}"))
         };
         if let Some(note) = note.filter(|_| !self.verbose) {
             report.say(&note);
         }
     }
 
-    pub(crate) fn look(&mut self) {
+    pub(crate) fn check(&mut self) {
         let (mut listed, mut waiting, mut failing) = (0, Vec::new(), false);
         for report in &mut self.reports {
             let sources = report.sources();
             report.note_recovery(&sources);
-            failing |= report.disconnected || !report.troubles.is_empty();
+            failing |= report.disconnected || !report.failures.is_empty();
             listed += sources.iter().map(SourceStatus::listed).sum::<usize>();
             waiting.extend(sources.is_empty().then(|| "the API".to_owned()));
             waiting.extend(
@@ -91,7 +93,7 @@ impl Health {
     }
 }
 
-impl Report {
+impl ClusterHealth {
     fn sources(&self) -> Vec<SourceStatus> {
         let informers = self.cluster.factory.informers();
         informers.iter().flat_map(|informer| informer.status().sources().to_vec()).collect()
@@ -106,14 +108,14 @@ impl Report {
             self.disconnected = false;
             self.say("connection is back");
         }
-        for trouble in std::mem::take(&mut self.troubles) {
-            match sources.iter().find(|source| source.name() == trouble.0) {
+        for failure in std::mem::take(&mut self.failures) {
+            match sources.iter().find(|source| source.name() == failure.0) {
                 Some(source) if is_live(source) => {
-                    self.say(&format!("watching {} again", trouble.0))
+                    self.say(&format!("watching {} again", failure.0))
                 }
-                // It was discovery that failed, or a type that has gone since.
+                // The failure was in discovery, or in a type that has since been removed.
                 None if !sources.is_empty() => {}
-                _ => _ = self.troubles.insert(trouble),
+                _ => _ = self.failures.insert(failure),
             }
         }
     }

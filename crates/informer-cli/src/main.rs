@@ -20,7 +20,7 @@ use informer_http::Error;
 
 use crate::args::Args;
 
-/// Why the command ended before its time.
+/// Why the command failed.
 enum Failure {
     Cluster(Error),
     Output(io::Error),
@@ -64,12 +64,13 @@ fn start(args: Args) -> Result<(), Failure> {
         return Ok(io::stdout().write_all(&script)?);
     }
     console::start_logging(args.verbose);
-    // This thread prints, and may block on a slow reader. The informers go on on the other.
+    // This thread prints, and may block on a slow reader. The informers keep running on the worker
+    // thread.
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
     let outcome = runtime.map_err(Error::from)?.block_on(async {
-        let nudges = signals::listen();
-        if args.demo { demo::run(&args).await } else { run::run(args, nudges).await }
+        let resync_requests = signals::listen();
+        if args.demo { demo::run(&args).await } else { run::run(args, resync_requests).await }
     });
     console::clear_progress();
     outcome

@@ -1,4 +1,4 @@
-//! From a name that was typed to a resource, however long the server is away.
+//! Resolves a resource name from the command line, and retries while the server is unavailable.
 
 use std::time::Duration;
 
@@ -6,19 +6,19 @@ use informer_http::internal::Backoff;
 use informer_http::{ApiResource, Discovery, Error, ErrorKind};
 use tokio::time::{Instant, sleep};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(500);
-const LONGEST_PAUSE: Duration = Duration::from_secs(15);
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const LONGEST_RETRY: Duration = Duration::from_secs(15);
 
-/// Tells `failed` of each try that fails. An unknown name ends it, and with `gives_up` so does a
-/// refusal that lasts.
+/// Calls `failed` for each attempt that will be retried. It fails on an unknown name, and with
+/// `gives_up` also if the server keeps refusing.
 pub(crate) async fn resolve(
     discovery: &Discovery,
     name: &str,
     gives_up: bool,
     mut failed: impl FnMut(&Error),
 ) -> Result<ApiResource, Error> {
-    let (mut is_first, mut doubt_until) = (true, None);
-    let mut backoff = Backoff::new(FIRST_PAUSE, LONGEST_PAUSE);
+    let (mut is_first, mut give_up_at) = (true, None);
+    let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
     loop {
         let error = match discovery.resolve_first(name).await {
             Ok(found) if found.supports("list") && found.supports("watch") => return Ok(found),
@@ -32,14 +32,15 @@ pub(crate) async fn resolve(
         };
         let is_final = match error.kind() {
             ErrorKind::Invalid => true,
-            // With a code it is discovery itself that is missing, as behind a proxy that is starting.
+            // Without an HTTP code, the name is unknown. With one, discovery itself answered 404,
+            // as it can behind a proxy that is starting.
             ErrorKind::NotFound if error.code().is_none() && is_first => true,
-            ErrorKind::NotFound if error.code().is_none() => is_past(&error, &mut doubt_until),
+            ErrorKind::NotFound if error.code().is_none() => has_lasted(&error, &mut give_up_at),
             ErrorKind::NotFound | ErrorKind::Refused => {
-                gives_up && is_past(&error, &mut doubt_until)
+                gives_up && has_lasted(&error, &mut give_up_at)
             }
             _ => {
-                doubt_until = None;
+                give_up_at = None;
                 false
             }
         };
@@ -52,7 +53,9 @@ pub(crate) async fn resolve(
     }
 }
 
-fn is_past(error: &Error, doubt_until: &mut Option<Instant>) -> bool {
+/// Whether failures have gone on for longer than a temporary one would. The first sets the
+/// deadline.
+fn has_lasted(error: &Error, give_up_at: &mut Option<Instant>) -> bool {
     let patience = error.kind().patience().unwrap_or_default();
-    *doubt_until.get_or_insert(Instant::now() + patience) <= Instant::now()
+    *give_up_at.get_or_insert(Instant::now() + patience) <= Instant::now()
 }

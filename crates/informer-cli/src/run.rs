@@ -13,12 +13,16 @@ use crate::health::{Health, is_skipped_object};
 use crate::output::Printer;
 use crate::{Failure, console};
 
-/// How often progress and recovery are looked at, while there is any to expect.
+/// How often progress and recovery are checked, until the first sync and during a failure.
 const TICK: Duration = Duration::from_millis(250);
-/// Beyond this, changes wait in the informers, which merge them if they must.
+/// The most messages that wait to be printed. Further changes wait in the informers, which merge
+/// them if their backlog grows too long.
 const QUEUE: usize = 64;
 
-pub(crate) async fn run(args: Args, mut nudges: mpsc::Receiver<()>) -> Result<(), Failure> {
+pub(crate) async fn run(
+    args: Args,
+    mut resync_requests: mpsc::Receiver<()>,
+) -> Result<(), Failure> {
     let (args, clusters) = (Arc::new(args), &mut Vec::new());
     let mut contexts: Vec<Option<&str>> = args.context.iter().map(|name| Some(&**name)).collect();
     contexts.sort_unstable();
@@ -35,31 +39,31 @@ pub(crate) async fn run(args: Args, mut nudges: mpsc::Receiver<()>) -> Result<()
     let (mut printer, mut health) = (Printer::new(&args), Health::new(clusters, args.verbose > 0));
     let mut ticks = interval_at(Instant::now() + 2 * TICK, TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut unread = 0;
+    let mut skipped = 0;
     loop {
         let message = tokio::select! {
             message = messages.recv() => message,
-            _ = ticks.tick(), if health.is_unsettled() => {
-                health.look();
+            _ = ticks.tick(), if health.needs_checking() => {
+                health.check();
                 continue;
             }
-            Some(()) = nudges.recv() => {
+            Some(()) = resync_requests.recv() => {
                 let informers = clusters.iter().flat_map(|cluster| cluster.factory.informers());
                 informers.for_each(|informer| drop(informer.resync(Resync::FromServer)));
                 continue;
             }
         };
         match message {
-            None if unread + printer.unreadable == 0 => return Ok(()),
+            None if skipped + printer.unreadable == 0 => return Ok(()),
             None => {
-                let unread = unread + printer.unreadable;
-                let message = format!("the output lacks {unread} objects that could not be read");
+                let skipped = skipped + printer.unreadable;
+                let message = format!("the output lacks {skipped} objects that could not be read");
                 return Err(Error::new(ErrorKind::Undecodable, message).into());
             }
             Some(Message::Fatal(error)) => return Err(error.into()),
-            Some(Message::Trouble(cluster, error)) => health.note(&cluster, &error),
+            Some(Message::DiscoveryFailed(cluster, error)) => health.note(&cluster, &error),
             Some(Message::Event(cluster, _, Event::Error(error))) => {
-                unread += usize::from(is_skipped_object(&error));
+                skipped += usize::from(is_skipped_object(&error));
                 health.note(&cluster, &error);
             }
             Some(Message::Event(_, resource, Event::Merging)) => {
@@ -74,7 +78,8 @@ pub(crate) async fn run(args: Args, mut nudges: mpsc::Receiver<()>) -> Result<()
     }
 }
 
-/// Each context is followed by itself, as it has its own namespace and its own API versions.
+/// Connects to one context. Each gets its own factory, since it has its own namespace and its own
+/// API versions.
 async fn connect(
     args: &Args,
     context: Option<&str>,

@@ -1,4 +1,4 @@
-//! What ends or nudges the command from outside.
+//! Handles Ctrl-C, a closed output pipe and SIGUSR1.
 
 use std::process::exit;
 
@@ -18,22 +18,23 @@ pub(crate) fn listen() -> mpsc::Receiver<()> {
         console::clear_progress();
         exit(code);
     });
-    let (nudge, nudges) = mpsc::channel(1);
-    forward_usr1(nudge);
-    nudges
+    let (sender, resync_requests) = mpsc::channel(1);
+    forward_usr1(sender);
+    resync_requests
 }
 
 #[cfg(unix)]
-fn forward_usr1(nudge: mpsc::Sender<()>) {
+fn forward_usr1(sender: mpsc::Sender<()>) {
     use tokio::signal::unix::{SignalKind, signal};
     if let Ok(mut signals) = signal(SignalKind::user_defined1()) {
         tokio::spawn(async move {
-            while signals.recv().await.is_some() && nudge.send(()).await.is_ok() {}
+            while signals.recv().await.is_some() && sender.send(()).await.is_ok() {}
         });
     }
 }
 
-/// Ends with `None` where the output is no pipe.
+/// Waits until the reader closes the output pipe. Returns `None` at once if the output is not a
+/// pipe.
 #[cfg(unix)]
 async fn output_closed() -> Option<()> {
     use std::os::fd::AsFd;

@@ -1,4 +1,4 @@
-//! Text that is safe to show and fits its place.
+//! Escapes text for a terminal, and truncates it to a width.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -6,18 +6,19 @@ use std::fmt::Write;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// Control characters, and those that reorder or break a line.
-fn steers_terminal(c: char) -> bool {
+fn is_unsafe_to_print(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Escapes what could steer a terminal. The escapes are JSON's, so compact JSON stays valid.
+/// Escapes the characters that could control a terminal. It uses JSON's escapes, so compact JSON
+/// stays valid.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
         return text.into();
     }
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
-        if steers_terminal(c) {
+        if is_unsafe_to_print(c) {
             let _ = write!(safe, "\\u{:04x}", u32::from(c));
         } else {
             safe.push(c);

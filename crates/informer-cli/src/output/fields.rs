@@ -87,7 +87,8 @@ impl<V: FnMut(&Field<'_>) -> io::Result<()>> Comparison<V> {
         Ok(())
     }
 
-    /// Compares the parts that have the same name. In a path, a name goes between `open` and `close`.
+    /// Compares the parts that have the same name. In a path, a name goes between `open` and
+    /// `close`.
     fn compare_by_name(
         &mut self,
         parts: [Named<'_>; 2],

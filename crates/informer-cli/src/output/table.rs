@@ -3,7 +3,7 @@
 use serde_json::value::RawValue;
 use unicode_width::UnicodeWidthStr;
 
-use super::change::{Change, DIM, Look};
+use super::change::{Change, DIM, PrintOptions};
 use super::fields::for_each_changed;
 use super::json::Json;
 use crate::text::{fit, printable};
@@ -16,10 +16,11 @@ const PATH_COLUMNS: usize = 512;
 const FIELD_LIMIT: usize = 1000;
 /// On a screen, the fields that get a line of their own before the rest are counted.
 const FIELD_LINES: usize = 8;
-/// One long key does not push every later row's fields further than this.
+/// The most that the key column widens, so that one long key does not shift every later row.
 const KEY_COLUMNS: usize = 56;
 
-/// Rows come one at a time, so a column widens when it meets a wider cell.
+/// The column widths so far. Rows are printed as they arrive, so a column widens at the first cell
+/// that needs it.
 #[derive(Default)]
 pub(super) struct Table {
     has_heading: bool,
@@ -28,7 +29,12 @@ pub(super) struct Table {
 }
 
 impl Table {
-    pub(super) fn row(&mut self, change: &Change<'_>, time: &str, look: &Look) -> String {
+    pub(super) fn row(
+        &mut self,
+        change: &Change<'_>,
+        time: &str,
+        options: &PrintOptions,
+    ) -> String {
         let (resource, key) = (printable(change.resource), printable(&change.key));
         self.resource_columns = self.resource_columns.max(resource.width()).max("RESOURCE".len());
         self.key_columns = self.key_columns.max(key.width().min(KEY_COLUMNS));
@@ -36,30 +42,30 @@ impl Table {
         if !std::mem::replace(&mut self.has_heading, true) {
             let heading = format!(
                 "TIME      EVENT     {}CHANGES",
-                self.cells("CAUSE", "RESOURCE", "KEY", look)
+                self.cells("CAUSE", "RESOURCE", "KEY", options)
             );
-            let heading = if heading.len() > look.columns() {
+            let heading = if heading.len() > options.columns() {
                 heading.trim_end_matches("CHANGES").trim_end()
             } else {
                 &heading
             };
-            text = format!("{}\n", look.paint(DIM, heading));
+            text = format!("{}\n", options.paint(DIM, heading));
         }
-        let cells = self.cells(change.cause.as_str(), &resource, &key, look);
-        let verb = look.paint(change.style, &format!("{:8}", change.verb));
-        text += &format!("{}  {verb}  {cells}", look.paint(DIM, time));
+        let cells = self.cells(change.cause.as_str(), &resource, &key, options);
+        let verb = options.paint(change.style, &format!("{:8}", change.verb));
+        text += &format!("{}  {verb}  {cells}", options.paint(DIM, time));
 
-        let (fields, count) = describe(change, look);
+        let (fields, count) = describe(change, options);
         let mut in_one_line = fields.join(", ");
         if count > FIELD_LIMIT {
             in_one_line += &format!(", and {} more", count - FIELD_LIMIT);
         }
-        if "00:00:00  MODIFIED  ".len() + cells.width() + in_one_line.width() <= look.columns() {
+        if "00:00:00  MODIFIED  ".len() + cells.width() + in_one_line.width() <= options.columns() {
             text += &in_one_line;
         } else {
             text.truncate(text.trim_end().len());
             for field in fields.iter().take(FIELD_LINES) {
-                text += &fit(&format!("\n    {field}"), look.columns());
+                text += &fit(&format!("\n    {field}"), options.columns());
             }
             if count > FIELD_LINES {
                 text += &format!("\n    and {} more", count - FIELD_LINES);
@@ -68,12 +74,15 @@ impl Table {
         format!("{}\n", text.trim_end())
     }
 
-    fn cells(&self, cause: &str, resource: &str, key: &str, look: &Look) -> String {
+    fn cells(&self, cause: &str, resource: &str, key: &str, options: &PrintOptions) -> String {
         let pad = |cell: &str, columns: usize| {
             format!("{cell}{}", " ".repeat(columns.saturating_sub(cell.width()) + 2))
         };
-        let resource =
-            if look.many_resources { pad(resource, self.resource_columns) } else { String::new() };
+        let resource = if options.many_resources {
+            pad(resource, self.resource_columns)
+        } else {
+            String::new()
+        };
         format!(
             "{}{resource}{}",
             pad(cause, "initial".len()),
@@ -83,7 +92,7 @@ impl Table {
 }
 
 /// A text for each of the first fields that changed, and how many changed in all.
-fn describe(change: &Change<'_>, look: &Look) -> (Vec<String>, usize) {
+fn describe(change: &Change<'_>, options: &PrintOptions) -> (Vec<String>, usize) {
     let states = match change.old.map(|_| change.states()) {
         None => return (Vec::new(), 0),
         Some(Err(error)) => return (vec![format!("({error})")], 1),
@@ -94,7 +103,7 @@ fn describe(change: &Change<'_>, look: &Look) -> (Vec<String>, usize) {
     let _never_fails = for_each_changed(sides, |field| {
         let show = |value: Option<Json<'_>>| match (value, value.and_then(Json::as_str)) {
             (None, _) => "(none)".to_owned(),
-            _ if look.hides(change, field) => "(hidden)".to_owned(),
+            _ if options.hides(change, field) => "(hidden)".to_owned(),
             (_, Some(text)) if is_plain(&text) => shorten(&text, VALUE_COLUMNS),
             (Some(value), _) => shorten(&value.one_line(), VALUE_COLUMNS),
         };
