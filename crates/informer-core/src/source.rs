@@ -15,12 +15,12 @@ use crate::{ListWatch, Scope, Shard};
 #[derive_where(Clone)]
 pub struct Source<T> {
     pub(crate) list_watch: Arc<dyn ListWatch<Value = T>>,
-    pub(crate) options: SourceOptions,
+    pub(crate) spec: SourceSpec,
 }
 
 /// What the machine needs to know about a source.
 #[derive(Clone, Debug)]
-pub(crate) struct SourceOptions {
+pub(crate) struct SourceSpec {
     pub(crate) name: Arc<str>,
     pub(crate) scope: Scope,
     pub(crate) shard: Option<Shard>,
@@ -33,14 +33,14 @@ impl<T: Send + Sync + 'static> Source<T> {
         let paths = std::any::type_name::<L>().split(['<', '>']);
         let mut names = paths.map(|path| path.rsplit("::").next().unwrap_or_default());
         let name = names.find(|name| !["Arc", "Box"].contains(name)).unwrap_or_default().into();
-        let options = SourceOptions { name, scope: Scope::all(), shard: None, optional: false };
-        Self { list_watch: Arc::new(list_watch), options }
+        let spec = SourceSpec { name, scope: Scope::all(), shard: None, optional: false };
+        Self { list_watch: Arc::new(list_watch), spec }
     }
 
     /// Sets its name in errors, logs and the status, such as `pods in shop`.
     #[must_use]
     pub fn name(mut self, name: impl Into<String>) -> Self {
-        self.options.name = name.into().into();
+        self.spec.name = name.into().into();
         self
     }
 
@@ -48,14 +48,14 @@ impl<T: Send + Sync + 'static> Source<T> {
     /// has a cluster, keys that have none are put in it.
     #[must_use]
     pub fn scope(mut self, scope: Scope) -> Self {
-        self.options.scope = scope;
+        self.spec.scope = scope;
         self
     }
 
     /// Keeps only one shard's items. The others are never decoded, but still move the version.
     #[must_use]
     pub fn shard(mut self, shard: Shard) -> Self {
-        self.options.shard = Some(shard);
+        self.spec.shard = Some(shard);
         self
     }
 
@@ -63,7 +63,7 @@ impl<T: Send + Sync + 'static> Source<T> {
     /// [`ErrorKind::Absent`](crate::ErrorKind::Absent).
     #[must_use]
     pub fn optional(mut self) -> Self {
-        self.options.optional = true;
+        self.spec.optional = true;
         self
     }
 
@@ -74,7 +74,7 @@ impl<T: Send + Sync + 'static> Source<T> {
         transform: impl Fn(T) -> U + Send + Sync + 'static,
     ) -> Source<U> {
         let list_watch = Transformed { inner: self.list_watch, transform: Arc::new(transform) };
-        Source { list_watch: Arc::new(list_watch), options: self.options }
+        Source { list_watch: Arc::new(list_watch), spec: self.spec }
     }
 }
 
@@ -86,7 +86,7 @@ impl<L: ListWatch> From<L> for Source<L::Value> {
 
 impl<T> fmt::Debug for Source<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let SourceOptions { name, scope, .. } = &self.options;
+        let SourceSpec { name, scope, .. } = &self.spec;
         f.debug_struct("Source").field("name", name).field("scope", scope).finish_non_exhaustive()
     }
 }

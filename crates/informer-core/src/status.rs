@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::source::SourceOptions;
+use crate::source::SourceSpec;
 use crate::{Error, ErrorKind, Key, Scope, Shard};
 
 /// What a source is doing.
@@ -171,12 +171,12 @@ pub struct SourceStatus {
 }
 
 impl SourceStatus {
-    pub(crate) fn new(options: &SourceOptions, now: Instant) -> Self {
+    pub(crate) fn new(spec: &SourceSpec, now: Instant) -> Self {
         Self {
             id: 0,
-            name: options.name.clone(),
-            scope: options.scope.clone(),
-            shard: options.shard.clone(),
+            name: spec.name.clone(),
+            scope: spec.scope.clone(),
+            shard: spec.shard.clone(),
             phase: Phase::Listing,
             synced: false,
             resource_version: None,
@@ -258,8 +258,9 @@ impl SourceStatus {
         self.reconnects
     }
 
-    /// Whether an object of this key, which is in the scope, may belong to another shard.
-    pub(crate) fn may_be_in_other_shard(&self, key: &Key) -> bool {
+    /// Whether the source may exclude this key of its scope, because it may belong to another
+    /// shard.
+    pub(crate) fn may_exclude(&self, key: &Key) -> bool {
         self.shard.as_ref().is_some_and(|shard| !shard.contains_key(key))
     }
 

@@ -102,18 +102,16 @@ impl<T: Send + Sync + 'static> AnyHub for Hub<T> {
                 let (is_stopped, state) = (publisher.is_stopped(), publisher.state.load());
                 // Ids and tickets come from one counter, so a source that was added after the
                 // request has an id above the ticket, and is not waited for.
-                let has_not_relisted =
-                    |s: &&Arc<SourceStatus>| s.id < ticket && s.resyncs_served < ticket;
+                let is_due = |s: &&Arc<SourceStatus>| s.id < ticket && s.resyncs_served < ticket;
                 // A source that has listed or been removed is not checked again.
-                let is_done = |(scope, id): &mut _| {
-                    state.sources.get(scope, *id).filter(has_not_relisted).is_none()
-                };
+                let is_done =
+                    |(scope, id): &mut _| state.sources.get(scope, *id).filter(is_due).is_none();
                 while pending.pop_if(is_done).is_some() {}
                 let mut refused = view.select(&state.sources.refused).map(|(_, source)| source);
                 match pending.last() {
                     None if !was_stopped => Some(Ok(())),
                     _ if is_stopped => Some(Err(stopped(&name))),
-                    _ => refused.find(has_not_relisted)?.refusal.clone().map(Err),
+                    _ => refused.find(is_due)?.refusal.clone().map(Err),
                 }
             };
             publisher.until(Topic::of_view(Topic::Progress, &view), outcome).await

@@ -49,13 +49,13 @@ impl<T: Send + Sync + 'static> SourceSet<T> {
         let mut change = self.publisher.change().ok_or_else(stopped)?;
         let mut drivers = self.drivers.lock();
         let first_id = drivers.counter + 1;
-        for (Source { options, .. }, id) in sources.iter().zip(first_id..) {
-            if let Some(other) = change.state.sources.overlapping(&options.scope) {
+        for (Source { spec, .. }, id) in sources.iter().zip(first_id..) {
+            if let Some(other) = change.state.sources.overlapping(&spec.scope) {
                 let message = format!("its scope overlaps that of {}", other.name);
-                return Err(Error::new(ErrorKind::Invalid, message).during("add", &*options.name));
+                return Err(Error::new(ErrorKind::Invalid, message).during("add", &*spec.name));
             }
-            let status = SourceStatus { id, ..SourceStatus::new(options, now) };
-            change.state.sources.set(&options.scope, Some(status));
+            let status = SourceStatus { id, ..SourceStatus::new(spec, now) };
+            change.state.sources.set(&spec.scope, Some(status));
         }
         // A stop sets its flag before it takes `drivers`, so it cannot miss the ones added here.
         if self.publisher.is_stopped() {
@@ -63,11 +63,11 @@ impl<T: Send + Sync + 'static> SourceSet<T> {
         }
         drivers.counter += sources.len() as u64;
         let (mut scopes, mut tasks) = (Vec::new(), Vec::new());
-        for (Source { list_watch, options }, id) in sources.iter().cloned().zip(first_id..) {
-            let (settings, scope) = (drivers.settings.clone(), options.scope.clone());
+        for (Source { list_watch, spec }, id) in sources.iter().cloned().zip(first_id..) {
+            let (settings, scope) = (drivers.settings.clone(), spec.scope.clone());
             let seed =
                 settings.seed.map_or_else(|| fastrand::u64(..), |seed| seed.wrapping_add(id));
-            let machine = Machine::new(&options, settings, seed, now);
+            let machine = Machine::new(&spec, settings, seed, now);
             let (publisher, _running) = (self.publisher.clone(), running.clone());
             let writer = Writer { publisher, scope: scope.clone(), id, _running };
             let commit = Box::new(move |update, status: &_| writer.commit(update, status));
@@ -103,7 +103,7 @@ impl<T> SourceSet<T> {
     /// Gives the driver for the scope of `source` another `ListWatch`, if there is such a driver.
     pub(crate) fn replace(&self, source: &Source<T>) -> bool {
         let mut drivers = self.drivers.lock();
-        let Some(driver) = drivers.by_scope.get_mut(&source.options.scope) else { return false };
+        let Some(driver) = drivers.by_scope.get_mut(&source.spec.scope) else { return false };
         let _replaced = std::mem::replace(&mut driver.list_watch, source.list_watch.clone());
         let sent = driver.commands.send(Command::Replace(source.list_watch.clone()));
         // Dropping the old `ListWatch` can run users' code, so the lock is released first.

@@ -50,7 +50,7 @@ impl<T: Send + Sync + 'static> InformerBuilder<T> {
     #[must_use = "an informer that nothing holds stops at once"]
     #[track_caller]
     pub fn spawn(self) -> Informer<T> {
-        let (informer, sources) = Informer::empty(&*self.source.options.name, self.settings);
+        let (informer, sources) = Informer::empty(&*self.source.spec.name, self.settings);
         // One source overlaps nothing, and nobody can have stopped the informer yet.
         let _cannot_fail = sources.add([self.source]);
         informer

@@ -33,7 +33,7 @@ pub(super) struct Listing<T> {
     list_id: u64,
     staged: BTreeMap<Key, Decoded<T>>,
     /// True if some object was treated as unchanged only because its version is the same.
-    pub(super) compared_by_version: bool,
+    pub(super) by_version: bool,
 }
 
 type Decoded<T> = Result<Object<T>, Box<(Header, Error)>>;
@@ -118,20 +118,15 @@ impl<T> Contents<T> {
 
     pub(super) fn begin(&mut self, purpose: Purpose) -> Listing<T> {
         self.listings += 1;
-        Listing {
-            purpose,
-            list_id: self.listings,
-            staged: BTreeMap::new(),
-            compared_by_version: false,
-        }
+        Listing { purpose, list_id: self.listings, staged: BTreeMap::new(), by_version: false }
     }
 
     /// Adds an item to the list in progress. An item that is stored and unchanged is not decoded.
     pub(super) fn stage(&mut self, listing: &mut Listing<T>, item: Item<T>) {
         if let Some(stored) = self.unchanged(item.header(), listing.purpose) {
             stored.list_id = Some(listing.list_id);
-            listing.compared_by_version |=
-                compare(stored.object.header(), item.header()) == Comparison::SameVersion;
+            let comparison = compare(stored.object.header(), item.header());
+            listing.by_version |= comparison == Comparison::SameVersion;
             listing.staged.remove(item.header().key());
         } else {
             listing.staged.insert(item.header().key().clone(), item.try_decode());
@@ -200,8 +195,8 @@ impl<T> Contents<T> {
         purpose.restored |= self.clear_error(object.key());
         let events = &mut self.update.events;
         let Some(stored) = self.stored.get_mut(object.key()) else {
-            self.stored
-                .insert(object.key().clone(), Stored { object: object.clone(), list_id: None });
+            let stored = Stored { object: object.clone(), list_id: None };
+            self.stored.insert(object.key().clone(), stored);
             return events.push(Event::Added { object, cause: purpose.cause });
         };
         if let Some(cause) = purpose.replacement_cause(stored.object.header(), object.header()) {

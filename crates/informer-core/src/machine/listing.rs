@@ -299,9 +299,8 @@ impl<T> Machine<T> {
         // A list's version arrives last. If it shows that the server was restored, objects that
         // were compared only by version may have changed, so another list is needed.
         let is_older = compare_versions(version, self.version()).is_some_and(Ordering::is_lt);
-        let may_have_missed_changes = is_older && attempt.listing.compared_by_version;
-        self.position =
-            if may_have_missed_changes { Position::Restored } else { Position::Trusted };
+        let must_relist = is_older && attempt.listing.by_version;
+        self.position = if must_relist { Position::Restored } else { Position::Trusted };
         self.apply_list(attempt, now);
         self.status.resource_version = (!version.is_empty()).then(|| version.into());
         self.history.streams.skips = self.history.streams.skips.saturating_sub(1);

@@ -25,7 +25,7 @@ use self::watching::Watching;
 use crate::backoff::Backoff;
 use crate::deadline::no_answer;
 use crate::header::Interner;
-use crate::source::SourceOptions;
+use crate::source::SourceSpec;
 use crate::{
     Error, ErrorKind, Item, ListPart, ListRequest, Phase, Settings, SourceStatus, WatchEvent,
     WatchRequest,
@@ -102,15 +102,10 @@ pub(crate) struct Machine<T> {
 }
 
 impl<T> Machine<T> {
-    pub(crate) fn new(
-        options: &SourceOptions,
-        settings: Settings,
-        seed: u64,
-        now: Instant,
-    ) -> Self {
+    pub(crate) fn new(spec: &SourceSpec, settings: Settings, seed: u64, now: Instant) -> Self {
         let mut rng = Rng::with_seed(seed);
         let mut machine = Self {
-            optional: options.optional,
+            optional: spec.optional,
             state: State::Waiting { until: now },
             position: Position::Lost,
             history: ListHistory::new(&settings),
@@ -118,10 +113,10 @@ impl<T> Machine<T> {
             backoff: Backoff::seeded(&settings, rng.fork()),
             proxy_delays_headers: false,
             resyncs: Resyncs { period: settings.server_resync, ..Resyncs::default() },
-            contents: Contents::new(options.name.clone()),
+            contents: Contents::new(spec.name.clone()),
             interner: Interner::default(),
             request: None,
-            status: SourceStatus::new(options, now),
+            status: SourceStatus::new(spec, now),
             settings,
             rng,
         };

@@ -104,11 +104,8 @@ impl<T> Machine<T> {
         let mut delay = self.backoff.after_failure();
         // An unusable version shows that the server answers again, so the list does not wait for
         // the backoff that an outage has built up. If the error repeats, the backoff applies.
-        let version_unusable =
-            matches!(error.kind(), ErrorKind::Expired | ErrorKind::VersionTooNew);
-        if !std::mem::replace(&mut self.recovery.version_unusable, version_unusable)
-            && version_unusable
-        {
+        let unusable = matches!(error.kind(), ErrorKind::Expired | ErrorKind::VersionTooNew);
+        if !std::mem::replace(&mut self.recovery.version_unusable, unusable) && unusable {
             delay = self.backoff.pause();
         }
         let absent = error.kind() == ErrorKind::Absent;
@@ -181,8 +178,7 @@ impl<T> Machine<T> {
                 None
             }
         };
-        self.status.refusal =
-            give_up_at.filter(|give_up_at| *give_up_at <= now).map(|_| error.clone());
-        give_up_at.filter(|give_up_at| *give_up_at > now)
+        self.status.refusal = give_up_at.filter(|at| *at <= now).map(|_| error.clone());
+        give_up_at.filter(|at| *at > now)
     }
 }

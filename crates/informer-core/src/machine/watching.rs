@@ -17,7 +17,7 @@ use crate::{Error, ErrorKind, Event, WatchEvent, WatchRequest, compare_versions}
 
 /// A watch that stays open for this long counts as working. Being accepted is not enough, because a
 /// server accepts a watch before it checks the version.
-const CONFIRM_AFTER: Duration = Duration::from_secs(1);
+const MIN_AGE: Duration = Duration::from_secs(1);
 
 /// What is expected of a watch's response headers.
 #[derive(Clone, PartialEq)]
@@ -41,7 +41,7 @@ pub(super) struct Watching {
     deadline: Instant,
     opened: Option<Instant>,
     timed_by_server: bool,
-    /// True once the watch is known to work: it has delivered an event or lasted `CONFIRM_AFTER`.
+    /// True once the watch is known to work: it has delivered an event or lasted `MIN_AGE`.
     confirmed: bool,
     /// True once the watch has delivered a change or a bookmark.
     got_event: bool,
@@ -79,7 +79,7 @@ impl Watching {
     /// already, or is still waiting to be accepted.
     fn confirm_due(&self) -> Option<Instant> {
         let assumed = (self.headers == Headers::Delayed).then_some(self.started);
-        self.opened.or(assumed).filter(|_| !self.confirmed).map(|since| since + CONFIRM_AFTER)
+        self.opened.or(assumed).filter(|_| !self.confirmed).map(|since| since + MIN_AGE)
     }
 
     fn ask_due(&self) -> Option<Instant> {
@@ -175,9 +175,7 @@ impl<T> Machine<T> {
         self.open(watching, timed_by_server, now);
         // If no event follows the headers within a second, no proxy has held them back.
         watching.confirmed = false;
-        if matches!(watching.headers, Headers::Trial { .. })
-            && now >= watching.started + CONFIRM_AFTER
-        {
+        if matches!(watching.headers, Headers::Trial { .. }) && now >= watching.started + MIN_AGE {
             (watching.headers, self.proxy_delays_headers) = (Headers::Delayed, true);
         }
     }
@@ -329,7 +327,7 @@ impl<T> Machine<T> {
             }
             return self.start_next(now);
         }
-        if watching.age(now) < CONFIRM_AFTER && !watching.got_change {
+        if watching.age(now) < MIN_AGE && !watching.got_change {
             let error = Error::new(ErrorKind::Transport, "the watch ended as soon as it began");
             return self.fail("watch", error, now);
         }

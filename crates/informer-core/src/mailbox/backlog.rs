@@ -9,7 +9,7 @@ use crate::{Cause, Event, Key};
 /// Lists and resyncs queue many events at once even for a fast subscriber, so their limit is higher
 /// by this many times the store's size. That is room for an initial list, a relist that replaces
 /// every object, and a resync.
-const BULK_LIMIT_FACTOR: usize = 4;
+const BULK_FACTOR: usize = 4;
 /// A queue that becomes empty shrinks to this capacity.
 const IDLE_CAPACITY: usize = 256;
 
@@ -38,10 +38,7 @@ impl<T> Backlog<T> {
         let full = match event {
             Event::Synced => false,
             _ if live => self.live >= self.limit,
-            _ => {
-                self.exact.len() - self.live
-                    > self.limit.saturating_add(BULK_LIMIT_FACTOR * store_size)
-            }
+            _ => self.exact.len() - self.live > self.limit.saturating_add(BULK_FACTOR * store_size),
         };
         if full {
             self.exact.push_back(Event::Merging);

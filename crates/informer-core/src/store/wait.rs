@@ -82,9 +82,7 @@ impl<T: Send + Sync + 'static> Store<T> {
                 Lookup::Present(object) if is_new(&object) => Some(Ok(Some(object))),
                 Lookup::Absent if passed => Some(Ok(None)),
                 Lookup::Unknown(Unknown::Undecodable(error)) if passed => Some(Err(error)),
-                Lookup::Unknown(_) if passed && source.may_be_in_other_shard(&key) => {
-                    Some(Ok(None))
-                }
+                Lookup::Unknown(_) if passed && source.may_exclude(&key) => Some(Ok(None)),
                 _ => None,
             }
         };

@@ -253,7 +253,7 @@ fn an_entry_without_a_key_is_reported_and_the_list_goes_on() {
 fn keys_get_the_sources_cluster_and_those_outside_its_scope_are_left_out() {
     let scope = Scope::all().in_cluster("east").in_namespace("shop");
     let outside = "Error: cannot read pods: east|lab/b: it is outside the source's scope";
-    let mut rig = Rig::of(SourceOptions { scope, ..options() }, paged());
+    let mut rig = Rig::of(SourceSpec { scope, ..spec() }, paged());
     rig.list("shop/a@1 lab/b@2", "10").heard(&format!("{outside}, Added east|shop/a (initial)"));
     rig.open().add("lab/b@11").heard(outside);
     rig.delete("shop/a@12").heard("Deleted east|shop/a (watch)");

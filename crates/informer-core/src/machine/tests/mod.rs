@@ -14,7 +14,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{Input, Machine, Request};
-use crate::source::SourceOptions;
+use crate::source::SourceSpec;
 use crate::testing::*;
 use crate::{
     Error, ErrorKind, Event, Key, ListMode, ListPart, Phase, Scope, Settings, SourceStatus,
@@ -30,8 +30,8 @@ struct Rig {
     timeout: Duration,
 }
 
-fn options() -> SourceOptions {
-    SourceOptions { name: "pods".into(), scope: Scope::all(), shard: None, optional: false }
+fn spec() -> SourceSpec {
+    SourceSpec { name: "pods".into(), scope: Scope::all(), shard: None, optional: false }
 }
 
 fn paged() -> Settings {
@@ -39,15 +39,15 @@ fn paged() -> Settings {
 }
 
 impl Rig {
-    fn of(options: SourceOptions, settings: Settings) -> Self {
+    fn of(spec: SourceSpec, settings: Settings) -> Self {
         let now = Instant::now();
-        let machine = Machine::new(&options, settings.clone(), settings.seed.unwrap_or(1), now);
+        let machine = Machine::new(&spec, settings.clone(), settings.seed.unwrap_or(1), now);
         let (replica, undecodable, timeout) = Default::default();
         Self { machine, now, replica, undecodable, timeout }
     }
 
     fn new(settings: Settings) -> Self {
-        Self::of(options(), settings)
+        Self::of(spec(), settings)
     }
 
     /// Has listed `items` at version 10, and its watch was accepted just now.

@@ -196,10 +196,7 @@ fn a_refusal_is_never_taken_for_an_empty_collection() {
         let mut rig = Rig::watching("a@1=1");
         rig.expire().fail(kind).retries("list 500").holds("a=1");
         assert!(
-            !Rig::of(SourceOptions { optional: true, ..options() }, paged())
-                .fail(kind)
-                .status()
-                .synced
+            !Rig::of(SourceSpec { optional: true, ..spec() }, paged()).fail(kind).status().synced
         );
     }
 }
@@ -236,7 +233,7 @@ fn the_patience_with_a_refusal_starts_again_after_any_other_answer() {
         |rig| rig.end().open().bookmark("11"),
     ];
     for (case, other) in others.into_iter().enumerate() {
-        let mut rig = Rig::of(SourceOptions { optional: true, ..options() }, paged());
+        let mut rig = Rig::of(SourceSpec { optional: true, ..spec() }, paged());
         if case == 3 {
             rig.list("", "10");
         }
@@ -261,7 +258,7 @@ fn a_collection_that_comes_and_goes_is_absent_quietly_and_leaves_no_stale_object
 
 #[test]
 fn an_optional_collection_that_is_absent_is_synced_empty_and_no_error() {
-    let mut rig = Rig::of(SourceOptions { optional: true, ..options() }, paged());
+    let mut rig = Rig::of(SourceSpec { optional: true, ..spec() }, paged());
     rig.fail(ErrorKind::Absent).heard("").retries("list 500");
     assert_eq!((rig.status().phase, rig.status().synced), (Phase::Absent, true));
     assert!(rig.stale_for().is_none() && rig.status().last_error.is_none());
