@@ -74,12 +74,8 @@ impl Health {
             failing |= report.disconnected || !report.failures.is_empty();
             listed += sources.iter().map(SourceStatus::listed).sum::<usize>();
             waiting.extend(sources.is_empty().then(|| "the API".to_owned()));
-            waiting.extend(
-                sources
-                    .iter()
-                    .filter(|source| !source.is_synced())
-                    .map(|source| source.name().to_owned()),
-            );
+            let unsynced = sources.iter().filter(|source| !source.is_synced());
+            waiting.extend(unsynced.map(|source| source.name().to_owned()));
         }
         self.synced |= waiting.is_empty();
         match &waiting[..] {

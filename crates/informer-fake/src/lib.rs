@@ -16,7 +16,8 @@
 //! cluster.put(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}}));
 //! cluster.delete("pods", "default/web");
 //! cluster.settle().await;
-//! assert_eq!(events.drain(), ["Synced", "Added default/web (watch)", "Deleted default/web (watch)"]);
+//! let expected = ["Synced", "Added default/web (watch)", "Deleted default/web (watch)"];
+//! assert_eq!(events.drain(), expected);
 //! assert_eq!(cluster.requests(), ["stream pods"]);
 //! # }
 //! ```

@@ -1,4 +1,4 @@
-//! Checks a connection by listing the ConfigMaps of its namespace, as `kubectl get cm -o name` does.
+//! Checks a connection by listing its namespace's ConfigMaps, as `kubectl get cm -o name` does.
 //!
 //! `cargo run --example connect -- [KUBECONFIG [CONTEXT [NAMESPACE]]]`. An empty argument is unset.
 

@@ -1,4 +1,4 @@
-//! The script gives its answers in order, and objects to anything else.
+//! The script gives its answers in order, and rejects any other request.
 
 use super::*;
 use crate::{Error, ErrorKind, Header, Item, Script};

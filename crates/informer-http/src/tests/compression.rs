@@ -128,7 +128,7 @@ async fn a_streaming_list_of_many_members_syncs_and_goes_on_watching_with_one_re
 
         let factory = server.config().with_http_version(version).connect().await.unwrap();
         let nodes = factory.informer(Resource::<Value>::new("v1", "nodes"));
-        nodes.synced_within(super::PATIENCE).await.unwrap();
+        nodes.synced_within(super::TIME_LIMIT).await.unwrap();
         assert_eq!(nodes.store().len(), 3);
         for n in 4..=6 {
             add(n);

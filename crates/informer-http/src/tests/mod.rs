@@ -24,7 +24,7 @@ use tracing::{Dispatch, Event, Metadata, Subscriber};
 
 use crate::transport::client::Client;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 async fn fetch(client: &Client, request: RawRequest) -> Result<String, Error> {
     // Without the factory's note of what was being done, which is not what these tests are about.
@@ -53,10 +53,11 @@ async fn until(what: &str, condition: impl Fn() -> bool) {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
     };
-    tokio::time::timeout(PATIENCE, wait).await.unwrap_or_else(|_| panic!("never: {what}"));
+    tokio::time::timeout(TIME_LIMIT, wait).await.unwrap_or_else(|_| panic!("never: {what}"));
 }
 
-/// Moves tokio's clock alone. It stays running, as a paused one would race past real sockets.
+/// Advances tokio's clock without waiting. The clock is left running, since a paused one would jump
+/// ahead while real sockets are waited for.
 async fn skip(time: Duration) {
     tokio::time::pause();
     tokio::time::advance(time).await;
@@ -69,7 +70,8 @@ struct Log(Arc<Mutex<Vec<String>>>);
 
 impl Log {
     fn start() -> (Self, DefaultGuard) {
-        // With one subscriber in all, tracing lets a thread that has none turn a message off.
+        // If there is only one subscriber, tracing lets a thread without one disable a message for
+        // all.
         static SECOND: LazyLock<Dispatch> = LazyLock::new(|| Dispatch::new(Log::default()));
         LazyLock::force(&SECOND);
         let log = Self::default();

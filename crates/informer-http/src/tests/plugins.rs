@@ -1,4 +1,4 @@
-//! Exec credential plugins, played by shell scripts.
+//! Exec credential plugins, implemented as shell scripts.
 
 use std::fs;
 use std::sync::Arc;

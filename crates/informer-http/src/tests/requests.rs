@@ -12,7 +12,7 @@ use informer_core::ErrorKind;
 use reqwest::{Method, Version};
 
 use super::server::{Server, answer};
-use super::{Log, PATIENCE, fetch, get, skip, until, watch};
+use super::{Log, TIME_LIMIT, fetch, get, skip, until, watch};
 use crate::transport::client::Client;
 use crate::{HttpVersion, Impersonation};
 
@@ -196,7 +196,8 @@ async fn hundreds_of_watches_share_few_connections_and_leave_room_for_a_list() {
     let client = server.client();
     let mut watches = Vec::new();
     for _ in 0..350 {
-        watches.push(tokio::time::timeout(PATIENCE, client.send(watch())).await.unwrap().unwrap());
+        watches
+            .push(tokio::time::timeout(TIME_LIMIT, client.send(watch())).await.unwrap().unwrap());
     }
     assert_eq!(get(&client).await.unwrap(), "ok");
     let mut streams = [0; 5];
@@ -252,7 +253,7 @@ async fn dropping_the_client_closes_its_idle_connection() {
     tokio::time::pause();
     let start = std::time::Instant::now();
     while server.open.load(SeqCst) > 0 {
-        assert!(start.elapsed() < PATIENCE, "the connection stayed open");
+        assert!(start.elapsed() < TIME_LIMIT, "the connection stayed open");
         tokio::task::yield_now().await;
     }
 }

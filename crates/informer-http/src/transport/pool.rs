@@ -153,12 +153,8 @@ impl Pool {
             builder = builder.dns_resolver(ToServer(host_of(&self.endpoint.server).to_owned()));
         }
         let client = builder.build().map_err(invalid)?;
-        Ok(Arc::new(Connection {
-            client,
-            is_for_watches: idle.is_none(),
-            opened: false.into(),
-            opening: ().into(),
-        }))
+        let (opened, opening) = Default::default();
+        Ok(Arc::new(Connection { client, is_for_watches: idle.is_none(), opened, opening }))
     }
 }
 

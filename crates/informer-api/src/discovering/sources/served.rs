@@ -56,8 +56,8 @@ pub struct ServedResources {
     due: Instant,
 }
 
-/// True while the first poll, or one caused by a change to a CRD, is still to come. A fake cluster's
-/// `settle()` waits for those, but not for periodic polls.
+/// True while the first poll, or one caused by a change to a CRD, is still to come. A fake
+/// cluster's `settle()` waits for those, but not for periodic polls.
 #[derive(Debug)]
 struct ExtraPoll(AtomicBool);
 

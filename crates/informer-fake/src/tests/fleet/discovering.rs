@@ -2,7 +2,8 @@
 
 use super::*;
 
-/// A cluster with widgets at these versions and one of them, and a subscriber that has heard that.
+/// A cluster that serves widgets at these versions and has one widget, and a subscriber that has
+/// received its initial events.
 async fn running<T: Send + Sync + 'static>(
     versions: &[&str],
     set_up: impl FnOnce(&Factory) -> DiscoveringBuilder<T>,

@@ -51,14 +51,14 @@ fn custom(factory: &Factory) -> DiscoveringBuilder {
     factory.discovering().only(|resource| resource.group() == "example.com")
 }
 
-/// What waits, without bookmarks, and with `widgets.example.com` cut to `widgets`.
+/// The queued events, without bookmarks, and with `widgets.example.com` cut to `widgets`.
 fn heard<T>(events: &mut ResourceEvents<T>) -> Vec<String> {
     let lines =
         events.drain().into_iter().map(|event| event.to_string().replacen(".example.com:", ":", 1));
     lines.filter(|line| !line.contains("Bookmark")).collect()
 }
 
-/// What waits of additions, modifications and deletions.
+/// The queued additions, modifications and deletions.
 fn changes<T>(events: &mut ResourceEvents<T>) -> Vec<String> {
     let mut lines = heard(events);
     lines.retain(|line| {

@@ -5,7 +5,7 @@ use tokio::sync::watch;
 use super::*;
 use futures_util::TryStreamExt;
 
-/// Names whatever the test last sent.
+/// A source that lists the resources that the test last sent to it.
 pub(super) struct Steered(watch::Receiver<Vec<ApiResource>>);
 
 impl Steered {

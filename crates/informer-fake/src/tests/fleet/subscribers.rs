@@ -10,7 +10,7 @@ use tokio::sync::{Semaphore, watch};
 use super::resource_sources::Steered;
 use super::*;
 
-/// A cluster with one widget, and a synced factory whose source the test steers.
+/// A cluster with one widget, and a synced factory whose source the test controls.
 async fn steered() -> (FakeCluster, DiscoveringFactory, watch::Sender<Vec<ApiResource>>) {
     let cluster = FakeCluster::new();
     cluster.put(definition(&["v1", "v2"]));

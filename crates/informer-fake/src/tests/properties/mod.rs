@@ -1,11 +1,12 @@
 //! The whole informer, from the factory down, under generated histories.
 //!
-//! `story` generates them, `servers` makes them happen, `model` and `subscribers` know what may
-//! be seen, and this file runs one and says what must hold after each step.
+//! `scenario` generates them, and `servers` applies them to fake clusters. `model` and
+//! `subscribers` check what the store and the subscribers show. This file runs one scenario and
+//! checks the invariants after each step.
 
 mod model;
+mod scenario;
 mod servers;
-mod story;
 mod subscribers;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,9 +20,11 @@ use tokio::task::yield_now;
 use tokio::time::{Instant, sleep, timeout};
 
 use self::model::{Model, Thing, Verdict, ensure, index_keys};
+use self::scenario::{
+    CLUSTERS, Clusters, Failure, NAMESPACES, RETRY_AFTER, ServerEvent, SubscriberKind,
+};
+use self::scenario::{Options, Scenario, Setup, Step, scenario};
 use self::servers::Servers;
-use self::story::{CLUSTERS, Clusters, Failure, Manner, Mishap, NAMESPACES, RETRY_AFTER};
-use self::story::{Setup, Step, Story, Terms, story};
 use self::subscribers::{Replica, Subscriber};
 use super::{SECOND, paused, seeded};
 use crate::{
@@ -33,8 +36,8 @@ proptest! {
     #![proptest_config(seeded(700))]
 
     #[test]
-    fn the_whole_informer_keeps_its_guarantees_through_any_history(story in story()) {
-        paused(Run::tell(story)).map_err(TestCaseError::fail)?;
+    fn the_whole_informer_keeps_its_guarantees_through_any_history(scenario in scenario()) {
+        paused(Run::execute(scenario)).map_err(TestCaseError::fail)?;
     }
 }
 
@@ -46,14 +49,15 @@ struct Run {
     informer: Informer<Thing>,
     /// A stream with no limit, there from the start and read after each step.
     events: Events<Thing>,
-    witness: Replica,
+    reference: Replica,
     subscribers: Vec<Subscriber>,
-    /// Each with the moment at which each server was when it was asked for.
+    /// The unfinished resyncs, each with the position in every server's timeline when it was
+    /// requested.
     resyncs: Vec<(Resyncing, Vec<usize>)>,
 }
 
 impl Run {
-    async fn tell(Story(setup, steps): Story) -> Verdict {
+    async fn execute(Scenario(setup, steps): Scenario) -> Verdict {
         let mut run = Self::start(setup);
         for (number, step) in steps.into_iter().enumerate() {
             let verdict = run.take(step).await.and_then(|()| run.observe().map(drop));
@@ -63,7 +67,7 @@ impl Run {
             }
         }
         if !run.is_stopped() {
-            run.calm().await.map_err(|failure| format!("once the faults had ended: {failure}"))?;
+            run.heal().await.map_err(|failure| format!("once the faults had ended: {failure}"))?;
         }
         run.check_resyncs().await.map_err(|failure| format!("in the last resyncs: {failure}"))?;
         run.stop().await.map_err(|failure| format!("at the stop: {failure}"))
@@ -113,12 +117,26 @@ impl Run {
                 model.failure = model.failure.take().or(verdict.err());
             }
         });
-        let terms =
-            Terms { manner: Manner::Stream, filter: false, projection: false, backlog_limit: None };
-        let witness = Replica::new(terms, &informer.store().snapshot());
+        let options = Options {
+            kind: SubscriberKind::Stream,
+            filter: false,
+            projection: false,
+            backlog_limit: None,
+        };
+        let reference = Replica::new(options, &informer.store().snapshot());
         let events = informer.subscribe().backlog_limit(usize::MAX).events();
         let (subscribers, resyncs) = Default::default();
-        Self { setup, model, servers, namespaces, informer, events, witness, subscribers, resyncs }
+        Self {
+            setup,
+            model,
+            servers,
+            namespaces,
+            informer,
+            events,
+            reference,
+            subscribers,
+            resyncs,
+        }
     }
 
     fn is_stopped(&self) -> bool {
@@ -130,15 +148,15 @@ impl Run {
             Step::Yield => yield_now().await,
             Step::WaitMs(time) => sleep(Duration::from_millis(time)).await,
             Step::Settle => self.settle().await?,
-            Step::Calm => self.calm().await?,
+            Step::HealAll => self.heal().await?,
             Step::Put { at, group, labelled } => self.servers.put(at, Some(group), labelled),
             Step::PutIllTyped(at) => self.servers.put(at, None, true),
             Step::Corrupt(at) => self.servers.corrupt(at),
             Step::Delete(at) => self.servers.delete(at),
-            Step::On(server, mishap) => {
-                self.servers.suffer(server, mishap);
-                if matches!(mishap, Mishap::RestoreAndCalm) {
-                    self.calm().await?;
+            Step::On(server, event) => {
+                self.servers.apply(server, event);
+                if matches!(event, ServerEvent::RestoreAndHeal) {
+                    self.heal().await?;
                 }
             }
             Step::Outage(failure, seconds) => self.outage(failure, seconds).await?,
@@ -160,9 +178,14 @@ impl Run {
                 self.servers.relists_allowed += 1;
             }
             Step::AddIndex => self.model.lock().index = Some(self.informer.index(index_keys)),
-            Step::Join(terms) => {
-                let heard = self.witness.log.len();
-                self.subscribers.push(Subscriber::join(&self.informer, terms, &self.model, heard));
+            Step::Join(options) => {
+                let heard = self.reference.log.len();
+                self.subscribers.push(Subscriber::join(
+                    &self.informer,
+                    options,
+                    &self.model,
+                    heard,
+                ));
             }
             Step::Read(who, count) if who < self.subscribers.len() => {
                 self.subscribers[who].read(count)?
@@ -207,9 +230,9 @@ impl Run {
                 is_unwatched == (event.cause() == Some(Cause::Unwatched)),
                 "{event}: wrong cause"
             );
-            self.witness.hear(event.clone())?;
+            self.reference.receive(event.clone())?;
         }
-        self.witness.check_against(&store)?;
+        self.reference.check_against(&store)?;
 
         let (status, allowed) = (self.informer.status(), self.servers.relists_allowed);
         for source in status.sources() {
@@ -235,7 +258,8 @@ impl Run {
         }
     }
 
-    /// Afterwards each untroubled server's objects are in the store, and handlers have heard all.
+    /// Settles, then checks that the store has the objects of each server without faults, and that
+    /// handlers have received every event.
     async fn settle(&mut self) -> Verdict {
         // Waiting for one server lets time pass for the other.
         let mut since = None;
@@ -249,7 +273,7 @@ impl Run {
             return Ok(());
         }
         for (number, server) in self.servers.all.iter().enumerate() {
-            if !server.is_troubled() {
+            if !server.has_faults() {
                 let mut model = self.model.lock();
                 let present = model.timelines[number].len() - 1;
                 model.raise_floor(number, present);
@@ -258,37 +282,37 @@ impl Run {
         self.observe()?;
         let store = self.informer.store().snapshot();
         let can_sync = |server: &servers::Server| {
-            !server.is_troubled() && (server.is_installed || self.setup.optional)
+            !server.has_faults() && (server.is_installed || self.setup.optional)
         };
         ensure!(store.is_synced() || !self.servers.all.iter().all(can_sync), "it is not synced");
         let mut handlers = self.subscribers.iter_mut().filter(|who| !who.is_stream());
-        handlers.try_for_each(|who| who.check_caught_up(&store, &self.witness))
+        handlers.try_for_each(|who| who.check_caught_up(&store, &self.reference))
     }
 
-    async fn calm(&mut self) -> Verdict {
-        self.servers.all.iter_mut().for_each(servers::Server::calm);
+    async fn heal(&mut self) -> Verdict {
+        self.servers.all.iter_mut().for_each(servers::Server::heal);
         self.settle().await?;
-        if self.model.lock().sources.iter().any(|source| source.misled) {
+        if self.model.lock().sources.iter().any(|source| source.may_be_stale) {
             self.servers.relists_allowed += 1;
             drop(self.informer.resync(Resync::FromServer));
             self.settle().await?;
-            self.model.lock().sources.iter_mut().for_each(|source| source.misled = false);
+            self.model.lock().sources.iter_mut().for_each(|source| source.may_be_stale = false);
             self.settle().await?;
         }
         Ok(())
     }
 
-    /// Each source tries neither too often nor too seldom.
+    /// Runs an outage, and checks that each source retries neither too often nor too seldom.
     async fn outage(&mut self, failure: Failure, seconds: u64) -> Verdict {
         for server in &mut self.servers.all {
-            server.calm();
+            server.heal();
             server.cluster.fail(failure.fault());
             server.cluster.drop_watches();
             server.cluster.take_requests();
         }
         sleep(Duration::from_secs(seconds)).await;
         for server in &mut self.servers.all {
-            server.calm();
+            server.heal();
             let mut tries: BTreeMap<_, Vec<_>> = BTreeMap::new();
             for request in server.cluster.take_requests() {
                 if let Some(collection) = request.collection() {
@@ -308,15 +332,15 @@ impl Run {
                 if self.setup.selector && failure == Failure::Status(403) { 2 } else { 1 };
             for (source, times) in tries {
                 let gaps: Vec<_> = times.windows(2).map(|pair| pair[1] - pair[0]).collect();
-                let is_kind = times.len() as u64 <= alike * each_try * (8 + seconds / 15)
+                let is_well_paced = times.len() as u64 <= alike * each_try * (8 + seconds / 15)
                     && gaps.iter().all(|gap| (least..=most).contains(gap));
-                ensure!(is_kind, "{source} waited {gaps:?} between its tries");
+                ensure!(is_well_paced, "{source} waited {gaps:?} between its tries");
             }
         }
         Ok(())
     }
 
-    /// On a calm cluster, a resync replays each readable object and changes nothing.
+    /// On a cluster without faults, a resync replays each readable object and changes nothing.
     async fn check_resyncs(&mut self) -> Verdict {
         if self.is_stopped() || self.servers.all.iter().any(|server| !server.is_installed) {
             return Ok(());
@@ -349,7 +373,7 @@ impl Run {
             let store = self.informer.store().snapshot();
             self.subscribers
                 .iter_mut()
-                .try_for_each(|who| who.check_caught_up(&store, &self.witness))?;
+                .try_for_each(|who| who.check_caught_up(&store, &self.reference))?;
         }
         self.informer.stop();
         self.model.lock().stopped = true;

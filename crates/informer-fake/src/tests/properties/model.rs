@@ -1,10 +1,11 @@
-//! What the servers have held, and what a store may therefore show. It never asks the fake.
+//! A model of every state that the servers have had, and so of what a store may show. It is
+//! independent of the fake cluster.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::story::{CLUSTERS, Clusters, NAMES, NAMESPACES, Place, Setup};
+use super::scenario::{CLUSTERS, Clusters, NAMES, NAMESPACES, Place, Setup};
 use crate::{Index, Key, Lookup, Object, Snapshot, Unknown};
 
 pub(super) type Verdict = Result<(), String>;
@@ -27,7 +28,7 @@ pub(super) struct Thing {
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
 pub(super) struct Spec {
-    /// No two writes have the same.
+    /// A number that is unique to each write.
     pub(super) stamp: u32,
     /// The stamp of the write that created the object.
     pub(super) life: u32,
@@ -35,26 +36,26 @@ pub(super) struct Spec {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Truth {
+pub(super) struct ObjectState {
     pub(super) spec: Spec,
     pub(super) labelled: bool,
     pub(super) readable: bool,
 }
 
 /// All that one server holds at one moment.
-pub(super) type Moment = BTreeMap<Key, Truth>;
+pub(super) type Moment = BTreeMap<Key, ObjectState>;
 
 pub(super) struct SourceModel {
     pub(super) server: usize,
     pub(super) namespace: Option<&'static str>,
     keys: Vec<Key>,
-    /// The earliest moment that it may still show.
+    /// The index in the timeline of the earliest state that the source may still show.
     pub(super) floor: usize,
     was_synced: bool,
     /// What it showed when last seen.
     held: Vec<Option<Spec>>,
     /// A restore may have gone unnoticed, so it may show anything until a resync.
-    pub(super) misled: bool,
+    pub(super) may_be_stale: bool,
 }
 
 pub(super) struct Model {
@@ -114,7 +115,7 @@ impl Model {
             };
             let keys: Vec<Key> = self.keys.iter().filter(covers).cloned().collect();
             let (floor, held) = (timeline.len() - 1, vec![None; keys.len()]);
-            let (was_synced, misled) = (false, false);
+            let (was_synced, may_be_stale) = (false, false);
             self.sources.push(SourceModel {
                 server,
                 namespace,
@@ -122,7 +123,7 @@ impl Model {
                 floor,
                 was_synced,
                 held,
-                misled,
+                may_be_stale,
             });
         }
     }
@@ -134,7 +135,8 @@ impl Model {
         }
     }
 
-    /// Each source shows one whole moment of its server, and none before the last that it showed.
+    /// Checks that each source shows exactly one past state of its server, and never goes back to
+    /// an earlier one.
     pub(super) fn check(&mut self, store: &Snapshot<Thing>) -> Verdict {
         if self.stopped {
             return Ok(());
@@ -173,21 +175,21 @@ impl SourceModel {
             return Ok(());
         }
         self.was_synced = true;
-        if self.misled {
+        if self.may_be_stale {
             return Ok(());
         }
         let visible = |moment: &Moment, key: &Key| {
-            moment.get(key).copied().filter(|truth| truth.labelled || !selector)
+            moment.get(key).copied().filter(|state| state.labelled || !selector)
         };
         let shows = |moment: &Moment| {
             self.keys.iter().zip(&found).zip(&held).all(|((key, found), held)| {
                 match (visible(moment, key), found) {
                     (None, Lookup::Absent) => true,
-                    (Some(truth), Lookup::Present(it)) => truth.readable && truth.spec == it.spec,
-                    (Some(truth), Lookup::Unknown(Unknown::Undecodable(error))) => {
-                        !truth.readable
+                    (Some(state), Lookup::Present(it)) => state.readable && state.spec == it.spec,
+                    (Some(state), Lookup::Unknown(Unknown::Undecodable(error))) => {
+                        !state.readable
                             && error.key() == Some(key)
-                            && held.is_none_or(|good| good.life == truth.spec.life)
+                            && held.is_none_or(|good| good.life == state.spec.life)
                     }
                     _ => false,
                 }

@@ -1,12 +1,12 @@
-//! Does to the fake clusters what a story says, and tells the model.
+//! Applies a scenario's steps to the fake clusters, and records them in the model.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::model::{Model, Moment, Spec, Truth};
-use super::story::{Clusters, Failure, Mishap, NAMESPACES, Place, Setup};
+use super::model::{Model, Moment, ObjectState, Spec};
+use super::scenario::{Clusters, Failure, NAMESPACES, Place, ServerEvent, Setup};
 use crate::{ApiResource, Backup, FakeCluster, Key, ResourceScope, json};
 
 pub(super) struct Server {
@@ -23,16 +23,16 @@ pub(super) struct Servers {
     model: Arc<Mutex<Model>>,
     pub(super) all: Vec<Server>,
     stamp: u32,
-    /// How many reasons to list again a source has been given.
+    /// How many relists the steps so far justify, for each source.
     pub(super) relists_allowed: u64,
 }
 
 impl Server {
-    pub(super) fn is_troubled(&self) -> bool {
+    pub(super) fn has_faults(&self) -> bool {
         self.holds || self.fails
     }
 
-    pub(super) fn calm(&mut self) {
+    pub(super) fn heal(&mut self) {
         self.cluster.heal();
         self.cluster.release_events();
         (self.holds, self.fails) = (false, false);
@@ -81,7 +81,7 @@ impl Servers {
         }
         self.stamp += 1;
         let (stamp, [api_version, _, kind]) = (self.stamp, self.names());
-        let life = model.now(server).get(&key).map_or(stamp, |truth| truth.spec.life);
+        let life = model.now(server).get(&key).map_or(stamp, |state| state.spec.life);
         let annotations =
             self.on_server(&key).cluster().map(|name| json!({"kcp.io/cluster": name}));
         self.all[server].cluster.put(json!({
@@ -93,8 +93,8 @@ impl Servers {
             "spec": {"stamp": stamp, "life": life, "group": group},
         }));
         let spec = Spec { stamp, life, group: group.unwrap_or(0) };
-        let truth = Truth { spec, labelled, readable: group.is_some() };
-        model.change(server, |moment| _ = moment.insert(key, truth));
+        let state = ObjectState { spec, labelled, readable: group.is_some() };
+        model.change(server, |moment| _ = moment.insert(key, state));
     }
 
     pub(super) fn corrupt(&mut self, at: Place) {
@@ -115,32 +115,32 @@ impl Servers {
         }
     }
 
-    pub(super) fn suffer(&mut self, number: usize, mishap: Mishap) {
+    pub(super) fn apply(&mut self, number: usize, event: ServerEvent) {
         let (number, mut model) = (number % self.all.len(), self.model.lock());
         let server = &mut self.all[number];
         let cluster = server.cluster.clone();
-        match mishap {
-            Mishap::Hold => {
+        match event {
+            ServerEvent::Hold => {
                 cluster.hold_events();
                 server.holds = true;
             }
-            Mishap::Release => {
+            ServerEvent::Release => {
                 cluster.release_events();
                 server.holds = false;
             }
-            Mishap::Heal => {
+            ServerEvent::Heal => {
                 cluster.heal();
                 server.fails = false;
             }
-            Mishap::DropWatches => cluster.drop_watches(),
-            Mishap::CloseWatches => cluster.close_watches(),
-            Mishap::HangWatches => cluster.hang_watches(),
-            Mishap::Bookmark => cluster.send_bookmarks(),
-            Mishap::Expire => {
+            ServerEvent::DropWatches => cluster.drop_watches(),
+            ServerEvent::CloseWatches => cluster.close_watches(),
+            ServerEvent::HangWatches => cluster.hang_watches(),
+            ServerEvent::Bookmark => cluster.send_bookmarks(),
+            ServerEvent::Expire => {
                 cluster.expire_history();
                 self.relists_allowed += 1;
             }
-            Mishap::Fail { how, verb, namespace, times } => {
+            ServerEvent::Fail { how, verb, namespace, times } => {
                 let mut fault = verb.into_iter().fold(how.fault(), crate::Fault::verb);
                 if let Some(namespace) = namespace {
                     fault = fault.namespace(NAMESPACES[namespace]);
@@ -159,23 +159,23 @@ impl Servers {
                     self.relists_allowed += times.map_or(u32::MAX.into(), |_| 1);
                 }
             }
-            Mishap::Backup => {
+            ServerEvent::Backup => {
                 server.backup = (cluster.backup(), model.now(number).clone(), server.is_installed);
             }
-            Mishap::Restore | Mishap::RestoreAndCalm => {
+            ServerEvent::Restore | ServerEvent::RestoreAndHeal => {
                 let (backup, moment, is_installed) = server.backup.clone();
                 cluster.restore(&backup);
                 server.is_installed = is_installed;
                 model.change(number, |now| *now = moment);
                 self.relists_allowed += 1;
                 for source in model.sources.iter_mut().filter(|source| source.server == number) {
-                    source.misled |= matches!(mishap, Mishap::Restore);
+                    source.may_be_stale |= matches!(event, ServerEvent::Restore);
                 }
             }
             // Across logical clusters, nothing can confirm that a type is gone.
-            Mishap::ToggleType
+            ServerEvent::ToggleType
                 if !self.setup.custom || self.setup.clusters == Clusters::Logical => {}
-            Mishap::ToggleType if server.is_installed => {
+            ServerEvent::ToggleType if server.is_installed => {
                 cluster.uninstall("widgets");
                 server.is_installed = false;
                 while !model.now(number).is_empty() {
@@ -183,7 +183,7 @@ impl Servers {
                 }
                 self.relists_allowed += 1;
             }
-            Mishap::ToggleType => {
+            ServerEvent::ToggleType => {
                 cluster.install(widgets());
                 server.is_installed = true;
             }

@@ -9,49 +9,49 @@ use futures_util::FutureExt;
 use parking_lot::Mutex;
 
 use super::model::{Model, Thing, Verdict, ensure};
-use super::story::{Manner, Terms};
+use super::scenario::{Options, SubscriberKind};
 use crate::{Cause, Event, Events, Handler, Informer, Key, Object, Snapshot};
 
 /// The store as one subscriber rebuilds it.
 pub(super) struct Replica {
-    terms: Terms,
+    options: Options,
     objects: BTreeMap<Key, Object<Thing>>,
     /// The objects that must come first, and then `Synced` if there is a `None`.
-    owed: VecDeque<Option<Object<Thing>>>,
+    expected: VecDeque<Option<Object<Thing>>>,
     synced: bool,
     merged: bool,
-    /// What came after the objects that were owed, `Synced` aside.
+    /// What came after the objects that were expected, `Synced` aside.
     pub(super) log: Vec<Event<Thing>>,
 }
 
 impl Replica {
-    pub(super) fn new(terms: Terms, store: &Snapshot<Thing>) -> Self {
-        let owed = store.iter().filter(|thing| passes(terms, thing)).cloned().map(Some);
-        let owed = owed.chain(store.is_synced().then_some(None)).collect();
+    pub(super) fn new(options: Options, store: &Snapshot<Thing>) -> Self {
+        let expected = store.iter().filter(|thing| passes(options, thing)).cloned().map(Some);
+        let expected = expected.chain(store.is_synced().then_some(None)).collect();
         let (objects, synced, merged, log) = Default::default();
-        Self { terms, objects, owed, synced, merged, log }
+        Self { options, objects, expected, synced, merged, log }
     }
 
-    pub(super) fn hear(&mut self, event: Event<Thing>) -> Verdict {
-        match (self.owed.pop_front(), &event) {
-            (Some(Some(owed)), Event::Added { object, cause: Cause::Initial })
-                if Object::ptr_eq(&owed, object) => {}
+    pub(super) fn receive(&mut self, event: Event<Thing>) -> Verdict {
+        match (self.expected.pop_front(), &event) {
+            (Some(Some(expected)), Event::Added { object, cause: Cause::Initial })
+                if Object::ptr_eq(&expected, object) => {}
             (Some(None) | None, Event::Synced) => {}
-            (Some(owed), _) => return Err(format!("{event} came in place of {owed:?}")),
+            (Some(expected), _) => return Err(format!("{event} came in place of {expected:?}")),
             (None, _) => self.log.push(event.clone()),
         }
         match &event {
             Event::Added { object, .. } => {
                 let before = self.objects.insert(object.key().clone(), object.clone());
                 ensure!(before.is_none(), "{event}, but it was there");
-                ensure!(passes(self.terms, object), "{event}, which the filter hides");
+                ensure!(passes(self.options, object), "{event}, which the filter hides");
             }
             Event::Modified { old, new, cause } => {
                 let before = self.objects.insert(new.key().clone(), new.clone());
                 let last_seen = before.is_some_and(|before| Object::ptr_eq(&before, old));
                 ensure!(last_seen, "{event}: `old` is not what was last seen");
                 ensure!(old.spec.life == new.spec.life, "{event} joins two objects of one name");
-                ensure!(passes(self.terms, new), "{event}, which the filter hides");
+                ensure!(passes(self.options, new), "{event}, which the filter hides");
                 let changed = old.spec != new.spec;
                 if *cause == Cause::Resync {
                     ensure!(!changed, "{event} is a real change");
@@ -60,7 +60,7 @@ impl Replica {
                     ensure!(changed || self.merged, "{event} changes nothing");
                 }
                 let regrouped = old.spec.group != new.spec.group;
-                ensure!(regrouped || !self.terms.projection, "{event} is outside the projection");
+                ensure!(regrouped || !self.options.projection, "{event} is outside the projection");
             }
             Event::Deleted { last, .. } => {
                 let life = self.objects.remove(last.key()).map(|before| before.spec.life);
@@ -70,7 +70,7 @@ impl Replica {
                 ensure!(!std::mem::replace(&mut self.synced, true), "a second Synced");
             }
             Event::Merging => {
-                ensure!(self.terms.backlog_limit.is_some(), "merging with no limit");
+                ensure!(self.options.backlog_limit.is_some(), "merging with no limit");
                 self.merged = true;
             }
             _ => {}
@@ -80,26 +80,27 @@ impl Replica {
 
     /// Once it has heard everything, it equals the store.
     pub(super) fn check_against(&self, store: &Snapshot<Thing>) -> Verdict {
-        let gist = |thing: &Object<Thing>| {
-            let stamp = (!self.terms.projection).then_some(thing.spec.stamp);
+        let summary = |thing: &Object<Thing>| {
+            let stamp = (!self.options.projection).then_some(thing.spec.stamp);
             (thing.key().clone(), thing.spec.life, thing.spec.group, stamp)
         };
-        let wanted: Vec<_> = store.iter().filter(|it| passes(self.terms, it)).map(gist).collect();
-        let rebuilt: Vec<_> = self.objects.values().map(gist).collect();
-        ensure!(rebuilt == wanted, "{:?} rebuilt {rebuilt:?}, not {wanted:?}", self.terms);
-        ensure!(self.synced || !store.is_synced(), "{:?} never heard Synced", self.terms);
+        let wanted: Vec<_> =
+            store.iter().filter(|it| passes(self.options, it)).map(summary).collect();
+        let rebuilt: Vec<_> = self.objects.values().map(summary).collect();
+        ensure!(rebuilt == wanted, "{:?} rebuilt {rebuilt:?}, not {wanted:?}", self.options);
+        ensure!(self.synced || !store.is_synced(), "{:?} never heard Synced", self.options);
         Ok(())
     }
 }
 
-fn passes(terms: Terms, thing: &Object<Thing>) -> bool {
-    !terms.filter || thing.spec.group != 0
+fn passes(options: Options, thing: &Object<Thing>) -> bool {
+    !options.filter || thing.spec.group != 0
 }
 
 pub(super) struct Subscriber {
     replica: Arc<Mutex<Option<Replica>>>,
     end: End,
-    /// The length of the witness's log when it joined.
+    /// The length of the reference's log when it joined.
     joined_at: usize,
 }
 
@@ -111,39 +112,42 @@ enum End {
 impl Subscriber {
     pub(super) fn join(
         informer: &Informer<Thing>,
-        terms: Terms,
+        options: Options,
         model: &Arc<Mutex<Model>>,
         joined_at: usize,
     ) -> Self {
-        let replica = Arc::new(Mutex::new(Some(Replica::new(terms, &informer.store().snapshot()))));
-        let limit = terms.backlog_limit.unwrap_or(usize::MAX);
+        let replica =
+            Arc::new(Mutex::new(Some(Replica::new(options, &informer.store().snapshot()))));
+        let limit = options.backlog_limit.unwrap_or(usize::MAX);
         let mut subscription = informer.subscribe().backlog_limit(limit);
-        if terms.filter {
-            subscription = subscription.filter(move |thing| passes(terms, thing));
+        if options.filter {
+            subscription = subscription.filter(move |thing| passes(options, thing));
         }
-        if terms.projection {
+        if options.projection {
             subscription = subscription.changes_of(|thing| thing.spec.group);
         }
-        if terms.manner == Manner::Stream {
+        if options.kind == SubscriberKind::Stream {
             return Self { replica, end: End::Stream(Box::new(subscription.events())), joined_at };
         }
         let (shared, model, informer) = (replica.clone(), model.clone(), informer.clone());
         let handler = subscription.on_event_async(move |event| {
             let (mut model, is_deletion) = (model.lock(), matches!(event, Event::Deleted { .. }));
             let verdict = match &mut *shared.lock() {
-                Some(replica) if !model.stopped => replica.hear(event),
+                Some(replica) if !model.stopped => replica.receive(event),
                 _ => Err(format!("{event} was handled after a stop or a removal")),
             };
             model.failure = model.failure.take().or(verdict.err());
-            if terms.manner == Manner::StoppingHandler && is_deletion {
+            if options.kind == SubscriberKind::StoppingHandler && is_deletion {
                 informer.stop();
                 model.stopped = true;
             }
             async move {
-                match terms.manner {
-                    Manner::SlowHandler => tokio::time::sleep(Duration::from_millis(200)).await,
+                match options.kind {
+                    SubscriberKind::SlowHandler => {
+                        tokio::time::sleep(Duration::from_millis(200)).await
+                    }
                     // Unlike `panic!`, this prints nothing.
-                    Manner::PanickingHandler => resume_unwind(Box::new("as planned")),
+                    SubscriberKind::PanickingHandler => resume_unwind(Box::new("as planned")),
                     _ => {}
                 }
             }
@@ -157,7 +161,7 @@ impl Subscriber {
         let mut replica = self.replica.lock();
         std::iter::from_fn(next)
             .take(count)
-            .try_for_each(|event| replica.as_mut().unwrap().hear(event))
+            .try_for_each(|event| replica.as_mut().unwrap().receive(event))
     }
 
     pub(super) fn leave(self) {
@@ -167,21 +171,25 @@ impl Subscriber {
         *self.replica.lock() = None;
     }
 
-    /// It rebuilds the store, and unless it was told of merging it has missed nothing.
+    /// Checks that its events rebuild the store, and that it has missed none unless it got
+    /// `Merging`.
     pub(super) fn check_caught_up(
         &mut self,
         store: &Snapshot<Thing>,
-        witness: &Replica,
+        reference: &Replica,
     ) -> Verdict {
         self.read(usize::MAX)?;
         let replica = self.replica.lock();
         let replica = replica.as_ref().unwrap();
-        if !(replica.merged || replica.terms.filter || replica.terms.projection) {
-            let (heard, all) = (&replica.log, &witness.log[self.joined_at..]);
-            let gist = |event: &Event<Thing>| {
+        if !(replica.merged || replica.options.filter || replica.options.projection) {
+            let (heard, all) = (&replica.log, &reference.log[self.joined_at..]);
+            let summary = |event: &Event<Thing>| {
                 (std::mem::discriminant(event), event.cause(), event.object().map(|it| it.spec))
             };
-            ensure!(heard.iter().map(gist).eq(all.iter().map(gist)), "{heard:?} is not {all:?}");
+            ensure!(
+                heard.iter().map(summary).eq(all.iter().map(summary)),
+                "{heard:?} is not {all:?}"
+            );
         }
         replica.check_against(store)
     }
@@ -193,7 +201,7 @@ impl Subscriber {
     /// The backlog stays within what its limit and the number of keys allow.
     pub(super) fn check_backlog(&self, backlog: usize) -> Verdict {
         const KEYS: usize = 12;
-        let limit = self.replica.lock().as_ref().unwrap().terms.backlog_limit;
+        let limit = self.replica.lock().as_ref().unwrap().options.backlog_limit;
         let most = limit.map_or(usize::MAX, |limit| 2 * limit + (4 + 2) * KEYS + 6);
         ensure!(backlog <= most, "a backlog of {backlog} under a limit of {limit:?}");
         Ok(())

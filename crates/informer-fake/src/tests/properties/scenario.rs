@@ -1,4 +1,4 @@
-//! Generated histories: a setup, and what then happens.
+//! Generated scenarios: a setup and a list of steps.
 
 use std::fmt;
 use std::time::Duration;
@@ -16,10 +16,10 @@ pub(super) const NAMES: [&str; 3] = ["x", "y", "z"];
 pub(super) const RETRY_AFTER: Duration = Duration::from_secs(40);
 
 #[derive(Clone)]
-pub(super) struct Story(pub(super) Setup, pub(super) Vec<Step>);
+pub(super) struct Scenario(pub(super) Setup, pub(super) Vec<Step>);
 
-/// One line for each step, so that a shrunk failure reads as a story.
-impl fmt::Debug for Story {
+/// One line for each step, so that a shrunk failure is easy to read.
+impl fmt::Debug for Scenario {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "\n{:?}", self.0)?;
         self.1.iter().try_for_each(|step| write!(f, "\n  {step:?}"))
@@ -68,7 +68,7 @@ pub(super) enum Step {
     WaitMs(u64),
     Settle,
     /// Ends all faults and settles.
-    Calm,
+    HealAll,
     Put {
         at: Place,
         group: u8,
@@ -77,14 +77,14 @@ pub(super) enum Step {
     PutIllTyped(Place),
     Corrupt(Place),
     Delete(Place),
-    On(usize, Mishap),
+    On(usize, ServerEvent),
     /// Every request to every server fails for this long.
     Outage(Failure, u64),
     ToggleNamespace(usize),
     ResyncFromCache,
     ResyncFromServer,
     AddIndex,
-    Join(Terms),
+    Join(Options),
     /// A subscriber that is a stream takes this many events.
     Read(usize, usize),
     Leave(usize),
@@ -93,7 +93,7 @@ pub(super) enum Step {
 
 /// What can happen to one server.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Mishap {
+pub(super) enum ServerEvent {
     Hold,
     Release,
     DropWatches,
@@ -110,7 +110,7 @@ pub(super) enum Mishap {
     Heal,
     Backup,
     /// The informer gets to see the restored server before anything else is written.
-    RestoreAndCalm,
+    RestoreAndHeal,
     /// The informer may miss this one, as later writes can reuse its version.
     Restore,
     ToggleType,
@@ -144,17 +144,17 @@ impl Failure {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Terms {
-    pub(super) manner: Manner,
+pub(super) struct Options {
+    pub(super) kind: SubscriberKind,
     /// It sees only objects outside group 0.
     pub(super) filter: bool,
-    /// It hears only changes of group.
+    /// It gets only the modifications that change the group.
     pub(super) projection: bool,
     pub(super) backlog_limit: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Manner {
+pub(super) enum SubscriberKind {
     Stream,
     Handler,
     SlowHandler,
@@ -192,8 +192,8 @@ fn setup() -> impl Strategy<Value = Setup> {
     })
 }
 
-fn mishap() -> impl Strategy<Value = Mishap> {
-    use {Failure::*, Mishap::*};
+fn event() -> impl Strategy<Value = ServerEvent> {
+    use {Failure::*, ServerEvent::*};
     const FAILURES: &[Failure] = &[
         Status(500),
         Status(400),
@@ -220,21 +220,21 @@ fn mishap() -> impl Strategy<Value = Mishap> {
     prop_oneof![
         5 => select(&[DropWatches, Expire, Hold, Release, CloseWatches][..]),
         3 => select(&[Bookmark, Heal, HangWatches, Backup, ToggleType][..]),
-        1 => select(&[RestoreAndCalm, Restore][..]),
+        1 => select(&[RestoreAndHeal, Restore][..]),
         3 => fail,
     ]
 }
 
-fn terms() -> impl Strategy<Value = Terms> {
-    use Manner::*;
-    let manner = prop_oneof![
+fn options() -> impl Strategy<Value = Options> {
+    use SubscriberKind::*;
+    let kind = prop_oneof![
         15 => select(&[Stream, Stream, Handler, SlowHandler, PanickingHandler][..]),
         1 => Just(StoppingHandler),
     ];
     let rarely = || prop::bool::weighted(0.25);
-    (manner, rarely(), rarely(), option::of(0..4usize)).prop_map(
-        |(manner, filter, projection, backlog_limit)| Terms {
-            manner,
+    (kind, rarely(), rarely(), option::of(0..4usize)).prop_map(
+        |(kind, filter, projection, backlog_limit)| Options {
+            kind,
             filter,
             projection,
             backlog_limit,
@@ -250,23 +250,23 @@ fn step() -> impl Strategy<Value = Step> {
     let waits = &[50, 100, 150, 500, 1500, 6000, 30_000, 200_000][..];
     let outages = &[Status(500), Status(403), Throttle, Unreachable, CloseEarly][..];
     prop_oneof![
-        36 => select(&[Yield, Yield, Settle, Settle, Calm][..]).boxed(),
+        36 => select(&[Yield, Yield, Settle, Settle, HealAll][..]).boxed(),
         24 => select(waits).prop_map(WaitMs).boxed(),
         60 => put.prop_map(|(at, group, labelled)| Put { at, group, labelled }).boxed(),
         22 => place().prop_map(Delete).boxed(),
         4 => place().prop_map(PutIllTyped).boxed(),
         4 => place().prop_map(Corrupt).boxed(),
-        60 => (0..2usize, mishap()).prop_map(|(server, mishap)| On(server, mishap)).boxed(),
+        60 => (0..2usize, event()).prop_map(|(server, event)| On(server, event)).boxed(),
         2 => (select(outages), 1..200u64).prop_map(|(how, seconds)| Outage(how, seconds)).boxed(),
         6 => (0..2usize).prop_map(ToggleNamespace).boxed(),
         12 => select(&[ResyncFromCache, ResyncFromServer, AddIndex][..]).boxed(),
-        14 => terms().prop_map(Join).boxed(),
+        14 => options().prop_map(Join).boxed(),
         8 => (0..4usize, 1..6usize).prop_map(|(who, events)| Read(who, events)).boxed(),
         3 => (0..4usize).prop_map(Leave).boxed(),
         1 => Just(Stop).boxed(),
     ]
 }
 
-pub(super) fn story() -> impl Strategy<Value = Story> {
-    (setup(), vec(step(), 0..48)).prop_map(|(setup, steps)| Story(setup, steps))
+pub(super) fn scenario() -> impl Strategy<Value = Scenario> {
+    (setup(), vec(step(), 0..48)).prop_map(|(setup, steps)| Scenario(setup, steps))
 }
