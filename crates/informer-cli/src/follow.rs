@@ -62,10 +62,7 @@ impl Follower {
     }
 
     /// With `--once`, a first sync that fails ends the command.
-    async fn require_sync(
-        &self,
-        sync: impl Future<Output = Result<(), Error>>,
-    ) -> Result<(), Error> {
+    async fn must_sync(&self, sync: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
         if self.args.once { sync.await } else { Ok(()) }
     }
 
@@ -86,8 +83,7 @@ impl Follower {
             }
             self.forward(found, factory.informer(resource.packed()).events())
         }));
-        tokio::try_join!(streams, self.require_sync(factory.synced_within(self.time_left())))
-            .map(drop)
+        tokio::try_join!(streams, self.must_sync(factory.synced_within(self.time_left()))).map(drop)
     }
 
     async fn resolve(&self, typed: &str) -> Result<ApiResource, Error> {
@@ -150,6 +146,6 @@ impl Follower {
             }
             Ok(())
         };
-        tokio::try_join!(stream, self.require_sync(types.synced_within(self.time_left()))).map(drop)
+        tokio::try_join!(stream, self.must_sync(types.synced_within(self.time_left()))).map(drop)
     }
 }

@@ -69,8 +69,8 @@ fn start(args: Args) -> Result<(), Failure> {
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
     let outcome = runtime.map_err(Error::from)?.block_on(async {
-        let resync_requests = signals::listen();
-        if args.demo { demo::run(&args).await } else { run::run(args, resync_requests).await }
+        let resync = signals::listen();
+        if args.demo { demo::run(&args).await } else { run::run(args, resync).await }
     });
     console::clear_progress();
     outcome

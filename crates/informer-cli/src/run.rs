@@ -19,10 +19,7 @@ const TICK: Duration = Duration::from_millis(250);
 /// them if their backlog grows too long.
 const QUEUE: usize = 64;
 
-pub(crate) async fn run(
-    args: Args,
-    mut resync_requests: mpsc::Receiver<()>,
-) -> Result<(), Failure> {
+pub(crate) async fn run(args: Args, mut resync: mpsc::Receiver<()>) -> Result<(), Failure> {
     let (args, clusters) = (Arc::new(args), &mut Vec::new());
     let mut contexts: Vec<Option<&str>> = args.context.iter().map(|name| Some(&**name)).collect();
     contexts.sort_unstable();
@@ -47,7 +44,7 @@ pub(crate) async fn run(
                 health.check();
                 continue;
             }
-            Some(()) = resync_requests.recv() => {
+            Some(()) = resync.recv() => {
                 let informers = clusters.iter().flat_map(|cluster| cluster.factory.informers());
                 informers.for_each(|informer| drop(informer.resync(Resync::FromServer)));
                 continue;

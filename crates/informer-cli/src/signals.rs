@@ -18,9 +18,9 @@ pub(crate) fn listen() -> mpsc::Receiver<()> {
         console::clear_progress();
         exit(code);
     });
-    let (sender, resync_requests) = mpsc::channel(1);
+    let (sender, resync) = mpsc::channel(1);
     forward_usr1(sender);
-    resync_requests
+    resync
 }
 
 #[cfg(unix)]

@@ -33,7 +33,7 @@ impl Change<'_> {
     }
 }
 
-pub(super) struct PrintOptions {
+pub(super) struct Options {
     pub(super) colour: bool,
     /// The width of the screen, asked for each row since it can be resized. `None` in a pipe.
     pub(super) columns: fn() -> Option<usize>,
@@ -41,7 +41,7 @@ pub(super) struct PrintOptions {
     pub(super) show_secrets: bool,
 }
 
-impl PrintOptions {
+impl Options {
     /// `style`, or no style if colour is off.
     pub(super) fn style(&self, style: Style) -> Style {
         if self.colour { style } else { Style::new() }

@@ -7,7 +7,7 @@ use informer_http::Error;
 use serde_json::value::RawValue;
 use similar::{ChangeTag, TextDiff};
 
-use super::change::{BOLD, Change, DIM, GREEN, PrintOptions, RED};
+use super::change::{BOLD, Change, DIM, GREEN, Options, RED};
 use super::fields::{Field, for_each_changed};
 use crate::text::printable;
 
@@ -26,12 +26,12 @@ pub(super) fn write(
     change: &Change<'_>,
     states: Result<[Option<Box<RawValue>>; 2], Error>,
     time: &str,
-    options: &PrintOptions,
+    opts: &Options,
 ) -> io::Result<()> {
     let subject = printable(&format!("{} {}", change.resource, change.key)).into_owned();
-    let (verb, subject) = (options.paint(change.style, change.verb), options.paint(BOLD, &subject));
-    writeln!(out, "{} {verb} {subject} ({})", options.paint(DIM, time), change.cause)?;
-    let mut lines = Lines { out, options };
+    let (verb, subject) = (opts.paint(change.style, change.verb), opts.paint(BOLD, &subject));
+    writeln!(out, "{} {verb} {subject} ({})", opts.paint(DIM, time), change.cause)?;
+    let mut lines = Lines { out, opts };
     let mut states = match states {
         Ok(states) => states,
         Err(error) => return lines.write(ChangeTag::Equal, &[&error.to_string()]),
@@ -40,17 +40,17 @@ pub(super) fn write(
         states.reverse();
     }
     let sides = states.each_ref().map(|state| state.as_deref().map(Into::into));
-    for_each_changed(sides, |field| lines.field(field, options.hides(change, field)))
+    for_each_changed(sides, |field| lines.field(field, opts.hides(change, field)))
 }
 
 struct Lines<'a> {
     out: &'a mut dyn Write,
-    options: &'a PrintOptions,
+    opts: &'a Options,
 }
 
 impl Lines<'_> {
     fn write(&mut self, tag: ChangeTag, parts: &[&str]) -> io::Result<()> {
-        let style = self.options.style(match tag {
+        let style = self.opts.style(match tag {
             ChangeTag::Delete => RED,
             ChangeTag::Insert => GREEN,
             ChangeTag::Equal => DIM,

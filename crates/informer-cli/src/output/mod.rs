@@ -15,7 +15,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 pub(crate) use self::change::Held;
-use self::change::{Change, GREEN, PrintOptions, RED, YELLOW};
+use self::change::{Change, GREEN, Options, RED, YELLOW};
 use self::json::without_line_breaks;
 use self::table::Table;
 use crate::args::{Args, Format};
@@ -24,7 +24,7 @@ use crate::text::printable;
 
 pub(crate) struct Printer {
     format: Format,
-    options: PrintOptions,
+    opts: Options,
     table: Table,
     /// How many objects were printed without their content, because it is not valid JSON.
     pub(crate) unreadable: usize,
@@ -33,13 +33,13 @@ pub(crate) struct Printer {
 impl Printer {
     pub(crate) fn new(args: &Args) -> Self {
         let no_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-        let options = PrintOptions {
+        let opts = Options {
             colour: console::is_screen(&io::stdout()) && !no_colour,
             columns: || terminal_size::terminal_size_of(io::stdout()).map(|size| size.0.0.into()),
             many_resources: args.has_many_resources(),
             show_secrets: args.show_secrets,
         };
-        Self { format: args.output, options, table: Table::default(), unreadable: 0 }
+        Self { format: args.output, opts, table: Table::default(), unreadable: 0 }
     }
 
     /// Prints and flushes an event, if it is a change. `context` goes before the key.
@@ -78,18 +78,16 @@ impl Printer {
         );
         let change = Change { verb, style, cause, resource, key, old, object };
         match self.format {
-            Format::Table => {
-                out.write_all(self.table.row(&change, &time(), &self.options).as_bytes())
-            }
+            Format::Table => out.write_all(self.table.row(&change, &time(), &self.opts).as_bytes()),
             Format::Diff => {
                 let states = change.states().inspect_err(|_| self.unreadable += 1);
-                diff::write(out, &change, states, &time(), &self.options)
+                diff::write(out, &change, states, &time(), &self.opts)
             }
             Format::Json => {
                 let json = object.decode_as().inspect_err(|_| self.unreadable += 1);
                 writeln!(out, "{}", printable(&json_line(&change, json)))
             }
-            Format::Name if self.options.many_resources => {
+            Format::Name if self.opts.many_resources => {
                 writeln!(out, "{verb} {} {}", printable(&change.key), printable(resource))
             }
             Format::Name => writeln!(out, "{verb} {}", printable(&change.key)),

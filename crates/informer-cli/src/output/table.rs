@@ -3,7 +3,7 @@
 use serde_json::value::RawValue;
 use unicode_width::UnicodeWidthStr;
 
-use super::change::{Change, DIM, PrintOptions};
+use super::change::{Change, DIM, Options};
 use super::fields::for_each_changed;
 use super::json::Json;
 use crate::text::{fit, printable};
@@ -29,12 +29,7 @@ pub(super) struct Table {
 }
 
 impl Table {
-    pub(super) fn row(
-        &mut self,
-        change: &Change<'_>,
-        time: &str,
-        options: &PrintOptions,
-    ) -> String {
+    pub(super) fn row(&mut self, change: &Change<'_>, time: &str, opts: &Options) -> String {
         let (resource, key) = (printable(change.resource), printable(&change.key));
         self.resource_columns = self.resource_columns.max(resource.width()).max("RESOURCE".len());
         self.key_columns = self.key_columns.max(key.width().min(KEY_COLUMNS));
@@ -42,30 +37,30 @@ impl Table {
         if !std::mem::replace(&mut self.has_heading, true) {
             let heading = format!(
                 "TIME      EVENT     {}CHANGES",
-                self.cells("CAUSE", "RESOURCE", "KEY", options)
+                self.cells("CAUSE", "RESOURCE", "KEY", opts)
             );
-            let heading = if heading.len() > options.columns() {
+            let heading = if heading.len() > opts.columns() {
                 heading.trim_end_matches("CHANGES").trim_end()
             } else {
                 &heading
             };
-            text = format!("{}\n", options.paint(DIM, heading));
+            text = format!("{}\n", opts.paint(DIM, heading));
         }
-        let cells = self.cells(change.cause.as_str(), &resource, &key, options);
-        let verb = options.paint(change.style, &format!("{:8}", change.verb));
-        text += &format!("{}  {verb}  {cells}", options.paint(DIM, time));
+        let cells = self.cells(change.cause.as_str(), &resource, &key, opts);
+        let verb = opts.paint(change.style, &format!("{:8}", change.verb));
+        text += &format!("{}  {verb}  {cells}", opts.paint(DIM, time));
 
-        let (fields, count) = describe(change, options);
+        let (fields, count) = describe(change, opts);
         let mut in_one_line = fields.join(", ");
         if count > FIELD_LIMIT {
             in_one_line += &format!(", and {} more", count - FIELD_LIMIT);
         }
-        if "00:00:00  MODIFIED  ".len() + cells.width() + in_one_line.width() <= options.columns() {
+        if "00:00:00  MODIFIED  ".len() + cells.width() + in_one_line.width() <= opts.columns() {
             text += &in_one_line;
         } else {
             text.truncate(text.trim_end().len());
             for field in fields.iter().take(FIELD_LINES) {
-                text += &fit(&format!("\n    {field}"), options.columns());
+                text += &fit(&format!("\n    {field}"), opts.columns());
             }
             if count > FIELD_LINES {
                 text += &format!("\n    and {} more", count - FIELD_LINES);
@@ -74,15 +69,12 @@ impl Table {
         format!("{}\n", text.trim_end())
     }
 
-    fn cells(&self, cause: &str, resource: &str, key: &str, options: &PrintOptions) -> String {
+    fn cells(&self, cause: &str, resource: &str, key: &str, opts: &Options) -> String {
         let pad = |cell: &str, columns: usize| {
             format!("{cell}{}", " ".repeat(columns.saturating_sub(cell.width()) + 2))
         };
-        let resource = if options.many_resources {
-            pad(resource, self.resource_columns)
-        } else {
-            String::new()
-        };
+        let resource =
+            if opts.many_resources { pad(resource, self.resource_columns) } else { String::new() };
         format!(
             "{}{resource}{}",
             pad(cause, "initial".len()),
@@ -92,7 +84,7 @@ impl Table {
 }
 
 /// A text for each of the first fields that changed, and how many changed in all.
-fn describe(change: &Change<'_>, options: &PrintOptions) -> (Vec<String>, usize) {
+fn describe(change: &Change<'_>, opts: &Options) -> (Vec<String>, usize) {
     let states = match change.old.map(|_| change.states()) {
         None => return (Vec::new(), 0),
         Some(Err(error)) => return (vec![format!("({error})")], 1),
@@ -103,7 +95,7 @@ fn describe(change: &Change<'_>, options: &PrintOptions) -> (Vec<String>, usize)
     let _never_fails = for_each_changed(sides, |field| {
         let show = |value: Option<Json<'_>>| match (value, value.and_then(Json::as_str)) {
             (None, _) => "(none)".to_owned(),
-            _ if options.hides(change, field) => "(hidden)".to_owned(),
+            _ if opts.hides(change, field) => "(hidden)".to_owned(),
             (_, Some(text)) if is_plain(&text) => shorten(&text, VALUE_COLUMNS),
             (Some(value), _) => shorten(&value.one_line(), VALUE_COLUMNS),
         };

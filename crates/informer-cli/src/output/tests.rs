@@ -6,13 +6,9 @@ use super::fields::Field;
 use super::*;
 
 fn printer(format: Format) -> Printer {
-    let options = PrintOptions {
-        colour: false,
-        columns: || None,
-        many_resources: false,
-        show_secrets: false,
-    };
-    Printer { format, options, table: Table::default(), unreadable: 0 }
+    let opts =
+        Options { colour: false, columns: || None, many_resources: false, show_secrets: false };
+    Printer { format, opts, table: Table::default(), unreadable: 0 }
 }
 
 /// What is printed when an object `a` is made with `old`, changed to `new`, and deleted.
@@ -86,7 +82,7 @@ async fn list_entries_are_matched_by_name_and_a_new_order_is_still_a_change() {
 #[tokio::test(start_paused = true)]
 async fn on_a_narrow_screen_each_field_gets_a_line_that_fits() {
     let mut narrow = printer(Format::Table);
-    narrow.options.columns = || Some(40);
+    narrow.opts.columns = || Some(40);
     let (old, new) = (json!({"a": "x", "b": "x"}), json!({"a": "y", "b": "語".repeat(30)}));
     assert_eq!(
         life(narrow, "ConfigMap", data(old), data(new)).await[1],
@@ -119,7 +115,7 @@ async fn secret_values_are_hidden_unless_asked_for() {
     for format in [Format::Table, Format::Diff] {
         for show_secrets in [false, true] {
             let mut printer = printer(format);
-            printer.options.show_secrets = show_secrets;
+            printer.opts.show_secrets = show_secrets;
             let text = life(printer, "Secret", secret("hunter1"), secret("hunter2")).await.concat();
             assert!(text.contains("data.pin: "), "{text}");
             assert_eq!(
@@ -156,14 +152,14 @@ async fn names_say_their_resource_only_among_several() {
     let names = life(printer(Format::Name), "ConfigMap", old.clone(), new.clone()).await;
     assert_eq!(names, ["ADDED default/a\n", "MODIFIED default/a\n", "DELETED default/a\n"]);
     let mut several = printer(Format::Name);
-    several.options.many_resources = true;
+    several.opts.many_resources = true;
     assert_eq!(life(several, "ConfigMap", old, new).await[0], "ADDED default/a configmaps\n");
 }
 
 #[tokio::test(start_paused = true)]
 async fn colour_marks_what_was_removed_and_added() {
     let mut coloured = printer(Format::Diff);
-    coloured.options.colour = true;
+    coloured.opts.colour = true;
     let block = &life(coloured, "ConfigMap", data(json!({"n": 1})), data(json!({"n": 2}))).await[1];
     assert!(
         block.ends_with("\u{1b}[31m- data.n: 1\u{1b}[0m\n\u{1b}[32m+ data.n: 2\u{1b}[0m\n"),

@@ -56,7 +56,7 @@ struct Check {
     has_untimed_work: bool,
     /// The cluster's count of requests and changes, and the total progress of the tracked work.
     progress: (u64, u64),
-    counted_hits: u64,
+    fault_hits: u64,
     /// How many retries of tracked work are waited for.
     retries: u64,
     /// The collections that the informers' sources read.
@@ -110,7 +110,7 @@ impl FakeCluster {
             let check = self.check().await;
             let has_progressed = check.progress != last.progress;
             most_retries = check.retries.max(most_retries);
-            if check.counted_hits != last.counted_hits || last.retries > 0 {
+            if check.fault_hits != last.fault_hits || last.retries > 0 {
                 since = Instant::now();
             }
             let is_idle = check.pending.is_empty() && check.retries == 0;
@@ -194,7 +194,7 @@ impl FakeCluster {
         state.faults.keep_only(&check.read);
         state.watches.pending(state.history.version).for_each(|problem| check.note(problem, None));
         state.faults.pending().for_each(|problem| check.note(problem, None));
-        (check.progress.0, check.counted_hits) = (state.activity, state.faults.counted_hits);
+        (check.progress.0, check.fault_hits) = (state.activity, state.faults.hits);
         check
     }
 

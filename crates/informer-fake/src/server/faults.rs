@@ -159,7 +159,7 @@ pub(crate) struct Faults {
     pub(crate) lacks_streaming: bool,
     pub(crate) latency: Duration,
     /// How often a fault with a [`Fault::times`] limit has hit.
-    pub(crate) counted_hits: u64,
+    pub(crate) hits: u64,
     /// When a counted fault last hit a write or a raw request, or the cluster was last healed.
     pub(crate) ended_at: Option<Instant>,
     outcomes: HashMap<Collection, Outcome>,
@@ -255,7 +255,7 @@ impl Faults {
         })?;
         if let Some(times) = &mut fault.times {
             *times -= 1;
-            self.counted_hits += 1;
+            self.hits += 1;
             if request.write.is_some() || request.verb == Verb::Raw {
                 self.ended_at = Some(Instant::now());
             }
