@@ -4,6 +4,7 @@ mod bench;
 #[cfg(test)]
 mod guarantees;
 mod release;
+mod schema;
 mod soak;
 mod workspace;
 
@@ -44,6 +45,9 @@ Tasks:
   package
       Package the crates. Then, outside the checkout, install the command and build a program
       on the libraries, from those packages and from git. All must be committed.
+  schema FOLDER VERSION
+      Generate the protobuf schema table from the Go types of that Kubernetes version. FOLDER
+      holds k8s.io/{api,apimachinery,apiextensions-apiserver,kube-aggregator}.
   semver REVISION
       Check that the public API is compatible with that at a git revision. It needs
       cargo-semver-checks.
@@ -59,6 +63,7 @@ enum Task {
     Test,
     Features,
     Package,
+    Schema { folder: String, version: String },
     Semver(String),
     E2e { test_args: Vec<String>, programs: bool },
     Cluster { uncached: bool },
@@ -77,6 +82,7 @@ fn main() -> ExitCode {
             Task::Bench(args) => bench::bench(&args),
             Task::Features => release::features(),
             Task::Package => release::package(),
+            Task::Schema { folder, version } => schema::write(folder.as_ref(), &version),
             Task::Semver(revision) => release::semver(&revision),
             Task::Test => test(&assets()?),
             Task::E2e { test_args, programs } => e2e(&assets()?, &test_args, programs),
@@ -98,6 +104,10 @@ fn parse(mut args: impl Iterator<Item = String>) -> Result<(Task, Option<String>
         Some("bench") => return Ok((Task::Bench(args.collect()), None)),
         Some("features") => Task::Features,
         Some("package") => Task::Package,
+        Some("schema") => {
+            let mut next = || args.next().context("schema needs a folder and a Kubernetes version");
+            Task::Schema { folder: next()?, version: next()? }
+        }
         Some("semver") => Task::Semver(args.next().context("semver needs a git revision")?),
         Some("test") => Task::Test,
         Some("e2e") => Task::E2e { test_args: Vec::new(), programs: true },
