@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
 use informer_core::{Error, ErrorKind};
+use informer_protobuf::Unchecked;
 
 use crate::failure::error_from_response;
 use crate::limits::{Limits, exceeded};
@@ -40,7 +41,15 @@ impl Client {
         {
             body.extend(chunk.iter().take(limit - body.len()));
         }
-        Err(error_from_response(response.status(), response.header("retry-after"), &body))
+        let error = |body: &[u8]| {
+            error_from_response(response.status(), response.header("retry-after"), body)
+        };
+        if !response.is_protobuf() {
+            return Err(error(&body));
+        }
+        // The server's version changes nothing in a `Status`.
+        let status = Unchecked::from_body(&body.into()).and_then(|it| it.check(0)?.to_json());
+        Err(status.map_or_else(|cause| error(b"").with_extension(cause), |it| error(it.as_bytes())))
     }
 
     /// Like [`send`](Self::send), but reads the whole body.

@@ -4,6 +4,8 @@ use std::fmt;
 
 use crate::api_version::{api_path, qualified, split_api_version};
 
+pub(crate) const JSON: &str = "application/json";
+
 /// What one request reads: a resource in one namespace or all, narrowed by selectors.
 ///
 /// It appears in a fake cluster's request log. Every part is plain, unescaped text.
@@ -133,15 +135,23 @@ impl Collection {
         path
     }
 
-    /// The `Accept` header that asks for its objects. `kind_suffix` is `List` for a list of them.
-    pub(crate) fn accept(&self, kind_suffix: &str) -> String {
-        // Some aggregated servers cannot return metadata alone. The second media type lets them
-        // send whole objects instead.
-        let metadata = format!("as=PartialObjectMetadata{kind_suffix};g=meta.k8s.io;v=v1");
-        match self.metadata_only {
-            true => format!("application/json;{metadata},application/json"),
-            false => "application/json".to_owned(),
+    /// The entries of an `Accept` header that ask for its objects in these media types, best first.
+    /// `kind_suffix` is `List` for a list of them.
+    pub(crate) fn accept(&self, media_types: &[&str], kind_suffix: &str) -> Vec<String> {
+        if !self.metadata_only {
+            return media_types.iter().map(|media_type| (*media_type).to_owned()).collect();
         }
+        let metadata = |media_type| {
+            format!("{media_type};as=PartialObjectMetadata{kind_suffix};g=meta.k8s.io;v=v1")
+        };
+        // Some aggregated servers cannot return metadata alone. The last entry lets them send whole
+        // objects instead.
+        media_types.iter().map(metadata).chain([JSON.to_owned()]).collect()
+    }
+
+    /// Whether a server may send its objects as protobuf that this build can read.
+    pub(crate) fn has_protobuf(&self) -> bool {
+        self.metadata_only || informer_protobuf::has_api_version(&self.api_version)
     }
 
     pub(crate) fn without_selectors(self) -> Self {

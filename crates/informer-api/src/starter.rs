@@ -73,7 +73,8 @@ impl Starter {
     }
 
     pub(crate) fn target(&self, member: &Member, asked: &Spec, version: Version) -> Target {
-        Target::new(member.connection.clone(), self.complete(asked, &member.selection), version)
+        let spec = self.complete(asked, &member.selection);
+        Target::new(member.connection.clone(), spec, version, self.settings.clone())
     }
 
     /// Completes `asked` with the defaults, once for each distinct selection that the servers have.

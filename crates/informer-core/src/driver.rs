@@ -91,6 +91,7 @@ impl<T: Send + Sync + 'static> Driver<T> {
         }
         self.machine.handle_time(now);
         again |= self.update_calls();
+        self.machine.handle_format(self.list_watch.wire_format());
         (self.commit)(self.machine.poll_update(), self.machine.status());
 
         let deadline = self.machine.poll_deadline();

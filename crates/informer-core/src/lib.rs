@@ -85,7 +85,7 @@ pub use selector::Selector;
 pub use settings::{ListMode, Resync, Settings};
 pub use shard::Shard;
 pub use source::Source;
-pub use status::{Phase, SourceStatus, Status, SubscriberStatus};
+pub use status::{Phase, SourceStatus, Status, SubscriberStatus, WireFormat};
 pub use store::{Index, Lookup, Snapshot, Store, Unknown};
 pub use subscription::{Events, Handler, Subscription};
 pub use version::compare_versions;

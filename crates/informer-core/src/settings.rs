@@ -43,6 +43,7 @@ pub struct Settings {
     pub(crate) server_resync: Option<Duration>,
     pub(crate) backlog_limit: usize,
     pub(crate) seed: Option<u64>,
+    force_json: bool,
 }
 
 impl Default for Settings {
@@ -58,6 +59,7 @@ impl Default for Settings {
             server_resync: None,
             backlog_limit: 4096,
             seed: None,
+            force_json: false,
         }
     }
 }
@@ -74,6 +76,14 @@ impl Settings {
     #[must_use]
     pub fn page_size(mut self, objects: u32) -> Self {
         self.page_size = objects;
+        self
+    }
+
+    /// Whether to ask an API server for JSON even where it has protobuf. Both give the same values,
+    /// and JSON costs both sides more. Default: false.
+    #[must_use]
+    pub fn force_json(mut self, force: bool) -> Self {
+        self.force_json = force;
         self
     }
 
@@ -137,6 +147,11 @@ impl Settings {
         self.server_resync = self.server_resync.or(earlier.server_resync);
         self.seed = self.seed.or(earlier.seed);
         self
+    }
+
+    /// Whether [`force_json`](Self::force_json) is set.
+    pub fn forces_json(&self) -> bool {
+        self.force_json
     }
 
     /// The period of resyncs in this mode, if there is one.

@@ -50,6 +50,14 @@ impl Shard {
         }
     }
 
+    /// The `shardSelector` parameter with which an API server sends only this shard's objects.
+    pub fn selector(&self) -> String {
+        let field = if self.field == Field::Uid { "uid" } else { "namespace" };
+        let [start, end] = [self.index, self.index + 1]
+            .map(|index| (u128::from(index) << 64).div_ceil(self.count.into()));
+        format!("shardRange(object.metadata.{field}, '0x{start:016x}', '0x{end:016x}')")
+    }
+
     /// Whether any object of this key would be in this shard.
     pub(crate) fn contains_key(&self, key: &Key) -> bool {
         self.count == 1 || self.field == Field::Namespace && self.covers(key.namespace())
@@ -93,6 +101,21 @@ mod tests {
         };
         assert_eq!(["", "a", "foobar"].map(|text| holders(text, 4)), [[3], [2], [2]]);
         assert_eq!(["", "a", "foobar"].map(|text| holders(text, 10)), [[7], [6], [5]]);
+    }
+
+    #[test]
+    fn the_selector_has_the_range_that_the_shard_covers() {
+        let thirds = [0, 1, 2].map(|index| Shard::by_uid(index, 3).unwrap().selector());
+        let range = |start, end| format!("shardRange(object.metadata.uid, '0x{start}', '0x{end}')");
+        // 0x5555555555555555 times 3 is one less than 2^64, so that hash is in the first third.
+        let expected = [
+            range("0000000000000000", "5555555555555556"),
+            range("5555555555555556", "aaaaaaaaaaaaaaab"),
+            range("aaaaaaaaaaaaaaab", "10000000000000000"),
+        ];
+        assert_eq!(thirds, expected);
+        let by_namespace = Shard::by_namespace(0, 3).unwrap().selector();
+        assert_eq!(by_namespace, expected[0].replace("uid", "namespace"));
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! The status of an informer, its sources and its subscribers.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,6 +25,22 @@ pub enum Phase {
     BackingOff,
     /// Stopped for good.
     Stopped,
+}
+
+/// The encoding in which a server sends a source's objects. It makes no difference to their values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum WireFormat {
+    /// JSON, which every server and every type has.
+    Json,
+    /// Kubernetes' protobuf, which costs the server and the client less.
+    Protobuf,
+}
+
+impl fmt::Display for WireFormat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(if *self == Self::Json { "JSON" } else { "protobuf" })
+    }
 }
 
 /// The health of an informer at one moment. With several sources, each summary reports the worst
@@ -168,6 +185,7 @@ pub struct SourceStatus {
     pub(crate) relists: u64,
     pub(crate) reconnects: u64,
     pub(crate) resyncs_served: u64,
+    pub(crate) format: Option<(WireFormat, Arc<str>)>,
 }
 
 impl SourceStatus {
@@ -189,6 +207,7 @@ impl SourceStatus {
             relists: 0,
             reconnects: 0,
             resyncs_served: 0,
+            format: None,
         }
     }
 
@@ -256,6 +275,18 @@ impl SourceStatus {
     /// The watches that failed or ended early.
     pub fn reconnects(&self) -> u64 {
         self.reconnects
+    }
+
+    /// The format in which the server sends its objects. It is `None` until that is known, and for
+    /// a `ListWatch` of your own.
+    pub fn format(&self) -> Option<WireFormat> {
+        self.format.as_ref().map(|(format, _)| *format)
+    }
+
+    /// Why that [`format`](Self::format) is in use, for people to read. For example: `the protobuf
+    /// schema table lacks field 44 of core/v1.PodSpec`.
+    pub fn format_reason(&self) -> Option<&str> {
+        self.format.as_ref().map(|(_, reason)| &**reason)
     }
 
     /// Whether the source may exclude this key of its scope, because it may belong to another

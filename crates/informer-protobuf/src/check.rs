@@ -1,11 +1,15 @@
 //! One pass over a whole object, which finds unknown fields and damage, and hashes the content.
 
-use serde::de::IgnoredAny;
-use xxhash_rust::xxh3::xxh3_64;
+use base64::prelude::{BASE64_STANDARD, Engine};
 
-use crate::error::{Cause, Error, damaged};
-use crate::table::Shape;
-use crate::value::{Members, Value, element, entry};
+use crate::error::{Cause, Error};
+use crate::fingerprint::{
+    EMPTY_LIST, NULL, Place, of_bool, of_number, of_string, with_element, with_member,
+};
+use crate::json::to_json;
+use crate::table::{Message, Shape};
+use crate::value::{Members, Value, element, entry, text};
+use crate::wire::Records;
 
 /// Reading a level takes stack, so this bounds what any reader of a checked object needs. It is
 /// below serde_json's limit of 128. Only the schema of a CustomResourceDefinition can be deeper.
@@ -19,93 +23,105 @@ pub(crate) struct Summary {
     pub(crate) may_hide_depth: bool,
 }
 
-pub(crate) fn check(value: Value<'_>, minor_version: u16) -> Result<Summary, Error> {
-    let mut checker = Checker { summary: Summary::default(), minor_version };
-    checker.value(value, 0)?;
-    Ok(checker.summary)
+pub(crate) fn check(message: &'static Message, records: Records<'_>) -> Result<Summary, Error> {
+    let mut summary = Summary::default();
+    summary.fingerprint = summary.object(message, records, Place::Top, 1)?;
+    Ok(summary)
 }
 
-struct Checker {
-    summary: Summary,
-    minor_version: u16,
-}
-
-impl Checker {
+/// Each method returns the hash of what it has checked.
+impl Summary {
+    /// `depth` is that of the object or list that holds the value.
     #[inline(always)]
-    fn value(&mut self, value: Value<'_>, depth: usize) -> Result<(), Error> {
+    fn value(&mut self, value: Value<'_>, place: Place, depth: usize) -> Result<u64, Error> {
         match value {
-            Value::Null => self.mix(0),
-            Value::Bool(value) => self.mix(value.into()),
-            Value::Int(number) => self.mix(number as u64),
-            Value::Text(bytes) | Value::Bytes(bytes) => self.mix_bytes(bytes),
-            Value::Time(time) => {
-                self.mix(time.seconds as u64);
-                self.mix(time.micros.unwrap_or(0) as u64);
-            }
-            Value::Float(number) if number.is_finite() => self.mix(number.to_bits()),
-            Value::Float(_) => return Err(damaged("a number is not finite")),
-            Value::Json(json) => self.json(json)?,
-            Value::Object(..) | Value::List(..) | Value::Map(..) => self.level(value, depth + 1)?,
+            Value::Text(bytes) => Ok(of_text(bytes)),
+            Value::Int(number) => Ok(of_number(number as u64)),
+            Value::Bool(value) => Ok(of_bool(value)),
+            Value::Object(message, records) => self.object(message, records, place, depth + 1),
+            _ => self.other_value(value, depth + 1),
         }
-        Ok(())
     }
 
-    fn level(&mut self, value: Value<'_>, depth: usize) -> Result<(), Error> {
-        if depth > MAX_DEPTH {
-            return Err(Cause::Unsupported("more than 100 levels of nesting").into());
-        }
-        self.summary.depth = self.summary.depth.max(depth);
-        match value {
-            Value::Object(message, records) => {
-                let mut members = Members::new(message, records, self.minor_version);
-                while let Some((field, value)) = members.next()? {
-                    // Whether an unset field is `null` or left out depends on the server's version,
-                    // and an upgrade of the server is no change of the object.
-                    if !matches!(value, Value::Null) {
-                        self.mix(field.number.into());
-                        self.value(value, depth - usize::from(field.shape == Shape::Inline))?;
-                    }
-                }
+    fn object(
+        &mut self,
+        message: &'static Message,
+        records: Records<'_>,
+        place: Place,
+        depth: usize,
+    ) -> Result<u64, Error> {
+        self.enter(depth)?;
+        let mut hash = 0;
+        if let Some((api_version, kind)) = message.kind.filter(|_| place != Place::Top) {
+            for (name, value) in [("kind", kind), ("apiVersion", api_version)] {
+                hash = with_member(hash, of_text(name.as_bytes()), of_text(value.as_bytes()));
             }
+        }
+        // The server's version decides only which members are `null`, and those do not count.
+        let mut members = Members::new(message, records, 0);
+        while let Some((field, value)) = members.next()? {
+            if field.shape == Shape::Inline {
+                hash = hash.wrapping_add(self.value(value, Place::Elsewhere, depth - 1)?);
+                continue;
+            }
+            let place = place.of_member(field.name_hash);
+            let value = self.value(value, place.unwrap_or(Place::Elsewhere), depth)?;
+            if place.is_some() {
+                hash = with_member(hash, field.name_hash, value);
+            }
+        }
+        Ok(hash)
+    }
+
+    fn other_value(&mut self, value: Value<'_>, depth: usize) -> Result<u64, Error> {
+        match value {
+            Value::Null => Ok(NULL),
+            Value::Time(time) => Ok(of_string(time.to_rfc3339().as_bytes())),
             Value::List(of, mut list) => {
+                self.enter(depth)?;
+                let mut hash = EMPTY_LIST;
                 while let Some(value) = element(of, &mut list)? {
-                    self.value(value, depth)?;
+                    hash = with_element(hash, self.value(value, Place::Elsewhere, depth)?);
                 }
+                Ok(hash)
             }
             Value::Map(of, mut map) => {
+                self.enter(depth)?;
+                let mut hash = 0;
                 while let Some((key, value)) = entry(of, &mut map)? {
-                    self.summary.may_hide_depth |= key.starts_with(b"$serde_json::private::");
-                    self.mix_bytes(key);
-                    self.value(value, depth)?;
+                    // Under such a key, a `serde_json::Value` parses a string as more JSON.
+                    self.may_hide_depth |= key.starts_with(b"$serde_json::private::");
+                    let value = self.value(value, Place::Elsewhere, depth)?;
+                    hash = with_member(hash, of_text(key), value);
                 }
+                Ok(hash)
             }
-            _ => {}
+            Value::Json(json) => {
+                self.may_hide_depth = true;
+                of_json(json)
+            }
+            Value::Bytes(bytes) => Ok(of_string(BASE64_STANDARD.encode(bytes).as_bytes())),
+            // A float, which JSON has as an integer if it is a whole number.
+            _ => of_json(to_json(value, 0)?.as_bytes()),
         }
-        // Marks the end of the level, so that moving a value out of it changes the hash.
-        self.mix(u64::MAX - 1);
-        Ok(())
     }
 
-    fn json(&mut self, json: &[u8]) -> Result<(), Error> {
-        // A server that stores CBOR can have that here. Skipping takes no stack in serde_json.
-        if !str::from_utf8(json).is_ok_and(|json| serde_json::from_str::<IgnoredAny>(json).is_ok())
-        {
-            return Err(Cause::Unsupported("an embedded value that is not JSON").into());
+    fn enter(&mut self, depth: usize) -> Result<(), Error> {
+        self.depth = self.depth.max(depth);
+        match depth {
+            ..=MAX_DEPTH => Ok(()),
+            _ => Err(Cause::Unsupported("more than 100 levels of nesting").into()),
         }
-        self.summary.may_hide_depth = true;
-        self.mix_bytes(json);
-        Ok(())
     }
+}
 
-    /// Each step is reversible, so two objects that differ in one number never have the same hash.
-    #[inline(always)]
-    fn mix(&mut self, number: u64) {
-        let mixed = (self.summary.fingerprint ^ number).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        self.summary.fingerprint = (mixed ^ (mixed >> 32)).wrapping_add(1);
-    }
+#[inline]
+fn of_text(bytes: &[u8]) -> u64 {
+    if bytes.is_ascii() { of_string(bytes) } else { of_string(text(bytes).as_bytes()) }
+}
 
-    #[inline(always)]
-    fn mix_bytes(&mut self, bytes: &[u8]) {
-        self.mix(xxh3_64(bytes));
-    }
+/// This fails for CBOR, which a server that stores CBOR can have in place of embedded JSON.
+fn of_json(json: &[u8]) -> Result<u64, Error> {
+    let unreadable = || Cause::Unsupported("a value that is not JSON or is too deep").into();
+    Place::Elsewhere.hash(json).ok_or_else(unreadable)
 }

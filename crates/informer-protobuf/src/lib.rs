@@ -24,6 +24,7 @@ mod check;
 mod de;
 mod envelope;
 mod error;
+mod fingerprint;
 mod json;
 mod list;
 mod object;
@@ -35,6 +36,7 @@ mod wire;
 
 pub use envelope::WatchFrame;
 pub use error::Error;
+pub use fingerprint::fingerprint_of_json;
 pub use list::{ListEnd, ListReader};
 pub use object::{Object, Unchecked};
 pub use table::{Kind, has_api_version};

@@ -61,7 +61,7 @@ impl Unchecked {
     /// `"creationTimestamp":null` in a pod template.
     pub fn check(self, minor_version: u32) -> Result<Object, Error> {
         let minor_version = minor_version.min(u32::from(u16::MAX - 1)) as u16;
-        let summary = check(self.value(), minor_version)?;
+        let summary = check(self.kind.message(), Records(&self.bytes))?;
         Ok(Object { unchecked: self, minor_version, summary })
     }
 
@@ -104,8 +104,8 @@ impl Object {
         self.minor_version.into()
     }
 
-    /// A hash of the content. Fields that JSON leaves out or writes as `null` do not count, so it
-    /// stays the same when a newer server adds a field that the object does not use.
+    /// A hash of the content, apart from `kind`, `apiVersion` and `managedFields`. The object's JSON
+    /// has [the same one](crate::fingerprint_of_json).
     pub fn fingerprint(&self) -> u64 {
         self.summary.fingerprint
     }

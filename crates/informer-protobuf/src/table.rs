@@ -17,6 +17,8 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use crate::fingerprint::of_string;
+
 const SCHEMA: &str = include_str!("schema.txt");
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| parse(SCHEMA).expect("the tests parse the table"));
@@ -40,6 +42,8 @@ pub(crate) struct Message {
 
 pub(crate) struct Field {
     pub(crate) name: &'static str,
+    /// The fingerprint of `name`.
+    pub(crate) name_hash: u64,
     pub(crate) number: u32,
     /// Where JSON has this field among the message's fields.
     pub(crate) position: u16,
@@ -160,5 +164,6 @@ fn field(line: &'static str, position: u16, types: &HashMap<&str, Type>) -> Opti
             null_in = from.parse().unwrap_or(0)..to.parse().unwrap_or(u16::MAX);
         }
     }
-    Some(Field { name, number, position, shape, of: *types.get(of)?, omit_empty, null_in })
+    let (name_hash, of) = (of_string(name.as_bytes()), *types.get(of)?);
+    Some(Field { name, name_hash, number, position, shape, of, omit_empty, null_in })
 }

@@ -9,7 +9,7 @@ use memchr::{memchr_iter, memmem};
 use crate::limits::exceeded;
 
 /// Up to this many levels are decoded on the caller's stack, which is 2 MiB under tokio.
-const SHALLOW: usize = 32;
+pub(super) const SHALLOW: usize = 32;
 /// A debug build needs about a third of this for a CRD's schema, the largest recursive type.
 const STACK_PER_LEVEL: usize = 64 << 10;
 const STACK_BASE: usize = 2 << 20;

@@ -1,4 +1,4 @@
-//! Splits a body into JSON values, holding one in memory at a time.
+//! Splits a body into JSON values or pieces of protobuf, holding one in memory at a time.
 
 use bytes::{Buf, Bytes};
 use futures_util::StreamExt;
@@ -109,6 +109,38 @@ impl Frames {
         Some(result)
     }
 
+    /// The next piece of a binary body, or `None` at its end. `length` is given the piece's first
+    /// bytes, and more of them until it can tell. A piece that lies within a chunk is not copied.
+    pub(super) async fn piece(
+        &mut self,
+        length: impl Fn(&[u8]) -> Result<Option<usize>, Error>,
+    ) -> Result<Option<Bytes>, Error> {
+        let length = loop {
+            if let Some(length) = length(&self.chunk)? {
+                break length;
+            }
+            self.chunk = match (self.body.next().await.transpose()?, self.chunk.is_empty()) {
+                (Some(more), true) => more,
+                (Some(more), false) => [&self.chunk[..], &more].concat().into(),
+                (None, true) => return Ok(None),
+                (None, false) => return Err(truncated()),
+            };
+        };
+        self.check_size(length)?;
+        let mut gathered = Vec::new();
+        loop {
+            let part = self.chunk.split_to(self.chunk.len().min(length - gathered.len()));
+            if part.len() == length {
+                return Ok(Some(part));
+            }
+            gathered.extend_from_slice(&part);
+            if gathered.len() == length {
+                return Ok(Some(gathered.into()));
+            }
+            self.chunk = self.body.next().await.ok_or_else(truncated)??;
+        }
+    }
+
     fn check_size(&self, size: usize) -> Result<(), Error> {
         if size <= self.limit {
             return Ok(());
@@ -125,7 +157,7 @@ pub(super) enum Lines {
     Free,
 }
 
-fn truncated() -> Error {
+pub(super) fn truncated() -> Error {
     Error::new(ErrorKind::Transport, "the answer was cut short")
 }
 

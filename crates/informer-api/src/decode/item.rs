@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use informer_core::{Error, ErrorKind, Item, Key};
+use informer_core::{Error, Item, Key};
+use informer_protobuf::fingerprint_of_json;
 
 use super::frames::malformed;
 use super::outline::Outline;
@@ -20,6 +21,9 @@ pub(crate) struct Reading<T> {
     pub(crate) keep_managed_fields: bool,
     /// Each key takes its cluster from kcp's annotation.
     pub(crate) logical_clusters: bool,
+    /// The objects may come as protobuf at another time. Their fingerprints must then not depend
+    /// on the format, or a change of format would look like a change of each object.
+    pub(crate) has_protobuf: bool,
     pub(crate) limits: Limits,
 }
 
@@ -43,10 +47,7 @@ impl<T: Send + 'static> Reading<T> {
     ) -> Result<Item<T>, Error> {
         let mut key = outline.key()?;
         if self.logical_clusters {
-            let cluster = outline.annotations()?.logical_cluster.filter(|name| !name.is_empty());
-            let no_cluster =
-                || Error::new(ErrorKind::Undecodable, "it has no kcp.io/cluster annotation");
-            key = key.in_cluster(&cluster.ok_or_else(|| no_cluster().with_key(&key))?);
+            key = outline.annotations()?.in_logical_cluster(key)?;
         }
         self.keyed(key, frame, outline, item_type)
     }
@@ -71,7 +72,10 @@ impl<T: Send + 'static> Reading<T> {
         outline: &Outline<'_>,
         item_type: &ItemType,
     ) -> Result<Item<T>, Error> {
-        let header = match outline.header(key, self.decoder.salt) {
+        // The scan's hash of the text is free, but protobuf cannot give the same one.
+        let json = Some(&frame[outline.span.clone()]).filter(|_| self.has_protobuf);
+        let fingerprint = json.and_then(fingerprint_of_json).unwrap_or(outline.fingerprint);
+        let header = match outline.header(key, fingerprint ^ self.decoder.salt) {
             (header, None) => header,
             (header, Some(fault)) => return Ok(Item::undecodable(header, fault)),
         };
@@ -87,7 +91,7 @@ impl<T: Send + 'static> Reading<T> {
         let kept = if self.keep_managed_fields { outline.managed_depth } else { 0 };
         let nesting = Nesting::new(outline.depth.max(kept), self.limits.depth());
         let hints = DecodeHints { nesting, instance: outline.template_instance() };
-        Ok(Item::lazy(header, move || decoder.decode(&edit.apply(&frame), hints)))
+        Ok(Item::lazy(header, move || decoder.decode_json(&edit.apply(&frame), hints)))
     }
 }
 

@@ -7,7 +7,9 @@ mod extent;
 mod frames;
 mod item;
 mod list;
+mod metadata;
 mod outline;
+pub(crate) mod protobuf;
 mod scan;
 #[cfg(test)]
 mod tests;
@@ -17,6 +19,6 @@ mod watch;
 pub(crate) use self::depth::Nesting;
 pub(crate) use self::item::Reading;
 pub(crate) use self::list::list;
-pub(crate) use self::outline::TemplateInstance;
-pub(crate) use self::value::{DecodeHints, Decoder, DecoderId, from_json};
+pub(crate) use self::metadata::TemplateInstance;
+pub(crate) use self::value::{DecodeHints, Decoder, DecoderId, Encoded, unreadable};
 pub(crate) use self::watch::events;

@@ -2,13 +2,14 @@
 //! or add before decoding.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::ops::Range;
 
-use informer_core::{Error, ErrorKind, Header, Key, Owner};
+use informer_core::{Error, ErrorKind, Header, Key};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use super::metadata::{Annotations, HeaderFields, TemplateInstance, Text, key};
 use super::scan::Cursor;
 
 /// Where the parts of one object are in its JSON. Each slice is an unparsed JSON value.
@@ -24,7 +25,7 @@ pub(super) struct Outline<'a> {
     pub(super) managed_depth: usize,
     /// A hash of the content. It ignores `kind` and `apiVersion`, which list items may lack,
     /// `managedFields`, and the order of the top-level and metadata members.
-    fingerprint: u64,
+    pub(super) fingerprint: u64,
     name: Option<&'a [u8]>,
     generate_name: Option<&'a [u8]>,
     namespace: Option<&'a [u8]>,
@@ -36,37 +37,6 @@ pub(super) struct Outline<'a> {
     owners: Option<&'a [u8]>,
     finalizers: Option<&'a [u8]>,
     deletion: Option<&'a [u8]>,
-}
-
-/// Identifies an object that was made from a template, such as a ReplicaSet's pod.
-#[derive(Clone, Copy)]
-pub(crate) struct TemplateInstance {
-    /// A hash of the namespace and `generateName`, which the objects of one template share.
-    pub(crate) template: u64,
-    /// A hash of the object's name.
-    pub(crate) object: u64,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct OwnerReference<'a> {
-    #[serde(borrow)]
-    api_version: Cow<'a, str>,
-    #[serde(borrow)]
-    kind: Cow<'a, str>,
-    #[serde(borrow)]
-    name: Cow<'a, str>,
-    #[serde(borrow)]
-    uid: Cow<'a, str>,
-    controller: Option<bool>,
-}
-
-#[derive(Default, Deserialize)]
-pub(super) struct Annotations {
-    #[serde(rename = "k8s.io/initial-events-end")]
-    pub(super) initial_events_end: Option<String>,
-    #[serde(rename = "kcp.io/cluster")]
-    pub(super) logical_cluster: Option<String>,
 }
 
 impl<'a> Outline<'a> {
@@ -140,54 +110,36 @@ impl<'a> Outline<'a> {
     }
 
     pub(super) fn template_instance(&self) -> Option<TemplateInstance> {
-        let template =
-            xxh3_64_with_seed(self.generate_name?, xxh3_64(self.namespace.unwrap_or_default()));
-        Some(TemplateInstance { template, object: xxh3_64(self.name?) })
+        TemplateInstance::new(self.namespace.unwrap_or_default(), self.generate_name?, self.name?)
     }
 
     pub(super) fn key(&self) -> Result<Key, Error> {
         let name = text("name", self.name)?;
-        if name.is_empty() {
-            return Err(Error::new(ErrorKind::Undecodable, "an object has no metadata.name"));
-        }
-        Ok(Key::namespaced(&text("namespace", self.namespace)?, &name))
+        key(&text("namespace", self.namespace)?, &name)
     }
 
     /// The header, with a default for each malformed field, and the error for the first such field.
-    pub(super) fn header(&self, key: Key, salt: u64) -> (Header, Option<Error>) {
+    pub(super) fn header(&self, key: Key, fingerprint: u64) -> (Header, Option<Error>) {
         fn keep<V: Default>(value: Result<V, Error>, fault: &mut Option<Error>) -> V {
             value.map_err(|error| _ = fault.get_or_insert(error)).unwrap_or_default()
         }
         let mut fault = None;
-        let labels: BTreeMap<Text<'_>, Text<'_>> = keep(field("labels", self.labels), &mut fault);
-        let owners: Vec<OwnerReference<'_>> =
-            keep(field("ownerReferences", self.owners), &mut fault);
-        let owners = owners.iter().map(|reference| {
-            let OwnerReference { api_version, kind, name, uid, controller } = reference;
-            let owner = Owner::new(api_version, kind, name, uid);
-            if *controller == Some(true) { owner.controlling() } else { owner }
-        });
-        let finalizers: Vec<Text<'_>> = keep(field("finalizers", self.finalizers), &mut fault);
-        let mut header = Header::new(key)
-            .with_uid(keep(text("uid", self.uid), &mut fault))
-            .with_resource_version(keep(text("resourceVersion", self.resource_version), &mut fault))
-            .with_fingerprint(self.fingerprint ^ salt)
-            .with_labels(labels.iter().map(|(name, value)| (&name.0, &value.0)))
-            .with_owners(owners)
-            .with_finalizers(finalizers.iter().map(|name| &name.0));
-        if let Some(generation) = keep(field("generation", self.generation), &mut fault) {
-            header = header.with_generation(generation);
-        }
-        if self.deletion.is_some() {
-            header = header.with_deletion_mark();
-        }
-        (header, fault)
+        let fields = HeaderFields {
+            labels: keep(field("labels", self.labels), &mut fault),
+            owner_references: keep(field("ownerReferences", self.owners), &mut fault),
+            finalizers: keep(field("finalizers", self.finalizers), &mut fault),
+            uid: Text(keep(text("uid", self.uid), &mut fault)),
+            resource_version: Text(keep(
+                text("resourceVersion", self.resource_version),
+                &mut fault,
+            )),
+            generation: keep(field("generation", self.generation), &mut fault),
+            deletion_timestamp: self.deletion.map(|_| IgnoredAny),
+            ..HeaderFields::default()
+        };
+        (fields.header(key, fingerprint), fault)
     }
 }
-
-/// A string that is borrowed unless it has escapes.
-#[derive(Default, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 fn text<'a>(name: &str, json: Option<&'a [u8]>) -> Result<Cow<'a, str>, Error> {
     let plain = |text: &&[u8]| text.iter().all(|byte| *byte >= b' ' && *byte != b'\\');

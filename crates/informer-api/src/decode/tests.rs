@@ -21,6 +21,7 @@ fn reading<T: DeserializeOwned + 'static>() -> Reading<T> {
         decoder,
         keep_managed_fields: false,
         logical_clusters: false,
+        has_protobuf: false,
         limits: Limits::default(),
     }
 }

@@ -1,4 +1,4 @@
-//! From one object's JSON to the value that the user asked for.
+//! From one object's JSON or protobuf to the value that the user asked for.
 
 use std::any::TypeId;
 use std::sync::Arc;
@@ -18,14 +18,38 @@ pub(crate) struct DecodeHints {
     pub(crate) instance: Option<TemplateInstance>,
 }
 
-type Decode<T> = dyn Fn(&str, DecodeHints) -> Result<T, Error> + Send + Sync;
+/// One object as it came from the server.
+#[derive(Clone, Copy)]
+pub(crate) enum Encoded<'a> {
+    Json(&'a str),
+    /// It is shallow enough to be decoded on any stack.
+    Protobuf(&'a informer_protobuf::Object),
+}
+
+impl Encoded<'_> {
+    pub(crate) fn decode<T: DeserializeOwned>(self, nesting: Nesting) -> Result<T, Error> {
+        match self {
+            Self::Json(json) => from_json(json, nesting),
+            // After a failure, JSON gives the same error as if the server had sent that. It also
+            // decodes a map whose keys are numbers.
+            Self::Protobuf(object) => T::deserialize(object)
+                .or_else(|_| from_json(&object.to_json().map_err(unreadable)?, nesting)),
+        }
+    }
+}
+
+pub(crate) fn unreadable(error: informer_protobuf::Error) -> Error {
+    Error::new(ErrorKind::Undecodable, error.to_string()).with_extension(error)
+}
+
+pub(crate) type Decode<T> = dyn Fn(Encoded<'_>, DecodeHints) -> Result<T, Error> + Send + Sync;
 
 #[derive_where(Clone)]
 pub(crate) struct Decoder<T> {
     pub(crate) id: DecoderId,
     /// Mixed into each object's fingerprint. See [`salted`](Self::salted).
     pub(super) salt: u64,
-    decode: Arc<Decode<T>>,
+    pub(super) decode: Arc<Decode<T>>,
 }
 
 /// Equal for decoders that are known to give equal values.
@@ -47,7 +71,7 @@ impl<T: 'static> Decoder<T> {
     where
         T: DeserializeOwned,
     {
-        Self::new(Arc::new(|json, hints| from_json(json, hints.nesting)))
+        Self::new(Arc::new(|object, hints| object.decode(hints.nesting)))
     }
 
     /// Changes every fingerprint, so that an object counts as changed if the cached one was read
@@ -70,22 +94,22 @@ impl<T: 'static> Decoder<T> {
         Decoder {
             id: DecoderId::Closure(CLOSURES.fetch_add(1, Ordering::Relaxed)),
             salt: self.salt,
-            decode: Arc::new(move |json, hints| (self.decode)(json, hints).map(&transform)),
+            decode: Arc::new(move |object, hints| (self.decode)(object, hints).map(&transform)),
         }
     }
 
-    pub(super) fn decode(&self, json: &[u8], hints: DecodeHints) -> Result<T, Error>
+    pub(super) fn decode_json(&self, json: &[u8], hints: DecodeHints) -> Result<T, Error>
     where
         T: Send,
     {
         let not_text = |_| Error::new(ErrorKind::Undecodable, "the object is not valid UTF-8");
         let json = std::str::from_utf8(json).map_err(not_text)?;
-        hints.nesting.with_enough_stack(|| (self.decode)(json, hints))
+        hints.nesting.with_enough_stack(|| (self.decode)(Encoded::Json(json), hints))
     }
 }
 
 /// Decodes an object. An error names the field and what was expected, but never the value.
-pub(crate) fn from_json<T: DeserializeOwned>(json: &str, nesting: Nesting) -> Result<T, Error> {
+fn from_json<T: DeserializeOwned>(json: &str, nesting: Nesting) -> Result<T, Error> {
     if hides_nesting(json.as_bytes()) {
         let message = "it has a member whose name serde_json reserves";
         return Err(Error::new(ErrorKind::Undecodable, message));

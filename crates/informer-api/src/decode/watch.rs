@@ -58,19 +58,16 @@ fn event<T: Send + 'static>(
         br#""ADDED""# => item().map(WatchEvent::Added),
         br#""MODIFIED""# => item().map(WatchEvent::Modified),
         br#""DELETED""# => item().map(WatchEvent::Deleted),
-        br#""BOOKMARK""# => bookmark(&object),
+        br#""BOOKMARK""# => {
+            object.annotations().and_then(|it| Ok(it.bookmark(object.resource_version()?)))
+        }
         br#""ERROR""# => Err(error_from_status(&frame[object.span.clone()])),
         _ if is_status => Err(error_from_status(&frame[..cursor.at])),
-        _ => Err(Error::new(ErrorKind::Undecodable, "a watch event has no known type")),
+        _ => Err(unknown_event()),
     };
     Some((event, cursor.at))
 }
 
-/// A bookmark's object is empty but for its metadata and may not fit the user's type, so it is
-/// never decoded as `T`.
-fn bookmark<T>(object: &Outline<'_>) -> Result<WatchEvent<T>, Error> {
-    match object.annotations()?.initial_events_end.as_deref() {
-        Some("true") => object.resource_version().map(WatchEvent::ListEnd),
-        _ => object.resource_version().map(WatchEvent::Bookmark),
-    }
+pub(super) fn unknown_event() -> Error {
+    Error::new(ErrorKind::Undecodable, "a watch event has no known type")
 }

@@ -43,12 +43,12 @@ impl Packer {
     /// Returns the compressed block, and the dictionary that is needed to read it.
     pub(super) fn pack(
         &self,
-        json: &[u8],
+        bytes: &[u8],
         instance: Option<TemplateInstance>,
     ) -> Result<(Box<[u8]>, Arc<Dictionary>), Error> {
-        let dictionary = self.0.lock().choose(json, instance);
-        let mut block = vec![0; get_maximum_output_size(json.len())];
-        let size = compress_into_with_dict(json, &mut block, &dictionary.0)
+        let dictionary = self.0.lock().choose(bytes, instance);
+        let mut block = vec![0; get_maximum_output_size(bytes.len())];
+        let size = compress_into_with_dict(bytes, &mut block, &dictionary.0)
             .map_err(|error| Error::caused_by(ErrorKind::Undecodable, error))?;
         // Copy the block, since shrinking it in place would leave a gap in the heap after every
         // object.
@@ -57,7 +57,7 @@ impl Packer {
 }
 
 impl Dictionaries {
-    fn choose(&mut self, json: &[u8], instance: Option<TemplateInstance>) -> Arc<Dictionary> {
+    fn choose(&mut self, bytes: &[u8], instance: Option<TemplateInstance>) -> Arc<Dictionary> {
         if self.templates.len() >= self.sweep_at {
             self.templates.retain(|_, entry| entry.dictionary.strong_count() > 0);
             self.sweep_at = self.templates.len() * 2 + SWEEP_FLOOR;
@@ -74,7 +74,8 @@ impl Dictionaries {
             }
         }
         slot.upgrade().unwrap_or_else(|| {
-            let dictionary = Arc::new(Dictionary(json[..json.len().min(DICTIONARY_LIMIT)].into()));
+            let dictionary =
+                Arc::new(Dictionary(bytes[..bytes.len().min(DICTIONARY_LIMIT)].into()));
             *slot = Arc::downgrade(&dictionary);
             dictionary
         })

@@ -16,7 +16,7 @@ fn hints(template: u64, object: u64) -> DecodeHints {
 
 fn pack(packer: &Packer, template: u64, member: u64) -> Packed<Value> {
     let json = json!({"family": template, "member": member}).to_string();
-    Packed::new(packer, &json, hints(template, member)).unwrap()
+    Packed::new(packer, json.as_bytes(), hints(template, member)).unwrap()
 }
 
 fn share(a: &Packed<Value>, b: &Packed<Value>) -> bool {
@@ -75,7 +75,7 @@ proptest! {
         let packed: Vec<(String, Packed<Value>)> = (objects.iter().zip(0..))
             .map(|((piece, times, template), member)| {
                 let text = piece.repeat(*times);
-                let packed = Packed::new(&packer, &text, hints(*template, member)).unwrap();
+                let packed = Packed::new(&packer, text.as_bytes(), hints(*template, member)).unwrap();
                 (text, packed)
             })
             .collect();

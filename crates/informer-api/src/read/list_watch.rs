@@ -6,19 +6,19 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures_util::{Stream, TryStreamExt};
 use informer_core::{
-    Error, Key, List, ListPart, ListRequest, ListWatch, Watch, WatchEvent, WatchRequest,
+    Error, Key, List, ListPart, ListRequest, ListWatch, Watch, WatchEvent, WatchRequest, WireFormat,
 };
 use parking_lot::Mutex;
 
 use super::budget::ListBudget;
-use super::reader::{Reader, Version};
+use super::reader::{ReadOptions, Reader};
 use super::relist::CachedRelist;
 use super::requests;
 use super::version_check::VersionCheck;
 use super::wildcard::KeyFilter;
 use crate::Collection;
 use crate::connection::Connection;
-use crate::decode::{self, Reading};
+use crate::decode::Reading;
 use crate::resource::field_equals;
 
 pub(crate) struct ApiListWatch<T> {
@@ -35,10 +35,10 @@ impl<T: Send + Sync + 'static> ApiListWatch<T> {
         connection: Arc<Connection>,
         collection: Collection,
         reading: Reading<T>,
-        version: Version,
+        options: ReadOptions,
         filter: KeyFilter,
     ) -> Self {
-        let reader = Arc::new(Reader::new(connection, collection, reading, version));
+        let reader = Arc::new(Reader::new(connection, collection, reading, options));
         let (check, relist, budget) = Default::default();
         Self { reader, check, relist, filter: Arc::new(filter), budget }
     }
@@ -69,11 +69,11 @@ impl<T: Send + Sync + 'static> ListWatch for ApiListWatch<T> {
             Some(version) => self.relist.list(&reader, &self.check, version).await?,
             None => None,
         };
-        let body = match cached {
-            Some(body) => body,
-            None => reader.send(requests::list(&reader.collection, &request)).await?.body,
+        let answer = match cached {
+            Some(answer) => answer,
+            None => reader.read(requests::list(&reader.collection, &request)).await?,
         };
-        let list = decode::list(budget.meter(body, limits), reader.reading.clone());
+        let list = reader.decode_list(answer.metered(budget, limits));
         let filter = self.filter.clone();
         Ok(List::from_stream(list.try_filter(move |part| {
             let ListPart::Item(item) = part else { return ready(true) };
@@ -84,8 +84,8 @@ impl<T: Send + Sync + 'static> ListWatch for ApiListWatch<T> {
 
     async fn watch(&self, request: WatchRequest) -> Result<Watch<T>, Error> {
         let reader = &self.reader;
-        let body = reader.send(requests::watch(&reader.collection, &request)).await?.body;
-        Ok(self.filtered(decode::events(body, reader.reading.clone())))
+        let answer = reader.read(requests::watch(&reader.collection, &request)).await?;
+        Ok(self.filtered(reader.decode_events(answer)))
     }
 
     async fn stream_list(&self, request: WatchRequest) -> Result<Watch<T>, Error> {
@@ -112,5 +112,9 @@ impl<T: Send + Sync + 'static> ListWatch for ApiListWatch<T> {
             one = one.with_logical_cluster(cluster);
         }
         Ok(self.filter.passes(key) && reader.probe(one).await?.may_have_objects)
+    }
+
+    fn wire_format(&self) -> Option<(WireFormat, Arc<str>)> {
+        self.reader.format.status()
     }
 }

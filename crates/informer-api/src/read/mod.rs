@@ -1,6 +1,7 @@
 //! Lists and watches of one collection on one server.
 
 mod budget;
+mod format;
 mod list_watch;
 mod reader;
 mod relist;
@@ -10,7 +11,7 @@ mod version_check;
 mod wildcard;
 
 pub(crate) use self::list_watch::ApiListWatch;
-pub(crate) use self::reader::Version;
+pub(crate) use self::reader::{ReadOptions, Version};
 pub use self::streaming::COMPLETE_STREAM_HEADER;
 pub use self::version_check::VERSION_CHECK_NAME;
 pub(crate) use self::wildcard::KeyFilter;

@@ -7,12 +7,12 @@ use std::cmp::Ordering;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use informer_core::ErrorKind::{Expired, Invalid, Refused, VersionTooNew};
+use informer_core::internal::RetryAtOnce;
 use informer_core::{Error, compare_versions};
 
-use super::reader::Reader;
+use super::reader::{Answer, Reader};
 use super::requests;
 use super::version_check::VersionCheck;
-use crate::transport::Body;
 
 /// From this minor version on, the watch cache serves consistent lists by itself.
 const CONSISTENT_CACHE_SINCE: u32 = 31;
@@ -35,7 +35,7 @@ impl CachedRelist {
         reader: &Reader<T>,
         check: &VersionCheck,
         min_version: &str,
-    ) -> Result<Option<Body>, Error> {
+    ) -> Result<Option<Answer>, Error> {
         let collection = &reader.collection;
         // Events have no watch cache, so all of them would be read from etcd in one piece.
         let is_event =
@@ -62,8 +62,9 @@ impl CachedRelist {
         {
             return Ok(None);
         }
-        match reader.send(requests::list_not_older_than(collection, wanted)).await {
-            Ok(response) => Ok(Some(response.body)),
+        match reader.read(requests::list_not_older_than(collection, wanted)).await {
+            Ok(answer) => Ok(Some(answer)),
+            Err(error) if error.extension::<RetryAtOnce>().is_some() => Err(error),
             // Here "too new" only means that the cache lags.
             Err(error) if matches!(error.kind(), VersionTooNew | Expired | Invalid) => {
                 self.skips.store(SKIPS_AFTER_LAG, Relaxed);

@@ -1,4 +1,4 @@
-//! The HTTP requests that list and watch a collection.
+//! The HTTP requests that list and watch a collection. `Reader` adds their `Accept` header.
 
 use informer_core::{ListRequest, WatchRequest};
 
@@ -8,7 +8,7 @@ use crate::{Collection, RawRequest};
 pub(super) fn list(collection: &Collection, list: &ListRequest) -> RawRequest {
     let limit = list.limit().map(|limit| limit.to_string()).unwrap_or_default();
     let from_cache = list.accepts_stale() && list.page_token().is_none();
-    select(collection, "List")
+    select(collection)
         .with_nonempty_query("limit", &limit)
         .with_nonempty_query("continue", list.page_token().unwrap_or(""))
         .with_nonempty_query("resourceVersion", if from_cache { "0" } else { "" })
@@ -16,7 +16,7 @@ pub(super) fn list(collection: &Collection, list: &ListRequest) -> RawRequest {
 
 /// The whole collection as of `version` or later, which a watch cache may serve.
 pub(super) fn list_not_older_than(collection: &Collection, version: &str) -> RawRequest {
-    select(collection, "List")
+    select(collection)
         .with_query("resourceVersion", version)
         .with_query("resourceVersionMatch", "NotOlderThan")
 }
@@ -30,7 +30,7 @@ pub(super) fn probe(collection: &Collection) -> RawRequest {
 
 /// The changes after a version, with bookmarks.
 pub(super) fn watch(collection: &Collection, watch: &WatchRequest) -> RawRequest {
-    select(collection, "")
+    select(collection)
         .with_query("watch", "true")
         .with_query("allowWatchBookmarks", "true")
         .with_query("timeoutSeconds", &watch.timeout().as_secs().to_string())
@@ -46,9 +46,8 @@ pub(super) fn stream_list(collection: &Collection, request: &WatchRequest) -> Ra
         .with_query("resourceVersionMatch", "NotOlderThan")
 }
 
-fn select(collection: &Collection, kind_suffix: &str) -> RawRequest {
+fn select(collection: &Collection) -> RawRequest {
     RawRequest::new("GET", collection.segments())
-        .with_accept(collection.accept(kind_suffix))
         .with_nonempty_query("labelSelector", collection.label_selector())
         .with_nonempty_query("fieldSelector", collection.field_selector())
 }

@@ -9,7 +9,6 @@ use informer_core::{Error, ErrorKind, Watch, WatchEvent, WatchRequest};
 use super::budget::ListBudget;
 use super::reader::Reader;
 use super::requests;
-use crate::decode;
 use crate::failure::Status;
 
 /// A response header with which a fake server says that an empty stream needs no confirmation.
@@ -38,15 +37,15 @@ impl<T: Send + Sync + 'static> Reader<T> {
         if self.lacks_streaming() {
             return Err(Error::new(ErrorKind::Unsupported, "the server has no streaming lists"));
         }
-        let response = self.send(requests::stream_list(&self.collection, &request)).await;
-        let response = response.map_err(|error| self.note_lack_of_streaming(error))?;
+        let answer = self.read(requests::stream_list(&self.collection, &request)).await;
+        let answer = answer.map_err(|error| self.note_lack_of_streaming(error))?;
         let is_trusted = is_built_in(self.collection.group())
             || self.collection.logical_cluster().is_some()
-            || response.header(COMPLETE_STREAM_HEADER).is_some();
+            || answer.response.header(COMPLETE_STREAM_HEADER).is_some();
         let budget = Arc::<ListBudget>::default();
-        let body = budget.clone().meter(response.body, &self.connection.client.limits);
+        let answer = answer.metered(budget.clone(), &self.connection.client.limits);
         let reader = self.clone();
-        let events = decode::events(body, self.reading.clone()).map(move |event| {
+        let events = self.decode_events(answer).map(move |event| {
             match &event {
                 Ok(WatchEvent::Added(item)) => reader.note_scope(item),
                 Ok(WatchEvent::ListEnd(_)) => budget.complete(),

@@ -180,7 +180,7 @@ impl<T: 'static> Resource<T> {
         Resource { spec: self.spec, decoder: Decoder::serde(), clones: None }
     }
 
-    /// Keeps each whole object as compressed JSON, to be decoded as `T` on demand. This replaces
+    /// Keeps each whole object compressed, to be decoded as `T` on demand. This replaces
     /// any transform set so far.
     pub fn packed(self) -> Resource<Packed<T>> {
         Resource { spec: self.spec, decoder: packed::decoder(), clones: None }

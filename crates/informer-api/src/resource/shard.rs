@@ -6,9 +6,9 @@ use crate::Resource;
 
 impl<T> Resource<T> {
     /// Splits the objects into `count` shards [by namespace](Shard::by_namespace), and keeps shard
-    /// `index`, counted from 0. The server still sends every object, but those of other shards are
-    /// dropped before they are decoded, and a lookup of one gives *unknown*. It fails unless
-    /// `index` is below `count`.
+    /// `index`, counted from 0. A server that can shard is asked to send only those objects. Any
+    /// other sends them all, and those of other shards are dropped before they are decoded. A
+    /// lookup of one gives *unknown*. It fails unless `index` is below `count`.
     pub fn shard(mut self, index: u32, count: u32) -> Result<Self, Error> {
         self.spec.shard = Some(Shard::by_namespace(index, count)?);
         Ok(self)

@@ -7,13 +7,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use informer_core::internal::{Monitor, outside_deadline};
 use informer_core::{
-    Error, Informer, List, ListRequest, ListWatch, Scope, Source, Watch, WatchRequest,
+    Error, Informer, List, ListRequest, ListWatch, Scope, Settings, Source, Watch, WatchRequest,
 };
 
 use crate::Collection;
 use crate::connection::Connection;
 use crate::decode::{Decoder, Reading};
-use crate::read::{ApiListWatch, KeyFilter, Version};
+use crate::read::{ApiListWatch, KeyFilter, ReadOptions, Version};
 use crate::resource::{Namespaces, Spec};
 
 /// Stands for an empty namespace name in a source's scope, where an empty name would mean all
@@ -40,10 +40,16 @@ pub(crate) struct Target {
     /// The part of the field selector that kcp cannot apply across logical clusters.
     filter: KeyFilter,
     version: Version,
+    settings: Settings,
 }
 
 impl Target {
-    pub(crate) fn new(connection: Arc<Connection>, mut spec: Spec, version: Version) -> Self {
+    pub(crate) fn new(
+        connection: Arc<Connection>,
+        mut spec: Spec,
+        version: Version,
+        settings: Settings,
+    ) -> Self {
         let namespaces = spec.selection.namespaces.take().unwrap_or(Namespaces::All);
         let (mut selection, mut filter) = (spec.selection.clone(), KeyFilter::default());
         if spec.collection.logical_cluster().is_some() {
@@ -51,7 +57,7 @@ impl Target {
             filter.namespaces = selection.take_equals("metadata.namespace");
         }
         let collection = selection.narrow(spec.collection.clone());
-        Self { namespaces, connection, spec, collection, filter, version }
+        Self { namespaces, connection, spec, collection, filter, version, settings }
     }
 
     /// Whether both would make the same requests in any one namespace.
@@ -97,6 +103,7 @@ impl Target {
             },
             keep_managed_fields: self.spec.keep_managed_fields,
             logical_clusters: is_wildcard,
+            has_protobuf: collection.has_protobuf(),
             limits: self.connection.client.limits,
         };
         let connection = self.connection.clone();
@@ -107,7 +114,11 @@ impl Target {
         let read = if filters_locally { collection.clone() } else { narrowed };
         let source = match self.version {
             Version::Unknown => Source::new(Placeholder(PhantomData)),
-            version => Source::new(ApiListWatch::new(connection, read, reading, version, filter)),
+            version => {
+                let (shard, settings) = (self.spec.shard.clone(), self.settings.clone());
+                let options = ReadOptions { version, shard, settings };
+                Source::new(ApiListWatch::new(connection, read, reading, options, filter))
+            }
         };
         let source = source.name(name).scope(scope_of(id));
         let source = self.spec.shard.iter().cloned().fold(source, Source::shard);

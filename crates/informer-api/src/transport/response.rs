@@ -54,6 +54,11 @@ impl RawResponse {
         self.headers().find(|(other, _)| other.eq_ignore_ascii_case(name)).map(|(_, value)| value)
     }
 
+    pub(crate) fn is_protobuf(&self) -> bool {
+        let media_type = self.header("content-type").and_then(|value| value.split(';').next());
+        media_type.is_some_and(|it| it.trim().eq_ignore_ascii_case(informer_protobuf::MEDIA_TYPE))
+    }
+
     /// Every header, with its name in lower case.
     pub fn headers(&self) -> impl Iterator<Item = (&str, &str)> + Send {
         self.headers.iter().map(|(name, value)| (&**name, &**value))

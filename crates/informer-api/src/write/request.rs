@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use derive_where::derive_where;
 
+use crate::collection::JSON;
 use crate::{Collection, RawRequest};
 
 /// What a [`WriteRequest`] does.
@@ -95,7 +96,8 @@ impl WriteRequest {
         let mut path = self.collection.segments();
         path.extend((self.operation != Operation::Create).then(|| self.name()));
         path.extend(self.subresource());
-        let request = RawRequest::new(method, path).with_accept(self.collection.accept(""));
+        let accept = self.collection.accept(&[JSON], "").join(",");
+        let request = RawRequest::new(method, path).with_accept(accept);
         let is_forced = self.operation == Operation::Apply(OnConflict::Force);
         match self.operation {
             Operation::Get => request,

@@ -291,6 +291,7 @@ impl<T: Send + Sync + 'static> Writer<T> {
                 decoder: resource.decoder.clone(),
                 keep_managed_fields: spec.keep_managed_fields,
                 logical_clusters: false,
+                has_protobuf: spec.collection.has_protobuf(),
                 limits: client.limits,
             };
             let json = answer?;

@@ -9,6 +9,7 @@ mod transformed;
 mod watch;
 
 use std::cmp::Ordering;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 
@@ -18,7 +19,7 @@ pub use self::list::{List, ListPart, ListRequest};
 pub use self::mock::MockListWatch;
 pub(crate) use self::transformed::Transformed;
 pub use self::watch::{Watch, WatchEvent, WatchRequest};
-use crate::{Error, ErrorKind, Key, compare_versions};
+use crate::{Error, ErrorKind, Key, WireFormat, compare_versions};
 
 /// A collection that can be listed, and watched from the version of a list.
 ///
@@ -82,4 +83,16 @@ pub trait ListWatch: Send + Sync + 'static {
     async fn contains(&self, _key: &Key) -> Result<bool, Error> {
         Err(Error::new(ErrorKind::Unsupported, "no lookup by key"))
     }
+
+    /// The format in use and the reason for it, for the source's status.
+    #[doc(hidden)]
+    fn wire_format(&self) -> Option<(WireFormat, Arc<str>)> {
+        None
+    }
 }
+
+/// An [extension](Error::with_extension) of the error of a list or a watch. It says that the
+/// `ListWatch` has changed how it reads, so the request is to be made again at once and the error
+/// is not to be reported. A `ListWatch` may do this only a few times in its life.
+#[derive(Debug)]
+pub struct RetryAtOnce;

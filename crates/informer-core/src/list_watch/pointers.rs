@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::{Error, Key, List, ListRequest, ListWatch, Watch, WatchRequest};
+use crate::{Error, Key, List, ListRequest, ListWatch, Watch, WatchRequest, WireFormat};
 
 macro_rules! forward {
     ($pointer:ident) => {
@@ -34,6 +34,10 @@ macro_rules! forward {
 
             async fn contains(&self, key: &Key) -> Result<bool, Error> {
                 L::contains(self, key).await
+            }
+
+            fn wire_format(&self) -> Option<(WireFormat, Arc<str>)> {
+                L::wire_format(self)
             }
         }
     };

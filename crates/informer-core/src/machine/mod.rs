@@ -12,6 +12,7 @@ mod recovery;
 mod tests;
 mod watching;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -25,10 +26,11 @@ use self::watching::Watching;
 use crate::backoff::Backoff;
 use crate::deadline::no_answer;
 use crate::header::Interner;
+use crate::list_watch::RetryAtOnce;
 use crate::source::SourceSpec;
 use crate::{
     Error, ErrorKind, Item, ListPart, ListRequest, Phase, Settings, SourceStatus, WatchEvent,
-    WatchRequest,
+    WatchRequest, WireFormat,
 };
 
 /// A call to make on the `ListWatch`. It cancels the previous call.
@@ -171,12 +173,23 @@ impl<T> Machine<T> {
             self.status.heard_at = Some(now);
         }
         match (self.take_state(now), input) {
+            (state, Input::Failed(error)) if error.extension::<RetryAtOnce>().is_some() => {
+                if let State::Watching(watching) = state {
+                    self.close(&watching, now);
+                }
+                self.history = ListHistory::new(&self.settings);
+                self.start_next(now);
+            }
             (State::Paging(paging), input) => self.on_page_input(paging, input, now),
             (State::Streaming(streaming), input) => self.on_stream_input(streaming, input, now),
             (State::Watching(watching), input) => self.on_watch_input(watching, input, now),
             (State::Checking { .. }, input) => self.on_check_input(input, now),
             (waiting @ State::Waiting { .. }, _) => self.state = waiting,
         }
+    }
+
+    pub(crate) fn handle_format(&mut self, format: Option<(WireFormat, Arc<str>)>) {
+        self.status.format = format;
     }
 
     /// Takes the answer that [`wants_version`](Self::wants_version) asked for. A failure is not

@@ -1,0 +1,87 @@
+//! Which format one source asks for. It asks for protobuf until that fails, and from then on for
+//! JSON.
+
+use std::sync::Arc;
+
+use informer_core::internal::RetryAtOnce;
+use informer_core::{Error, ErrorKind, WireFormat};
+use informer_protobuf::MEDIA_TYPE;
+use parking_lot::Mutex;
+
+use crate::Collection;
+use crate::collection::JSON;
+
+#[derive(Default)]
+pub(super) struct Format(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    json_only: bool,
+    /// The format in use and the reason for it, or `None` until the server has answered.
+    status: Option<(WireFormat, Arc<str>)>,
+}
+
+impl Format {
+    pub(super) fn new(collection: &Collection, force_json: bool) -> Self {
+        let format = Self::default();
+        if force_json {
+            format.use_json("the settings force it");
+        } else if !collection.has_protobuf() {
+            format.use_json("the protobuf schema table has only Kubernetes' built-in types");
+        }
+        format
+    }
+
+    pub(super) fn status(&self) -> Option<(WireFormat, Arc<str>)> {
+        self.0.lock().status.clone()
+    }
+
+    /// The media types to ask for, best first.
+    pub(super) fn media_types(&self) -> &'static [&'static str] {
+        if self.0.lock().json_only { &[JSON] } else { &[MEDIA_TYPE, JSON] }
+    }
+
+    /// Records the format of a successful answer. One in JSON may be a proxy's, or come from one
+    /// server of several, so the next request still asks for protobuf.
+    pub(super) fn note_answer(&self, is_protobuf: bool) {
+        let (format, reason) = match is_protobuf {
+            true => (WireFormat::Protobuf, "the server answers in protobuf"),
+            false => (WireFormat::Json, "the server answers in JSON when it is asked for protobuf"),
+        };
+        let mut state = self.0.lock();
+        if !state.json_only {
+            state.status = Some((format, reason.into()));
+        }
+    }
+
+    /// Takes the error of a request. If the server refused protobuf or its `Status` was unreadable,
+    /// this changes to JSON and marks the error so that the request is made again.
+    pub(super) fn note_failure(&self, error: Error) -> Error {
+        let reason = match (error.extension::<informer_protobuf::Error>(), error.code()) {
+            (Some(unreadable), _) => unreadable.to_string(),
+            (None, Some(406)) => "the server refuses a request for protobuf".to_owned(),
+            _ => return error,
+        };
+        if self.use_json(&reason) { error.with_extension(RetryAtOnce) } else { error }
+    }
+
+    /// Takes the error that ended a body in protobuf. If the bytes were unreadable, this changes to
+    /// JSON. Damage is reported like any failure. For something that the schema table lacks, the
+    /// error is marked so that the request is made again.
+    pub(super) fn note_body_failure(&self, error: Error) -> Error {
+        let cause = error.extension::<informer_protobuf::Error>();
+        let is_expected = cause.is_some_and(|cause| !cause.is_damage());
+        let has_changed = error.kind() == ErrorKind::Undecodable && self.use_json(error.message());
+        if has_changed && is_expected { error.with_extension(RetryAtOnce) } else { error }
+    }
+
+    /// Returns false if JSON was the only format already.
+    fn use_json(&self, reason: &str) -> bool {
+        let mut state = self.0.lock();
+        let changes = !state.json_only;
+        if changes {
+            *state = State { json_only: true, status: Some((WireFormat::Json, reason.into())) };
+        }
+        changes
+    }
+}
