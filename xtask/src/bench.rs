@@ -1,8 +1,10 @@
 //! Builds and runs the benchmarks in `xtask/bench`.
 
+use std::process::Command;
+
 use anyhow::Result;
 
-use crate::workspace::{BENCHMARKS, cargo, run};
+use crate::workspace::{BENCHMARKS, Workspace, cargo, run};
 
 pub(crate) fn bench(args: &[String]) -> Result<()> {
     let (program, args) = match args.split_first() {
@@ -14,8 +16,8 @@ pub(crate) fn bench(args: &[String]) -> Result<()> {
         Some((first, rest)) if first == "scale" || first == "growth" => (first.as_str(), rest),
         _ => ("compare", args),
     };
-    run(cargo("build").args(["--release", "--package", BENCHMARKS, "--examples"]))?;
-    run(cargo("run")
-        .args(["--release", "--package", BENCHMARKS, "--example", program, "--"])
-        .args(args))
+    // One build for all, so that the dependencies are compiled once.
+    let packages = ["--package", BENCHMARKS, "--examples", "--package=informer-cli", "--bins"];
+    run(cargo("build").arg("--release").args(packages))?;
+    run(Command::new(Workspace::load()?.target.join("release/examples").join(program)).args(args))
 }

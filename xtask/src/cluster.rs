@@ -105,6 +105,11 @@ impl Cluster {
         &self.access
     }
 
+    /// The process ids of kube-apiserver and etcd, while they run.
+    pub fn process_ids(&self) -> impl Iterator<Item = u32> {
+        self.apiserver.iter().chain(&self.etcd).map(Process::id)
+    }
+
     /// Where etcd serves its clients, over plain HTTP.
     pub fn etcd_url(&self) -> String {
         format!("http://127.0.0.1:{}", self.etcd_port)

@@ -34,8 +34,11 @@ Tasks:
   soak --real [--minutes N] [--seed N]
       Churn a real server and inflict random faults, for 30 minutes by default. It fails if
       an informer diverges, or if memory, tasks or file descriptors grow. Linux only.
-  bench [--pods N] [--deployments N] [--rounds N] [--idle SECONDS] [--only TEXT,...] [--chart FILE]
+  bench [--pods N] [--deployments N] [--custom] [--rounds N] [--idle SECONDS] [--sync-only]
+        [--link MBIT,MS] [--only TEXT,...] [--also 'MODE OPTION...']... [--chart FILE]
       Compare with kube-rs, and with the client-go build in $INFORMER_BENCH_CLIENT_GO.
+      --custom stores the pods as custom resources. --link slows the network. --also adds a row
+      with those arguments for xtask/bench/examples/peer-informer.rs.
   bench scale PODS [DEPLOYMENTS] | bench micro [FILTER]
       Measure the informer alone: memory and reads at scale, or criterion's benchmarks.
   bench growth [FILTER]

@@ -1,22 +1,58 @@
-//! This project in the comparison: `peer-informer packed|packed-decoding|pod|slim [paged]`.
+//! This project in the comparison: `peer-informer MODE [OPTION]...`.
 //!
-//! `paged` asks for paged lists in place of a streaming one.
+//! The modes are `packed`, `packed-decoding`, `pod`, `slim` and `value`. The options are `custom`,
+//! `json`, `streaming`, `paged`, `cached`, `page=N` and `no-gzip`.
 
-use informer_bench::peer::{MARKER, Slim, Tally};
-use informer_http::{Error, Event, ListMode, Resource, Settings, builtin};
-use k8s_openapi::api::core::v1::Pod;
+use informer_bench::peer::{CUSTOM_GROUP, MARKER, Slim, Tally};
+use informer_http::{Config, Error, Event, ListMode, Resource, Settings, builtin};
+use k8s_openapi::api::core::v1::{Pod, PodSpec, PodStatus};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+/// The custom resource as a struct, which is how an operator would hold it.
+#[derive(Clone, Deserialize)]
+#[expect(dead_code, reason = "only held")]
+struct Custom {
+    metadata: ObjectMeta,
+    spec: PodSpec,
+    status: Option<PodStatus>,
+}
 
 #[tokio::main]
 async fn main() -> Result<(), Error> {
     match std::env::args().nth(1).as_deref() {
-        Some("packed") => hold(builtin!(Pod).packed(), |_| {}).await,
+        Some("packed") => hold(pods::<Pod>().packed(), |_| {}).await,
         Some("packed-decoding") => {
             hold(builtin!(Pod).packed(), |pod| drop(std::hint::black_box(pod.decode().unwrap())))
                 .await
         }
+        Some("pod") if has("custom") => hold(pods::<Custom>().shrink_to_fit(), |_| {}).await,
         Some("pod") => hold(builtin!(Pod), |_| {}).await,
-        Some("slim") => hold(Resource::<Slim>::new("v1", "pods"), |_| {}).await,
+        Some("slim") => hold(pods::<Slim>(), |_| {}).await,
+        Some("value") => hold(pods::<serde_json::Value>(), |_| {}).await,
         other => panic!("unknown mode {other:?}"),
+    }
+}
+
+fn has(option: &str) -> bool {
+    std::env::args().any(|word| word == option)
+}
+
+fn pods<T: DeserializeOwned + 'static>() -> Resource<T> {
+    let group = if has("custom") { format!("{CUSTOM_GROUP}/") } else { String::new() };
+    Resource::new(&format!("{group}v1"), "pods")
+}
+
+fn setting(settings: Settings, option: String) -> Settings {
+    match (&*option, option.strip_prefix("page=").map(str::parse)) {
+        ("json", _) => settings.force_json(true),
+        ("streaming", _) => settings.list_mode(ListMode::Streaming),
+        ("paged", _) => settings.list_mode(ListMode::Paged),
+        ("cached", _) => settings.list_mode(ListMode::Cached),
+        (_, Some(Ok(size))) => settings.page_size(size),
+        ("custom" | "no-gzip", _) => settings,
+        _ => panic!("unknown option {option:?}"),
     }
 }
 
@@ -24,11 +60,12 @@ async fn hold<T: Send + Sync + 'static>(
     resource: Resource<T>,
     look_at: fn(&T),
 ) -> Result<(), Error> {
-    let mut factory = informer_http::connect().await?;
-    if std::env::args().nth(2).is_some_and(|word| word == "paged") {
-        factory = factory.settings(Settings::default().list_mode(ListMode::Paged));
+    let mut config = Config::infer()?;
+    if has("no-gzip") {
+        config = config.without_compression();
     }
-    let pods = factory.informer(resource);
+    let settings = std::env::args().skip(2).fold(Settings::default(), setting);
+    let pods = config.connect().await?.settings(settings).informer(resource);
     let (store, mut tally) = (pods.store(), Tally::default());
     pods.on_event(move |event| {
         event.object().inspect(|pod| look_at(pod));

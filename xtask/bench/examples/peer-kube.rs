@@ -1,12 +1,13 @@
-//! kube-rs in the comparison: `peer-kube default|stripped|slim`.
+//! kube-rs in the comparison: `peer-kube default|stripped|slim|custom`.
 
 use std::borrow::Cow;
 use std::fmt::Debug;
+use std::hash::Hash;
 
 use futures_util::StreamExt;
-use informer_bench::peer::{MARKER, SlimSpec, SlimStatus, Tally};
+use informer_bench::peer::{CUSTOM_GROUP, MARKER, SlimSpec, SlimStatus, Tally};
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::ObjectMeta;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta};
 use kube::runtime::watcher::{Config, Event};
 use kube::runtime::{WatchStreamExt, reflector, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
@@ -69,19 +70,24 @@ impl Resource for Slim {
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     match std::env::args().nth(1).as_deref() {
-        Some("default") => hold::<Pod>(|_| {}).await,
-        Some("stripped") => hold::<Pod>(|pod| pod.metadata.managed_fields = None).await,
-        Some("slim") => hold::<Slim>(|_| {}).await,
+        Some("default") => hold::<Pod>((), |_| {}).await,
+        Some("stripped") => hold::<Pod>((), |pod| pod.metadata.managed_fields = None).await,
+        Some("slim") => hold::<Slim>((), |_| {}).await,
+        Some("custom") => {
+            let kind = ApiResource::from_gvk(&GroupVersionKind::gvk(CUSTOM_GROUP, "v1", "Pod"));
+            hold::<DynamicObject>(kind, |pod| pod.metadata.managed_fields = None).await
+        }
         other => anyhow::bail!("unknown mode {other:?}"),
     }
 }
 
-async fn hold<K>(modify: fn(&mut K)) -> anyhow::Result<()>
+async fn hold<K>(kind: K::DynamicType, modify: fn(&mut K)) -> anyhow::Result<()>
 where
-    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
+    K: Resource<DynamicType: Clone + Eq + Hash> + Clone + Debug + DeserializeOwned + Send + 'static,
 {
-    let pods = Api::<K>::all(Client::try_default().await?);
-    let (store, writer) = reflector::store();
+    let pods = Api::<K>::all_with(Client::try_default().await?, &kind);
+    let writer = reflector::store::Writer::new(kind);
+    let store = writer.as_reader();
     let events = watcher(pods, Config::default()).default_backoff().modify(modify).reflect(writer);
     let (mut events, mut tally, mut has_marker) = (std::pin::pin!(events), Tally::default(), false);
     while let Some(event) = events.next().await {

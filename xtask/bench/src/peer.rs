@@ -4,6 +4,8 @@ use serde::Deserialize;
 
 /// The pod whose arrival shows that a relist has happened.
 pub const MARKER: &str = "marker";
+/// The group of the custom resource `pods`, whose objects have the content of pods.
+pub const CUSTOM_GROUP: &str = "bench.example";
 /// A program prints `events N` after each this many modifications.
 pub const BATCH: u64 = 500;
 

@@ -31,14 +31,9 @@ impl Meter {
         self.memory("VmRSS:")
     }
 
-    /// The most resident memory since [`reset_peak`](Self::reset_peak), in MiB.
+    /// The most resident memory that it has had, in MiB.
     pub fn peak(self) -> Result<f64> {
         self.memory("VmHWM:")
-    }
-
-    /// Starts the peak afresh.
-    pub fn reset_peak(self) -> Result<()> {
-        Ok(fs::write(format!("/proc/{}/clear_refs", self.0), "5")?)
     }
 
     fn memory(self, field: &str) -> Result<f64> {

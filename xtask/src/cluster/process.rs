@@ -20,6 +20,10 @@ pub(super) struct Process {
 }
 
 impl Process {
+    pub(super) fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub(super) fn spawn(command: &mut Command, log: PathBuf) -> Result<Self> {
         let name = command.get_program().display().to_string();
         let file = File::create(&log)?;

@@ -1,15 +1,16 @@
 //! The medians as bars, in SVG.
 
-use crate::report::{MEASURES, Samples, median};
+use crate::report::{MEASURES, Samples};
 
-const NAMES: usize = 190;
-const PANEL: usize = 170;
+const NAMES: usize = 180;
+const PANEL: usize = 150;
 /// The longest bar, which leaves room for its figure.
-const BAR: f64 = 120.0;
+const BAR: f64 = 105.0;
 const ROW: usize = 22;
 
 pub(crate) fn chart(results: &[(&str, Samples)]) -> String {
-    let (width, height) = (NAMES + PANEL * MEASURES.len(), ROW * (results.len() + 2));
+    let measures = &MEASURES[..5];
+    let (width, height) = (NAMES + PANEL * measures.len(), ROW * (results.len() + 2));
     let text = |x: usize, row: usize, style: &str, text: &str| {
         format!(r#"<text x="{x}" y="{}"{style}>{text}</text>"#, ROW * (row + 1))
     };
@@ -22,10 +23,10 @@ pub(crate) fn chart(results: &[(&str, Samples)]) -> String {
     for (row, (name, _)) in results.iter().enumerate() {
         lines.push(text(NAMES - 10, row + 1, r#" text-anchor="end""#, name));
     }
-    for (measure, title) in MEASURES.iter().enumerate() {
-        let x = NAMES + PANEL * measure;
+    for (panel, (measure, title)) in measures.iter().enumerate() {
+        let x = NAMES + PANEL * panel;
         lines.push(text(x, 0, r#" font-weight="bold""#, title));
-        let medians = results.iter().map(|(_, samples)| median(&samples[measure]).unwrap_or(0.0));
+        let medians = results.iter().map(|(_, samples)| samples.median(*measure).unwrap_or(0.0));
         let longest = medians.clone().fold(f64::MIN_POSITIVE, f64::max);
         for (row, ((name, _), value)) in results.iter().zip(medians).enumerate() {
             let (y, length) = (ROW * (row + 2) - 12, (value / longest * BAR).ceil() as usize);

@@ -1,64 +1,115 @@
 //! Runs us and the peers against one real server. See `docs/performance.md` for the method.
 
 mod chart;
+mod link;
 mod peers;
 mod report;
 mod server;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use informer_bench::peer::{BATCH, MARKER};
+use informer_bench::peer::BATCH;
 use informer_bench::pods::Pods;
 use tokio::time::sleep;
 
-use crate::report::Samples;
+use crate::link::Link;
+use crate::peers::{Peer, Running};
+use crate::report::{Measure, Samples};
 use crate::server::Server;
 
-const USAGE: &str = "options: --pods N, --deployments N, --rounds N, --idle SECONDS, --only TEXT[,TEXT], --chart FILE";
+const USAGE: &str = "options: --pods N, --deployments N, --custom, --rounds N, --idle SECONDS, \
+    --sync-only, --link MBIT,MS, --only TEXT[,TEXT], --also 'MODE OPTION...', --chart FILE";
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
-    let (mut count, mut deployments, mut rounds, mut idle, mut only) =
-        (10_000, None, 5, 150, String::new());
-    let mut chart = None;
+#[derive(Default)]
+struct Options {
+    count: u64,
+    deployments: Option<u64>,
+    /// The objects are custom resources with the content of pods.
+    custom: bool,
+    rounds: u64,
+    idle: u64,
+    sync_only: bool,
+    link: Option<Link>,
+    only: String,
+    /// The arguments of `peer-informer` for each extra row.
+    also: Vec<String>,
+    chart: Option<String>,
+}
+
+fn options() -> Result<Options> {
+    let mut options = Options { count: 10_000, rounds: 5, idle: 150, ..Options::default() };
     let mut args = std::env::args().skip(1);
     while let Some(option) = args.next() {
-        let value = args.next().context(USAGE)?;
+        let mut value = || args.next().context(USAGE);
         match &*option {
-            "--pods" => count = value.parse::<u64>()?.max(1),
-            "--deployments" => deployments = Some(value.parse::<u64>()?.max(1)),
-            "--rounds" => rounds = value.parse()?,
-            "--idle" => idle = value.parse()?,
-            "--only" => only = value,
-            "--chart" => chart = Some(value),
+            "--pods" => options.count = value()?.parse::<u64>()?.max(1),
+            "--deployments" => options.deployments = Some(value()?.parse::<u64>()?.max(1)),
+            "--custom" => options.custom = true,
+            "--rounds" => options.rounds = value()?.parse()?,
+            "--idle" => options.idle = value()?.parse()?,
+            "--sync-only" => options.sync_only = true,
+            "--link" => options.link = Some(Link::parse(&value()?).context(USAGE)?),
+            "--only" => options.only = value()?,
+            "--also" => options.also.push(value()?),
+            "--chart" => options.chart = Some(value()?),
             _ => bail!(USAGE),
         }
     }
-    let mut peers = peers::all()?;
-    peers.retain(|peer| only.split(',').any(|text| peer.name.contains(text)));
-    let mut results: Vec<(&str, Samples)> =
-        peers.iter().map(|peer| (peer.name, Samples::default())).collect();
+    Ok(options)
+}
 
-    eprintln!("Seeding {count} pods.");
-    let pods = Pods { deployments: deployments.unwrap_or(count.div_ceil(50)) };
-    let mut server = Server::seeded(pods, count).await?;
-    let kubeconfig = server.kubeconfig()?;
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let options = options()?;
+    let Options { count, rounds, .. } = options;
+    let mut peers = peers::all(options.custom)?;
+    peers.retain(|peer| options.only.split(',').any(|text| peer.name.contains(text)));
+    for arguments in &options.also {
+        peers.push(Peer::ours(&format!("informer {arguments}"), arguments)?);
+    }
+    let mut results: Vec<(&str, Samples)> =
+        peers.iter().map(|peer| (&*peer.name, Samples::default())).collect();
+
+    eprintln!("Seeding {count} objects.");
+    let pods = Pods { deployments: options.deployments.unwrap_or(count.div_ceil(50)) };
+    let mut server = Server::seeded(pods, count, options.custom).await?;
+    let kubeconfig = server.kubeconfig(options.link)?;
 
     let mut running = Vec::new();
     for round in 1..=rounds {
         eprintln!("Syncing each program, round {round} of {rounds}.");
-        for (peer, (_, [sync, ..])) in peers.iter().zip(&mut results) {
+        for (peer, (_, samples)) in peers.iter().zip(&mut results) {
+            server.collect_garbage().await?;
+            let (allocated, cpu, start) = (server.allocated().await?, server.cpu()?, Instant::now());
             let program = peer.synced(&kubeconfig, count).await?;
-            sync.push(program.meter.cpu()?.as_secs_f64() * 1e3);
-            running.extend((round == rounds).then_some(program));
+            samples.push(Measure::SyncTime, milliseconds(start.elapsed()));
+            samples.push(Measure::SyncCpu, milliseconds(program.meter.cpu()?));
+            samples.push(Measure::ServerCpu, milliseconds(server.cpu()?.saturating_sub(cpu)));
+            samples.push(Measure::ServerAllocation, server.allocated().await? - allocated);
+            running.extend((round == rounds && !options.sync_only).then_some(program));
         }
     }
+    if !options.sync_only {
+        follow(&mut server, running, &mut results, &options).await?;
+    }
+    report::print(&results);
+    options.chart.map_or(Ok(()), |path| {
+        std::fs::write(&path, chart::chart(&results)).with_context(|| format!("writing {path}"))
+    })
+}
 
+/// Measures the synced programs while they idle, hear changes and relist.
+async fn follow(
+    server: &mut Server,
+    mut running: Vec<Running>,
+    results: &mut [(&str, Samples)],
+    &Options { idle, rounds, .. }: &Options,
+) -> Result<()> {
     eprintln!("Idling for {idle} s, so that Go's collector gives memory back.");
     sleep(Duration::from_secs(idle)).await;
-    for (program, (_, [_, _, steady, _])) in running.iter().zip(&mut results) {
-        steady.push(program.meter.rss()?);
+    for (program, (_, samples)) in running.iter().zip(&mut *results) {
+        samples.push(Measure::SteadyMemory, program.meter.rss()?);
     }
 
     for round in 1..=rounds {
@@ -66,13 +117,10 @@ async fn main() -> Result<()> {
         let before: Vec<_> =
             running.iter().map(|program| program.meter.cpu()).collect::<Result<_>>()?;
         server.patch(BATCH).await?;
-        for ((program, before), (_, [_, event, ..])) in
-            running.iter_mut().zip(before).zip(&mut results)
-        {
-            program.until(&format!("events {}", round * BATCH)).await?;
-            event.push(
-                program.meter.cpu()?.saturating_sub(before).as_secs_f64() * 1e6 / BATCH as f64,
-            );
+        for ((program, before), (_, samples)) in running.iter_mut().zip(before).zip(&mut *results) {
+            program.heard(round * BATCH).await?;
+            let cpu = program.meter.cpu()?.saturating_sub(before);
+            samples.push(Measure::EventCpu, milliseconds(cpu) * 1e3 / BATCH as f64);
         }
     }
 
@@ -81,15 +129,15 @@ async fn main() -> Result<()> {
         program.signal("STOP").await?;
     }
     server.expire().await?;
-    for (mut program, (_, [.., peak])) in running.into_iter().zip(&mut results) {
-        program.meter.reset_peak()?;
+    for (mut program, (_, samples)) in running.into_iter().zip(results) {
         program.signal("CONT").await?;
-        program.until(MARKER).await?;
+        program.relisted().await?;
         sleep(Duration::from_secs(2)).await;
-        peak.push(program.meter.peak()?);
+        samples.push(Measure::PeakMemory, program.meter.peak()?);
     }
-    report::print(&results);
-    chart.map_or(Ok(()), |path| {
-        std::fs::write(&path, chart::chart(&results)).with_context(|| format!("writing {path}"))
-    })
+    Ok(())
+}
+
+fn milliseconds(time: Duration) -> f64 {
+    time.as_secs_f64() * 1e3
 }

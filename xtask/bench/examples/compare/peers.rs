@@ -4,88 +4,143 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use informer_bench::peer::MARKER;
 use informer_bench::process::Meter;
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
 
-const PATIENCE: Duration = Duration::from_secs(900);
+const TIMEOUT: Duration = Duration::from_secs(900);
 
 pub(crate) struct Peer {
-    pub(crate) name: &'static str,
+    pub(crate) name: String,
     program: PathBuf,
-    mode: &'static str,
+    arguments: String,
 }
 
-/// Every peer whose program has been built.
-pub(crate) fn all() -> Result<Vec<Peer>> {
+/// Every peer whose program has been built, for pods or for custom resources.
+pub(crate) fn all(custom: bool) -> Result<Vec<Peer>> {
     let built = std::env::current_exe()?;
-    let ours = |name, mode| Peer { name, program: built.with_file_name("peer-informer"), mode };
-    let kube = |name, mode| Peer { name, program: built.with_file_name("peer-kube"), mode };
-    let mut peers = vec![
-        ours("informer packed", "packed"),
-        ours("informer packed, all decoded", "packed-decoding"),
-        ours("informer packed, paged", "packed paged"),
-        ours("informer Pod", "pod"),
-        ours("informer Pod, paged", "pod paged"),
-        ours("informer slim", "slim"),
-        kube("kube-rs default", "default"),
-        kube("kube-rs stripped", "stripped"),
-        kube("kube-rs slim", "slim"),
+    let mut programs = vec![
+        ("informer", built.with_file_name("peer-informer")),
+        ("informer command", built.with_file_name("../informer")),
+        ("kube-rs", built.with_file_name("peer-kube")),
     ];
     match std::env::var_os("INFORMER_BENCH_CLIENT_GO") {
-        Some(program) => peers.extend(
-            [
-                ("client-go default", "default"),
-                ("client-go stripped", "stripped"),
-                ("client-go streaming", "stripped"),
-            ]
-            .map(|(name, mode)| Peer { name, program: program.clone().into(), mode }),
-        ),
-        None => eprintln!(
-            "client-go is left out: INFORMER_BENCH_CLIENT_GO does not name a build of it."
-        ),
+        Some(program) => programs.push(("client-go", program.into())),
+        None => eprintln!("client-go is left out: INFORMER_BENCH_CLIENT_GO names no build of it."),
     }
-    Ok(peers)
+    let rows = if custom { CUSTOM_ROWS } else { POD_ROWS };
+    let peers = rows.iter().filter_map(|(family, variant, arguments)| {
+        let program = programs.iter().find(|(name, _)| name == family)?.1.clone();
+        let name = format!("{family} {variant}").trim_end().to_owned();
+        Some(Peer { name, program, arguments: (*arguments).to_owned() })
+    });
+    Ok(peers.collect())
 }
+
+/// Each row's program, the rest of its name, and the program's arguments.
+type Rows = &'static [(&'static str, &'static str, &'static str)];
+
+const POD_ROWS: Rows = &[
+    ("informer", "packed", "packed"),
+    ("informer", "packed, all decoded", "packed-decoding"),
+    ("informer", "packed, JSON", "packed json"),
+    ("informer command", "", "pods -A -o name"),
+    ("informer", "slim", "slim"),
+    ("informer", "Pod", "pod"),
+    ("kube-rs", "default", "default"),
+    ("kube-rs", "stripped", "stripped"),
+    ("kube-rs", "slim", "slim"),
+    ("client-go", "default", "typed"),
+    ("client-go", "stripped", "typed stripped"),
+    ("client-go", "stripped, list", "typed stripped list"),
+];
+
+const CUSTOM_ROWS: Rows = &[
+    ("informer", "packed", "packed custom"),
+    ("informer", "Value", "value custom"),
+    ("informer", "struct", "pod custom"),
+    ("kube-rs", "dynamic, stripped", "custom"),
+    ("client-go", "dynamic", "dynamic"),
+    ("client-go", "dynamic, stripped", "dynamic stripped"),
+    ("client-go", "dynamic, stripped, list", "dynamic stripped list"),
+];
 
 /// Dropping it kills the process.
 pub(crate) struct Running {
-    name: &'static str,
+    name: String,
     _child: Child,
     lines: Lines<BufReader<ChildStdout>>,
+    /// The `informer` command prints one line for each object and each change, and no totals. For
+    /// it, this is the number of lines that have been read since the sync.
+    command_lines: Option<u64>,
     pub(crate) meter: Meter,
 }
 
 impl Peer {
-    /// Starts the program and waits until it holds all pods.
-    pub(crate) async fn synced(&self, kubeconfig: &Path, pods: u64) -> Result<Running> {
+    /// `peer-informer` with these arguments.
+    pub(crate) fn ours(name: &str, arguments: &str) -> Result<Self> {
+        let program = std::env::current_exe()?.with_file_name("peer-informer");
+        Ok(Self { name: name.to_owned(), program, arguments: arguments.to_owned() })
+    }
+
+    /// Starts the program and waits until it holds all objects.
+    pub(crate) async fn synced(&self, kubeconfig: &Path, objects: u64) -> Result<Running> {
         let mut command = Command::new(&self.program);
-        command.args(self.mode.split(' ')).env_clear().env("KUBECONFIG", kubeconfig);
-        command.env("KUBE_FEATURE_WatchListClient", self.name.ends_with("streaming").to_string());
+        command.args(self.arguments.split(' ')).env_clear().env("KUBECONFIG", kubeconfig);
+        if self.arguments.ends_with(" list") {
+            command.env("KUBE_FEATURE_WatchListClient", "false");
+        }
         command.stdout(Stdio::piped()).stderr(Stdio::null()).kill_on_drop(true);
         let mut child =
             command.spawn().with_context(|| format!("starting {}", self.program.display()))?;
         let lines = BufReader::new(child.stdout.take().context("no output")?).lines();
         let meter = Meter(child.id().context("it has ended")?);
-        let mut running = Running { name: self.name, _child: child, lines, meter };
-        running.until(&format!("synced {pods}")).await?;
+        let mut running =
+            Running { name: self.name.clone(), _child: child, lines, command_lines: None, meter };
+        if self.name.ends_with("command") {
+            running.skip_lines("ADDED ", objects).await?;
+            running.command_lines = Some(0);
+        } else {
+            running.until(|line| line == format!("synced {objects}")).await?;
+        }
         Ok(running)
     }
 }
 
 impl Running {
-    pub(crate) async fn until(&mut self, wanted: &str) -> Result<()> {
-        loop {
-            let line = tokio::time::timeout(PATIENCE, self.lines.next_line())
-                .await
-                .ok()
-                .transpose()?
-                .flatten();
-            if line.with_context(|| format!("{} never printed {wanted:?}", self.name))? == wanted {
-                return Ok(());
-            }
+    /// Waits until the program has had this many changes in all.
+    pub(crate) async fn heard(&mut self, events: u64) -> Result<()> {
+        match self.command_lines.as_mut().map(|read| std::mem::replace(read, events)) {
+            Some(read) => self.skip_lines("MODIFIED ", events - read).await,
+            None => self.until(|line| line == format!("events {events}")).await,
         }
+    }
+
+    pub(crate) async fn relisted(&mut self) -> Result<()> {
+        self.until(|line| line.ends_with(MARKER)).await
+    }
+
+    async fn skip_lines(&mut self, prefix: &str, mut count: u64) -> Result<()> {
+        self.until(|line| {
+            count -= u64::from(line.starts_with(prefix));
+            count == 0
+        })
+        .await
+    }
+
+    async fn until(&mut self, mut is_wanted: impl FnMut(&str) -> bool) -> Result<()> {
+        let read = async {
+            while let Some(line) = self.lines.next_line().await? {
+                if is_wanted(&line) {
+                    return Ok(());
+                }
+            }
+            bail!("it has ended")
+        };
+        let outcome = tokio::time::timeout(TIMEOUT, read).await.unwrap_or_else(|e| Err(e.into()));
+        outcome.with_context(|| format!("waiting for {}", self.name))
     }
 
     pub(crate) async fn signal(&self, name: &str) -> Result<()> {
