@@ -4,6 +4,7 @@
 //! | --- | --- |
 //! | `sources` | Runs a driver for each source, and commits what the drivers find |
 //! | `publisher` | Holds the current state, and replaces it one change at a time |
+//! | `by_key` | Keeps a hash table of the current objects, for reads by key |
 //! | `indexing` | Runs index closures before a change takes its lock |
 //! | `subscribers` | Routes the events of each change to the mailboxes |
 //! | `waits` | Wakes the waits that a change may end |
@@ -16,9 +17,10 @@
 //! 1. `Publisher::writing`, held while the next state is made and published.
 //! 2. Either `SourceSet::drivers`, or `Publisher::subscribers`. The latter is held while a state is
 //!    swapped in and its events are queued, so a subscriber can only join between changes.
-//! 3. One mailbox's lock.
+//! 3. One mailbox's lock, or that of `ByKey`.
 //!
-//! The locks of `Waits` and of the resync timer are held alone. Readers of the store take no lock.
+//! The locks of `Waits` and of the resync timer are held alone. Readers of the store never wait
+//! for a lock.
 //!
 //! # Users' code
 //!
@@ -27,6 +29,7 @@
 //! and every destructor: whatever a change replaces is kept until the locks are released. Only
 //! the gauges of the `metrics` feature are set under a lock, which keeps their updates in order.
 
+mod by_key;
 mod health;
 mod indexing;
 mod publisher;

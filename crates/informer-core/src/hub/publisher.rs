@@ -7,18 +7,20 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use arc_swap::ArcSwap;
 use parking_lot::{Mutex, MutexGuard};
 
+use super::by_key::ByKey;
 use super::subscribers::Subscribers;
 use super::waits::{Topic, Waits};
 use crate::mailbox::{AfterUnlock, Mailbox, Options};
 use crate::state::{IndexUpdate, State};
 use crate::telemetry::Meters;
-use crate::{Event, Scope};
+use crate::{Event, Key, Object, Scope};
 
 /// Holds the current [`State`], and tells subscribers and waits of each new one. It does not know
 /// where changes come from.
 pub(crate) struct Publisher<T> {
     /// Anyone may load this, with no lock. Only [`Change`] stores it.
     pub(crate) state: ArcSwap<State<T>>,
+    by_key: ByKey<T>,
     pub(crate) meters: Meters,
     pub(crate) waits: Waits,
     pub(crate) subscribers: Mutex<Subscribers<T>>,
@@ -52,12 +54,18 @@ impl<T> Publisher<T> {
     pub(super) fn new(name: Arc<str>) -> Self {
         Self {
             state: ArcSwap::from_pointee(State::default()),
+            by_key: ByKey::default(),
             meters: Meters::new(name),
             waits: Waits::default(),
             subscribers: Mutex::new(Subscribers::default()),
             writing: Mutex::new(Writing { closed: false, pending: BTreeMap::new() }),
             stopped: AtomicBool::new(false),
         }
+    }
+
+    /// The current object of this key.
+    pub(crate) fn get(&self, key: &Key) -> Option<Object<T>> {
+        self.by_key.try_get(key).unwrap_or_else(|| self.state.load().objects.get(key).cloned())
     }
 
     /// Starts a change, once the one under way has ended. It is `None` after a stop.
@@ -164,7 +172,9 @@ impl<T> Change<'_, T> {
             return drop((subscribers, writing));
         }
         publisher.meters.record_state(&state);
-        publisher.state.store(state.clone());
+        publisher
+            .by_key
+            .update(events, state.objects.len(), || publisher.state.store(state.clone()));
         subscribers.deliver(events, origins, &state, &mut after);
         progressed.iter().for_each(|scope| subscribers.announce_sync(scope, &state, &mut after));
         drop((subscribers, writing));

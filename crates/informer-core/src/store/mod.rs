@@ -16,7 +16,7 @@ use derive_where::derive_where;
 use crate::hub::{Hub, KeepRunning};
 use crate::{Key, Object, Scope, Selector};
 
-/// The informer's cache. Reads take no lock and return cheap clones.
+/// The informer's cache. Reads never wait, and return cheap clones.
 ///
 /// Each read sees one consistent state. It never shows part of a list, and is never older than the
 /// event that a handler is given. For several reads of the same state, take a
@@ -57,7 +57,8 @@ impl<T> Store<T> {
     ///
     /// For an object that has become undecodable this is its last good value.
     pub fn get(&self, key: impl Into<Key>) -> Option<Object<T>> {
-        snapshot::find(&self.hub().publisher.state.load(), &self.view, key.into())
+        let object = self.hub().publisher.get(&self.view.qualify(key.into()));
+        object.filter(|object| self.view.contains(object.key()))
     }
 
     /// Like [`get`](Self::get), but tells an absent object from an unknown one.

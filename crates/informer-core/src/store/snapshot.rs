@@ -26,7 +26,8 @@ impl<T> Snapshot<T> {
     ///
     /// For an object that has become undecodable this is its last good value.
     pub fn get(&self, key: impl Into<Key>) -> Option<Object<T>> {
-        find(&self.state, &self.view, key.into())
+        let object = self.state.objects.get(&self.view.qualify(key.into()));
+        object.filter(|object| self.view.contains(object.key())).cloned()
     }
 
     /// Like [`get`](Self::get), but tells an absent object from an unknown one.
@@ -135,11 +136,6 @@ impl<T> Snapshot<T> {
     pub fn cluster(&self, name: &str) -> Self {
         Self { view: self.view.view_of(name), ..self.clone() }
     }
-}
-
-pub(super) fn find<T>(state: &State<T>, view: &Scope, key: Key) -> Option<Object<T>> {
-    let key = view.qualify(key);
-    state.objects.get(&key).filter(|object| view.contains(object.key())).cloned()
 }
 
 impl<T> fmt::Debug for Snapshot<T> {

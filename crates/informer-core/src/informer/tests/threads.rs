@@ -39,6 +39,11 @@ async fn readers_and_subscribers_that_join_while_lists_commit_see_whole_states_a
                     let round = *snapshot.get("k0").unwrap();
                     assert!(event.object().is_none_or(|object| **object <= round));
                     assert_eq!(snapshot.by_index(&index, &round), snapshot.list());
+                    // A read by key is never older than a snapshot before it, nor newer than one
+                    // after it.
+                    let by_key = *informer.store().get("k9").unwrap();
+                    let later = *informer.store().snapshot().get("k0").unwrap();
+                    assert!((round..=later).contains(&by_key));
                 }
                 joins.fetch_add(1, Ordering::SeqCst);
             }
