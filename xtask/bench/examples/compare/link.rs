@@ -19,7 +19,10 @@ impl Link {
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let (rate, round_trip) = text.split_once(',')?;
         let bytes_per_second = f64::from(rate.parse::<u32>().ok()?.max(1)) * 1e6 / 8.0;
-        Some(Self { bytes_per_second, one_way: Duration::from_millis(round_trip.parse().ok()?) / 2 })
+        Some(Self {
+            bytes_per_second,
+            one_way: Duration::from_millis(round_trip.parse().ok()?) / 2,
+        })
     }
 
     /// Relays to `address` for as long as this process runs. Returns the relay's own address.

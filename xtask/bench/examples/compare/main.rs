@@ -81,7 +81,8 @@ async fn main() -> Result<()> {
         eprintln!("Syncing each program, round {round} of {rounds}.");
         for (peer, (_, samples)) in peers.iter().zip(&mut results) {
             server.collect_garbage().await?;
-            let (allocated, cpu, start) = (server.allocated().await?, server.cpu()?, Instant::now());
+            let (allocated, cpu, start) =
+                (server.allocated().await?, server.cpu()?, Instant::now());
             let program = peer.synced(&kubeconfig, count).await?;
             samples.push(Measure::SyncTime, milliseconds(start.elapsed()));
             samples.push(Measure::SyncCpu, milliseconds(program.meter.cpu()?));

@@ -50,7 +50,8 @@ impl Server {
                 let pod = pods.pod(number);
                 let (namespace, name) = (field(&pod, "namespace"), field(&pod, "name"));
                 let key = format!("/registry/{folder}/{namespace}/{name}");
-                let [key, value] = [key, server.in_own_group(&pod)].map(|it| BASE64_STANDARD.encode(it));
+                let [key, value] =
+                    [key, server.in_own_group(&pod)].map(|it| BASE64_STANDARD.encode(it));
                 json!({"requestPut": {"key": key, "value": value}})
             });
             let transaction = json!({"success": puts.collect::<Vec<_>>()}).to_string();
@@ -96,7 +97,8 @@ impl Server {
     /// The MiB that kube-apiserver has allocated in all.
     pub(crate) async fn allocated(&self) -> Result<f64> {
         let metrics = self.send(Method::GET, "metrics", Value::Null).await?;
-        let bytes = metrics.lines().find_map(|it| it.strip_prefix("go_memstats_alloc_bytes_total "));
+        let bytes =
+            metrics.lines().find_map(|it| it.strip_prefix("go_memstats_alloc_bytes_total "));
         Ok(bytes.context("the server reports no allocations")?.parse::<f64>()? / 1048576.0)
     }
 
@@ -134,7 +136,8 @@ impl Server {
         .await?;
         self.restart().await?;
         let spec = json!({"containers": [{"name": "c", "image": "i"}]});
-        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": MARKER}, "spec": spec});
+        let pod =
+            json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": MARKER}, "spec": spec});
         let pod = serde_json::from_str(&self.in_own_group(&pod))?;
         self.send(Method::POST, &self.pods_in("default"), pod).await.map(drop)
     }
