@@ -20,16 +20,21 @@ pub enum Answer {
 }
 
 /// Answers one list and one watch, and after that nothing.
-struct Backend([Mutex<Option<Vec<Bytes>>>; 2]);
+struct Backend {
+    answers: [Mutex<Option<RawResponse>>; 2],
+}
 
 #[async_trait]
 impl Transport for Backend {
     async fn send(&self, request: RawRequest) -> Result<RawResponse, Error> {
         let answer = if request.is_watch() { Answer::Watch } else { Answer::List };
-        let Some(chunks) = self.0[answer as usize].lock().unwrap().take() else {
+        if request.path() == ["version"] {
+            return Ok(RawResponse::new(200, r#"{"gitVersion":"v1.34.0"}"#));
+        }
+        let Some(response) = self.answers[answer as usize].lock().unwrap().take() else {
             return pending().await;
         };
-        Ok(RawResponse::from_stream(200, stream::iter(chunks).map(Ok)))
+        Ok(response)
     }
 }
 
@@ -42,15 +47,22 @@ pub struct Outcome {
 
 /// Runs an informer on `bytes`, served in chunks of these lengths over and over.
 pub fn run(answer: Answer, bytes: &[u8], lengths: &[usize]) -> Outcome {
+    run_as("application/json", answer, bytes, lengths)
+}
+
+/// Like [`run`], with this `Content-Type`.
+pub fn run_as(content_type: &str, answer: Answer, bytes: &[u8], lengths: &[usize]) -> Outcome {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
         Builder::new_current_thread().enable_time().start_paused(true).build().unwrap()
     });
     let mut rest = Bytes::copy_from_slice(bytes);
     let cut = |length: &usize| (!rest.is_empty()).then(|| rest.split_to(rest.len().min(*length)));
-    let chunks = Some(lengths.iter().cycle().map_while(cut).collect());
-    let empty = Bytes::from(r#"{"items":[],"metadata":{"resourceVersion":"1"}}"#);
-    let answers = if answer == Answer::List { [chunks, None] } else { [Some(vec![empty]), chunks] };
-    let backend = Backend(answers.map(Mutex::new));
+    let chunks: Vec<_> = lengths.iter().cycle().map_while(cut).collect();
+    let fuzzed = RawResponse::from_stream(200, stream::iter(chunks).map(Ok));
+    let fuzzed = Some(fuzzed.with_header("content-type", content_type));
+    let empty = RawResponse::new(200, r#"{"items":[],"metadata":{"resourceVersion":"1"}}"#);
+    let answers = if answer == Answer::List { [fuzzed, None] } else { [Some(empty), fuzzed] };
+    let backend = Backend { answers: answers.map(Mutex::new) };
     RUNTIME.block_on(async {
         let settings = Settings::default().list_mode(ListMode::Paged).seed(1);
         let factory = Factory::from_transport(backend).settings(settings);
