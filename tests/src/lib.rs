@@ -19,6 +19,8 @@ mod loopback;
 #[cfg(test)]
 mod parity;
 #[cfg(test)]
+mod protobuf;
+#[cfg(test)]
 pub mod rig;
 #[cfg(test)]
 mod selectors;

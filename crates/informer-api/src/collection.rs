@@ -154,6 +154,13 @@ impl Collection {
         self.metadata_only || informer_protobuf::has_api_version(&self.api_version)
     }
 
+    /// Whether a server with default settings keeps it in a watch cache. Events have none, and
+    /// nothing is assumed of kcp.
+    pub(crate) fn has_watch_cache(&self) -> bool {
+        let is_event = matches!(self.group(), "" | "events.k8s.io") && self.plural() == "events";
+        !is_event && self.logical_cluster.is_none()
+    }
+
     pub(crate) fn without_selectors(self) -> Self {
         Self { label_selector: String::new(), field_selector: String::new(), ..self }
     }

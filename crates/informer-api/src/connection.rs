@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use informer_core::internal::{RateLimiter, outside_deadline};
+use informer_core::internal::{RateLimiter, outside_deadline, with_deadline};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::sync::OnceCell;
@@ -16,6 +16,8 @@ use crate::transport::RawRequest;
 /// This many lists may start at once. Later ones start [`LIST_GAP`] apart.
 const LIST_BURST: u32 = 20;
 const LIST_GAP: Duration = Duration::from_millis(20);
+/// How long a read waits to learn the server's version. It works without that.
+const VERSION_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What all the informers and writers of one server share.
 pub(crate) struct Connection {
@@ -70,6 +72,11 @@ impl Connection {
             }
         });
         *known.await.ok()?
+    }
+
+    /// Like [`minor_version`](Self::minor_version), but gives up if the server is slow to answer.
+    pub(crate) async fn minor_version_soon(&self) -> Option<u32> {
+        with_deadline(VERSION_TIMEOUT, async { Ok(self.minor_version().await) }).await.ok()?
     }
 
     /// Waits until the rate limiter lets a list start, so that hundreds of informers do not all

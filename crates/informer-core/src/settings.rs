@@ -21,20 +21,23 @@ pub enum Resync {
 #[non_exhaustive]
 pub enum ListMode {
     /// As a streaming list, or in pages where the server lacks that. Both are consistent.
-    #[default]
     Streaming,
     /// Always in consistent pages.
     Paged,
     /// The first list may come from the server's cache, which is cheaper and can be behind.
     /// Later lists are never older than the store, so it never goes back.
     Cached,
+    /// In the consistent way that costs the server least. That is pages from Kubernetes 1.34 on,
+    /// where the watch cache serves them, and otherwise the same as `Streaming`.
+    #[default]
+    Auto,
 }
 
 /// How an informer lists, waits and retries. The defaults are meant for production.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Settings {
     pub(crate) list_mode: ListMode,
-    pub(crate) page_size: u32,
+    page_size: Option<u32>,
     pub(crate) request_timeout: Duration,
     pub(crate) watch_timeout: Duration,
     pub(crate) first_backoff: Duration,
@@ -50,7 +53,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             list_mode: ListMode::default(),
-            page_size: 500,
+            page_size: None,
             request_timeout: Duration::from_secs(20),
             watch_timeout: Duration::from_secs(180),
             first_backoff: Duration::from_millis(800),
@@ -65,17 +68,18 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// How whole collections are read. Default: [`ListMode::Streaming`].
+    /// How whole collections are read. Default: [`ListMode::Auto`].
     #[must_use]
     pub fn list_mode(mut self, mode: ListMode) -> Self {
         self.list_mode = mode;
         self
     }
 
-    /// The objects in one page of a list; 0 asks for no paging. Default: 500.
+    /// The objects in one page of a list; 0 asks for no paging. Default: 500, and with
+    /// [`ListMode::Auto`] more in the later pages if the objects are small and arrive quickly.
     #[must_use]
     pub fn page_size(mut self, objects: u32) -> Self {
-        self.page_size = objects;
+        self.page_size = Some(objects);
         self
     }
 
@@ -147,6 +151,22 @@ impl Settings {
         self.server_resync = self.server_resync.or(earlier.server_resync);
         self.seed = self.seed.or(earlier.seed);
         self
+    }
+
+    pub(crate) fn page_limit(&self) -> u32 {
+        self.page_size.unwrap_or(500)
+    }
+
+    /// Whether a source may choose between a stream and pages.
+    #[doc(hidden)]
+    pub fn leaves_list_mode_open(&self) -> bool {
+        self.list_mode == ListMode::Auto
+    }
+
+    /// Whether a source may ask for larger pages than the informer does.
+    #[doc(hidden)]
+    pub fn leaves_page_size_open(&self) -> bool {
+        self.page_size.is_none()
     }
 
     /// Whether [`force_json`](Self::force_json) is set.

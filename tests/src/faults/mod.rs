@@ -30,13 +30,12 @@ const NOTHING: [&str; 0] = [];
 
 /// Retries at once, and has no deadline that a loaded machine could pass.
 fn brisk() -> Settings {
-    let settings = Settings::default().seed(1).backoff(20 * MILLI, 200 * MILLI);
-    settings.request_timeout(PATIENCE).watch_timeout(HOUR)
+    default_deadlines().request_timeout(PATIENCE).watch_timeout(HOUR)
 }
 
-/// The default deadlines, with short waits between tries.
+/// The default deadlines, with short waits between tries. It starts with a streaming list.
 fn default_deadlines() -> Settings {
-    Settings::default().seed(1).backoff(20 * MILLI, 200 * MILLI)
+    Settings::default().seed(1).backoff(20 * MILLI, 200 * MILLI).list_mode(ListMode::Streaming)
 }
 
 fn paged() -> Settings {

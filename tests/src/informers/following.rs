@@ -147,7 +147,10 @@ async fn a_streaming_list_is_tried_once_and_pages_follow_only_where_it_is_lackin
         for name in ["a", "b", "c"] {
             scene.create(name, "1", json!({})).await;
         }
-        let factory = scene.factory.clone().settings(Settings::default().page_size(2));
+        let factory = scene
+            .factory
+            .clone()
+            .settings(Settings::default().list_mode(ListMode::Streaming).page_size(2));
         for resource in [configmaps(), configmaps().keep_managed_fields()] {
             let informer = factory.informer(resource);
             informer.synced().await.unwrap();

@@ -2,39 +2,43 @@
 
 mod examples;
 mod following;
+mod list_modes;
 mod queries;
 mod sources;
 
 use std::path::Path;
 use std::time::Duration;
 
-use informer_http::{Event, Events, Factory, Kubeconfig, Resource, Settings, Store};
+use informer_http::{Event, Events, Factory, Kubeconfig, ListMode, Resource, Settings, Store};
 use serde_json::{Value, json};
 use xtask::User;
 
-use crate::rig::{Client, Namespace, Server};
+use crate::rig::{Client, Namespace, Server, eventually};
 
 /// Generous, since the machine may be loaded. Only a failing test waits this long.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
+pub(crate) fn quick_retries() -> Settings {
+    Settings::default().backoff(Duration::from_millis(50), Duration::from_millis(500))
+}
+
 /// A factory that retries quickly.
 pub(crate) async fn connect(kubeconfig: &Path) -> Factory {
-    let settings =
-        Settings::default().backoff(Duration::from_millis(50), Duration::from_millis(500));
-    Kubeconfig::new().path(kubeconfig).load().unwrap().connect().await.unwrap().settings(settings)
+    let config = Kubeconfig::new().path(kubeconfig).load().unwrap();
+    config.connect().await.unwrap().settings(quick_retries())
 }
 
 /// A namespace of ConfigMaps, and a factory with a user of its own.
-struct Scene {
-    server: Server,
-    admin: Client,
-    user: User,
-    namespace: Namespace,
-    factory: Factory,
+pub(crate) struct Scene {
+    pub(crate) server: Server,
+    pub(crate) admin: Client,
+    pub(crate) user: User,
+    pub(crate) namespace: Namespace,
+    pub(crate) factory: Factory,
 }
 
 impl Scene {
-    async fn on(server: Server) -> Self {
+    pub(crate) async fn on(server: Server) -> Self {
         let (admin, user) = (server.admin(), server.fresh_admin());
         let namespace = admin.namespace().await;
         let factory = connect(&server.kubeconfig(&user)).await.namespace(&namespace.name);
@@ -43,19 +47,22 @@ impl Scene {
 
     /// One for the paged list and one for the streaming list.
     async fn on_both() -> [Self; 2] {
-        [Self::on(Server::cached()).await, Self::on(Server::uncached()).await]
+        let mut streaming = Self::on(Server::uncached()).await;
+        streaming.factory =
+            streaming.factory.settings(quick_retries().list_mode(ListMode::Streaming));
+        [Self::on(Server::cached()).await, streaming]
     }
 
-    fn key(&self, name: &str) -> String {
+    pub(crate) fn key(&self, name: &str) -> String {
         format!("{}/{name}", self.namespace.name)
     }
 
-    async fn create(&self, name: &str, value: &str, labels: Value) -> Value {
+    pub(crate) async fn create(&self, name: &str, value: &str, labels: Value) -> Value {
         let object = json!({"metadata": {"name": name, "labels": labels}, "data": {"v": value}});
         self.admin.create(&self.namespace.path("configmaps"), object).await
     }
 
-    async fn patch(&self, name: &str, patch: Value) -> Value {
+    pub(crate) async fn patch(&self, name: &str, patch: Value) -> Value {
         self.admin.patch(&self.namespace.path(&format!("configmaps/{name}")), patch).await
     }
 
@@ -68,7 +75,7 @@ impl Scene {
     }
 }
 
-fn configmaps() -> Resource<Value> {
+pub(crate) fn configmaps() -> Resource<Value> {
     Resource::new("v1", "configmaps")
 }
 
@@ -99,7 +106,7 @@ fn show(event: &Event<Value>) -> Option<String> {
 }
 
 /// Asserts the next changes. Bookmarks and errors come when they will, and are passed over.
-async fn expect(events: &mut Events<Value>, expected: &[&str]) {
+pub(crate) async fn expect(events: &mut Events<Value>, expected: &[&str]) {
     let mut heard = Vec::new();
     while heard.len() < expected.len() {
         let event = tokio::time::timeout(PATIENCE, events.recv()).await;

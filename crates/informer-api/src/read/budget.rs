@@ -27,6 +27,10 @@ impl ListBudget {
         Err(exceeded(format!("the list is longer than the limit of {limit} pages"), "list_pages"))
     }
 
+    pub(super) fn bytes(&self) -> u64 {
+        self.bytes.load(Relaxed)
+    }
+
     /// Counts the bytes of `body` against the limit on a list's size, and fails the body once it is
     /// exceeded. The limit stops applying when [`complete`](Self::complete) is called.
     pub(super) fn meter(self: Arc<Self>, body: Body, limits: &Limits) -> Body {

@@ -6,10 +6,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures_util::{Stream, TryStreamExt};
 use informer_core::{
-    Error, Key, List, ListPart, ListRequest, ListWatch, Watch, WatchEvent, WatchRequest, WireFormat,
+    Error, ErrorKind, Key, List, ListPart, ListRequest, ListWatch, Watch, WatchEvent, WatchRequest,
+    WireFormat,
 };
 use parking_lot::Mutex;
 
+use super::auto::AutoMode;
 use super::budget::ListBudget;
 use super::reader::{ReadOptions, Reader};
 use super::relist::CachedRelist;
@@ -23,6 +25,7 @@ use crate::resource::field_equals;
 
 pub(crate) struct ApiListWatch<T> {
     reader: Arc<Reader<T>>,
+    auto: AutoMode,
     check: VersionCheck,
     relist: CachedRelist,
     filter: Arc<KeyFilter>,
@@ -38,9 +41,10 @@ impl<T: Send + Sync + 'static> ApiListWatch<T> {
         options: ReadOptions,
         filter: KeyFilter,
     ) -> Self {
+        let auto = AutoMode::new(&collection, &options.settings);
         let reader = Arc::new(Reader::new(connection, collection, reading, options));
         let (check, relist, budget) = Default::default();
-        Self { reader, check, relist, filter: Arc::new(filter), budget }
+        Self { reader, auto, check, relist, filter: Arc::new(filter), budget }
     }
 
     fn filtered(
@@ -57,7 +61,7 @@ impl<T: Send + Sync + 'static> ApiListWatch<T> {
 impl<T: Send + Sync + 'static> ListWatch for ApiListWatch<T> {
     type Value = T;
 
-    async fn list(&self, request: ListRequest) -> Result<List<T>, Error> {
+    async fn list(&self, mut request: ListRequest) -> Result<List<T>, Error> {
         let reader = self.reader.clone();
         if request.page_token().is_none() {
             reader.connection.pace_list().await;
@@ -65,13 +69,20 @@ impl<T: Send + Sync + 'static> ListWatch for ApiListWatch<T> {
         }
         let (budget, limits) = (self.budget.lock().clone(), &reader.connection.client.limits);
         budget.take_page(limits)?;
+        if let Some(least) = request.limit() {
+            let limit = self.auto.page_limit(&reader.connection, least, budget.bytes()).await;
+            request = request.with_limit(limit);
+        }
         let cached = match request.min_version() {
             Some(version) => self.relist.list(&reader, &self.check, version).await?,
             None => None,
         };
         let answer = match cached {
             Some(answer) => answer,
-            None => reader.read(requests::list(&reader.collection, &request)).await?,
+            None => {
+                let answer = reader.read(requests::list(&reader.collection, &request)).await;
+                answer.map_err(|error| self.auto.note_failure(error))?
+            }
         };
         let list = reader.decode_list(answer.metered(budget, limits));
         let filter = self.filter.clone();
@@ -89,6 +100,9 @@ impl<T: Send + Sync + 'static> ListWatch for ApiListWatch<T> {
     }
 
     async fn stream_list(&self, request: WatchRequest) -> Result<Watch<T>, Error> {
+        if self.auto.choose_pages(&self.reader.connection).await {
+            return Err(Error::new(ErrorKind::Unsupported, "pages cost this server less"));
+        }
         Ok(self.filtered(self.reader.clone().stream_list(request).await?))
     }
 

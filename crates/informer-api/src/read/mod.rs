@@ -1,5 +1,6 @@
 //! Lists and watches of one collection on one server.
 
+mod auto;
 mod budget;
 mod format;
 mod list_watch;

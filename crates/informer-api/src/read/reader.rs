@@ -2,11 +2,9 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use informer_core::{Error, ErrorKind, Item, List, ListPart, Settings, Shard, Watch};
-use tokio::time::timeout;
 
 use super::budget::ListBudget;
 use super::format::Format;
@@ -16,9 +14,6 @@ use crate::connection::Connection;
 use crate::decode::{self, Reading};
 use crate::failure::invalid;
 use crate::{Collection, Limits, RawRequest, RawResponse};
-
-/// How long a read waits to learn the server's version. It works without that.
-const VERSION_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// How a source's API version was chosen. That decides what happens to its objects when the server
 /// stops serving the version.
@@ -145,8 +140,8 @@ impl<T: Send + Sync + 'static> Reader<T> {
             return Ok(Answer { response, protobuf: None });
         }
         // A server that does not give its version is taken to be a recent one.
-        let minor_version = timeout(VERSION_TIMEOUT, self.connection.minor_version()).await;
-        Ok(Answer { response, protobuf: Some(minor_version.ok().flatten().unwrap_or(u32::MAX)) })
+        let minor_version = self.connection.minor_version_soon().await;
+        Ok(Answer { response, protobuf: Some(minor_version.unwrap_or(u32::MAX)) })
     }
 
     /// Sends a request. After a 404 it asks discovery whether the type is served, and if it is not,

@@ -37,14 +37,10 @@ impl CachedRelist {
         min_version: &str,
     ) -> Result<Option<Answer>, Error> {
         let collection = &reader.collection;
-        // Events have no watch cache, so all of them would be read from etcd in one piece.
-        let is_event =
-            matches!(collection.group(), "" | "events.k8s.io") && collection.plural() == "events";
         let skip = || self.skips.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok();
         let is_old = |minor| minor < CONSISTENT_CACHE_SINCE;
-        let may_use_cache = !is_event && collection.logical_cluster().is_none();
-        let may_use_cache =
-            may_use_cache && reader.connection.minor_version().await.is_some_and(is_old);
+        let may_use_cache = collection.has_watch_cache()
+            && reader.connection.minor_version().await.is_some_and(is_old);
         if !may_use_cache || min_version.is_empty() && skip() {
             return Ok(None);
         }

@@ -55,7 +55,7 @@ pub(super) struct ListHistory {
 
 impl ListHistory {
     pub(super) fn new(settings: &Settings) -> Self {
-        let available = settings.list_mode == ListMode::Streaming;
+        let available = matches!(settings.list_mode, ListMode::Streaming | ListMode::Auto);
         let streams = Streams { available, failures: 0, skips: 0 };
         Self { streams, use_pages: false, has_paged: false, timeouts: 0, expired_pages: 0 }
     }
@@ -112,7 +112,7 @@ impl<T> Machine<T> {
         // If tokens keep expiring, paging takes longer than the server keeps its history and would
         // never finish. The list is then requested without a limit.
         if self.history.expired_pages < 2 {
-            request = request.with_limit(self.settings.page_size);
+            request = request.with_limit(self.settings.page_limit());
         }
         if self.settings.list_mode == ListMode::Cached && !self.status.synced && !attempt.resync {
             request = request.accepting_stale();
@@ -207,7 +207,8 @@ impl<T> Machine<T> {
                 Error::new(ErrorKind::Transport, "the pages point to each other in a circle");
             return self.fail("list", error, now);
         }
-        let request = ListRequest::new().with_limit(self.settings.page_size).with_page_token(token);
+        let request =
+            ListRequest::new().with_limit(self.settings.page_limit()).with_page_token(token);
         self.request_page(paging.attempt, request, Some(version), now);
     }
 

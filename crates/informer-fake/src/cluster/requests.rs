@@ -28,10 +28,10 @@ type Answer = (Vec<Bytes>, Option<Body>);
 #[async_trait]
 impl Transport for FakeCluster {
     async fn send(&self, raw: RawRequest) -> Result<RawResponse, Error> {
-        // An informer asks for the server's version before a paged relist. That request is not
-        // logged, and faults do not affect it.
+        // An informer asks for the server's release to choose how to list. The fake has none, so
+        // it is read as a stream. That request is not logged, and faults do not affect it.
         if raw.path() == ["version"] && raw.accept() == "application/json" {
-            return Ok(RawResponse::new(200, r#"{"gitVersion":"v1.34.0"}"#));
+            return Ok(RawResponse::new(404, ""));
         }
         let request = parse(&raw);
         let answer = match (request.write.is_some(), request.collection.clone()) {

@@ -127,6 +127,8 @@ async fn a_streaming_list_of_many_members_syncs_and_goes_on_watching_with_one_re
         sender.send(event("BOOKMARK", end)).unwrap();
 
         let factory = server.config().with_http_version(version).connect().await.unwrap();
+        let factory =
+            factory.settings(crate::Settings::default().list_mode(crate::ListMode::Streaming));
         let nodes = factory.informer(Resource::<Value>::new("v1", "nodes"));
         nodes.synced_within(super::TIME_LIMIT).await.unwrap();
         assert_eq!(nodes.store().len(), 3);

@@ -1,6 +1,7 @@
 //! Streaming lists, paged lists, and the fallback from streaming to pages.
 
 use super::*;
+use crate::list_watch::RetryAtOnce;
 
 const CUT: &str = "Error: cannot list pods: the answer ended before the list did";
 
@@ -282,4 +283,15 @@ fn the_time_of_a_login_does_not_count_as_time_spent_streaming() {
     }
     rig.open().pass(5 * SECOND).list_end("10").heard("");
     assert_eq!(rig.status().phase, Phase::Watching);
+}
+
+#[test]
+fn a_source_that_changes_how_it_reads_is_asked_again_at_once_and_no_error_is_reported() {
+    let again = || Input::Failed(error(ErrorKind::Undecodable).with_extension(RetryAtOnce));
+    let mut rig = streaming();
+    rig.fail(ErrorKind::Unsupported).expect("list 500").page("a@1", "9", Some("next"));
+    rig.expect("list 500 from next").input(again()).expect("stream").heard("");
+    rig.open().add("b@2").list_end("10").heard("Added b (initial)");
+    rig.modify("b@11").input(again()).expect("watch 11").heard("Modified b (watch)");
+    assert_eq!((rig.status().relists, rig.status().last_error.is_none()), (0, true));
 }
