@@ -10,6 +10,8 @@ use crate::error::{Cause, Error, damaged, unknown_field};
 use crate::table::{self, Field, Message, Shape, Type};
 use crate::wire::{Payload, Records, wrong_type};
 
+// With a tag of one byte, copies of this are unaligned, which makes decoding much slower.
+#[repr(u64)]
 #[derive(Clone, Copy)]
 pub(crate) enum Value<'a> {
     Null,
@@ -18,7 +20,7 @@ pub(crate) enum Value<'a> {
     Float(f64),
     /// A Go string, which need not be valid UTF-8. See [`text`].
     Text(&'a [u8]),
-    /// A string in base64.
+    /// Raw bytes, which JSON has in base64.
     Bytes(&'a [u8]),
     Time(Time),
     Json(&'a [u8]),
@@ -75,6 +77,7 @@ impl<'a> Value<'a> {
         Ok(if is_string { Self::Text(string) } else { Self::Int(number) })
     }
 
+    /// The value of a message whose JSON is only that of its last field that is set.
     fn wrapped(message: &'static Message, records: Records<'a>) -> Result<Self, Error> {
         let mut last = match *message.fields {
             [Field { shape: Shape::List, of, .. }] => Self::List(of, Records(&[])),
@@ -89,7 +92,7 @@ impl<'a> Value<'a> {
     }
 
     #[inline(always)]
-    fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         match *self {
             Self::Text(bytes) | Self::Bytes(bytes) | Self::Json(bytes) => bytes.is_empty(),
             Self::Null | Self::Bool(false) | Self::Int(0) => true,
@@ -99,7 +102,7 @@ impl<'a> Value<'a> {
     }
 }
 
-/// The fields of a message that its JSON has, in the order of their numbers.
+/// The fields of a message that appear in its JSON, in the order of their numbers.
 pub(crate) struct Members<'a> {
     message: &'static Message,
     /// The fields after the last one that was read.
@@ -134,7 +137,7 @@ impl<'a> Members<'a> {
                     }
                     (Some(_), _) => {}
                     (None, None) => return Ok(None),
-                    (None, Some((number, _))) => return Err(self.unexpected(number)),
+                    (None, Some((number, _))) => return Err(unexpected(self.message, number)),
                 }
             };
             let value = match field.shape {
@@ -153,15 +156,17 @@ impl<'a> Members<'a> {
             }
         }
     }
+}
 
-    /// Protobuf allows any order, but Kubernetes writes fields in the order of their numbers.
-    /// Relying on that lets a message be read in one pass with no allocation.
-    #[cold]
-    fn unexpected(&self, number: u32) -> Error {
-        match self.message.fields.iter().any(|field| field.number == number) {
-            true => damaged("a field is repeated or out of order"),
-            false => unknown_field(self.message.name, number),
-        }
+/// The error for a record that comes after the message's last field.
+///
+/// Protobuf allows any order, but Kubernetes writes fields in the order of their numbers. Relying
+/// on that lets a message be read in one pass with no allocation.
+#[cold]
+pub(crate) fn unexpected(message: &'static Message, number: u32) -> Error {
+    match message.fields.iter().any(|field| field.number == number) {
+        true => damaged("a field is repeated or out of order"),
+        false => unknown_field(message.name, number),
     }
 }
 
