@@ -61,6 +61,7 @@ impl Starter {
         let mut plain = Self { selection: Selection::default(), ..self.clone() };
         let unfiltered = |each: &Member| Member { selection: Selection::default(), ..each.clone() };
         plain.clusters.members = self.clusters.members.iter().map(unfiltered).collect();
+        // A period of zero means never.
         plain.settings = (plain.settings.resync_every(Duration::ZERO, Resync::FromCache))
             .resync_every(Duration::ZERO, Resync::FromServer);
         self.in_view(plain.start(resource).0)
@@ -96,7 +97,7 @@ impl Starter {
         spec
     }
 
-    /// The resource's scope if it states one, or else `Namespaced` if it is read in certain
+    /// The resource's scope if it states one, or else `Namespaced` if it is restricted to named
     /// namespaces.
     pub(crate) fn scope_of(&self, asked: &Spec) -> Option<ResourceScope> {
         let is_narrowed = |spec: &Spec| spec.selection.namespaces != Some(Namespaces::All);

@@ -1,4 +1,4 @@
-//! Keeps the running informers equal to what the resource sources report.
+//! Keeps the running informers equal to the types that each `ResourceSource` reports.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
@@ -34,15 +34,15 @@ pub(super) struct InformerSet<T> {
 
 struct State<T> {
     /// One for each server, in the order of the factory's members.
-    servers: Vec<Served>,
+    servers: Vec<WantedTypes>,
     listeners: Vec<Weak<dyn Listener<T>>>,
     last_serial: u64,
 }
 
 /// The types that are to be watched on one server.
 #[derive(Clone, Default)]
-struct Served {
-    /// False while a source that describes this server has not given its first catalog.
+struct WantedTypes {
+    /// False while a `ResourceSource` that describes this server has not given its first catalog.
     is_complete: bool,
     types: BTreeMap<TypeKey, ApiResource>,
 }
@@ -60,7 +60,7 @@ impl<T: Send + Sync + 'static> InformerSet<T> {
         every_version: bool,
         reports: Vec<Arc<Report>>,
     ) -> Arc<Self> {
-        let servers = vec![Served::default(); starter.clusters.members.len()];
+        let servers = vec![WantedTypes::default(); starter.clusters.members.len()];
         let snapshot = Snapshot { types: Arc::default(), reports, stopped: false };
         Arc::new(Self {
             starter,
@@ -102,19 +102,19 @@ impl<T: Send + Sync + 'static> InformerSet<T> {
             return;
         }
         let clusters = &self.starter.clusters;
-        let described = clusters.positions.get(&report.cluster).map(|server| *server..server + 1);
+        let one_server = clusters.positions.get(&report.cluster).map(|server| *server..server + 1);
         let (types, reports) = (before.types.clone(), before.reports.clone());
         let mut next = Snapshot { types, reports, stopped: false };
         next.reports[source] = Arc::new(report);
 
         // Each type that has changed, with the servers on which it has.
         let mut changed = BTreeMap::<TypeKey, BTreeSet<usize>>::new();
-        for server in described.unwrap_or(0..clusters.members.len()) {
-            let now = self.served(&next, &clusters.members[server].cluster);
-            let old = std::mem::replace(&mut state.servers[server], now);
-            let now = &state.servers[server];
-            for key in next.types.keys().chain(now.types.keys()) {
-                if (old.is_complete, old.types.get(key)) != (now.is_complete, now.types.get(key)) {
+        for server in one_server.unwrap_or(0..clusters.members.len()) {
+            let new = self.wanted_types(&next, &clusters.members[server].cluster);
+            let old = std::mem::replace(&mut state.servers[server], new);
+            let new = &state.servers[server];
+            for key in next.types.keys().chain(new.types.keys()) {
+                if (old.is_complete, old.types.get(key)) != (new.is_complete, new.types.get(key)) {
                     changed.entry(key.clone()).or_default().insert(server);
                 }
             }
@@ -125,12 +125,12 @@ impl<T: Send + Sync + 'static> InformerSet<T> {
         self.publish(&state, next);
     }
 
-    fn served(&self, snapshot: &Snapshot<T>, cluster: &str) -> Served {
+    fn wanted_types(&self, snapshot: &Snapshot<T>, cluster: &str) -> WantedTypes {
         let reports = || snapshot.reports_in(Some(cluster));
         let catalog = Catalog::merged(reports().map(|report| &report.wanted));
         let resources =
             if self.every_version { catalog.resources() } else { catalog.preferred_resources() };
-        Served {
+        WantedTypes {
             is_complete: reports().all(|report| report.ready),
             types: resources.into_iter().map(|each| (self.key_of(each), each.clone())).collect(),
         }
@@ -145,7 +145,8 @@ impl<T: Send + Sync + 'static> InformerSet<T> {
         mut servers: BTreeSet<usize>,
     ) {
         let types = Arc::make_mut(&mut next.types);
-        let Some(main) = state.servers.iter().find_map(|each| each.types.get(&key)).cloned() else {
+        let Some(first_found) = state.servers.iter().find_map(|each| each.types.get(&key)).cloned()
+        else {
             // No server wants the type. Its objects may still exist, so they are reported as
             // deleted with cause *unwatched*.
             types.remove(&key).inspect(|gone| gone.informer.stop_and_clear());
@@ -153,16 +154,20 @@ impl<T: Send + Sync + 'static> InformerSet<T> {
         };
         let running = types.entry(key.clone()).or_insert_with(|| {
             servers.extend(0..state.servers.len());
-            self.start(state, &main)
+            self.start(state, &first_found)
         });
         let version = if self.every_version { Version::Exact } else { Version::Preferred };
         let targets = servers.into_iter().map(|server| {
             let (member, served) = (&self.starter.clusters.members[server], &state.servers[server]);
             // A server that has not said what it serves gets a placeholder source. Without one, the
             // informer would count as synced before that server had answered.
-            let placeholder = (!served.is_complete).then_some((&main, Version::Unknown));
+            let placeholder = (!served.is_complete).then_some((&first_found, Version::Unknown));
             let read = served.types.get(&key).map(|resource| (resource, version)).or(placeholder);
-            running.resources.set(&main, &member.cluster, read.map(|(resource, _)| resource));
+            running.resources.set(
+                &first_found,
+                &member.cluster,
+                read.map(|(resource, _)| resource),
+            );
             let target =
                 |(resource, version)| self.starter.target(member, &self.spec(resource), version);
             (member.cluster.clone(), read.map(target))
@@ -199,10 +204,10 @@ impl<T: Send + Sync + 'static> InformerSet<T> {
 }
 
 /// Returns `Ok` if every resource source of the view is ready in this snapshot. Otherwise it fails
-/// at the earliest `fails_waits_at`, or stays pending if there is none.
+/// at the earliest `waits_fail_from`, or stays pending if there is none.
 async fn ready<T>(snapshot: &Snapshot<T>, view: Option<&str>) -> Result<(), Error> {
     let unready: Vec<&Report> = snapshot.reports_in(view).filter(|each| !each.ready).collect();
-    let refusals = unready.iter().filter_map(|each| each.fails_waits_at.zip(each.error.as_ref()));
+    let refusals = unready.iter().filter_map(|each| each.waits_fail_from.zip(each.error.as_ref()));
     match refusals.min_by_key(|(at, _)| *at) {
         Some((at, error)) => {
             sleep_until(at).await;

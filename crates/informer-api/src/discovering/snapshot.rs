@@ -96,7 +96,7 @@ pub(super) struct Report {
     pub(super) wanted: Catalog,
     pub(super) error: Option<Error>,
     /// If the source is still not ready at this time, waits for a sync fail with `error`.
-    pub(super) fails_waits_at: Option<Instant>,
+    pub(super) waits_fail_from: Option<Instant>,
     /// `error`, and the errors of the API groups that could not be read.
     pub(super) errors: Vec<Error>,
 }

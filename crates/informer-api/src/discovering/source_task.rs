@@ -75,11 +75,11 @@ impl<T: Send + Sync + 'static> SourceTask<T> {
 
     fn send(&mut self, error: Option<Error>) {
         let (report, now) = (&mut self.report, Instant::now());
-        report.fails_waits_at = match error.as_ref().map(Error::kind) {
+        report.waits_fail_from = match error.as_ref().map(Error::kind) {
             // A source that has panicked is not read again.
             Some(ErrorKind::Panicked) => Some(now),
             kind => kind.and_then(ErrorKind::patience).map(|patience| {
-                report.fails_waits_at.map_or(now + patience, |from| from.min(now + patience))
+                report.waits_fail_from.map_or(now + patience, |from| from.min(now + patience))
             }),
         };
         report.error = error.map(|error| on_cluster(&report.cluster, error));

@@ -41,7 +41,7 @@ impl Format {
         if self.0.lock().json_only { &[JSON] } else { &[MEDIA_TYPE, JSON] }
     }
 
-    /// Records the format of a successful answer. One in JSON may be a proxy's, or come from one
+    /// Records the format of a successful answer. A JSON answer may come from a proxy, or from one
     /// server of several, so the next request still asks for protobuf.
     pub(super) fn note_answer(&self, is_protobuf: bool) {
         let (format, reason) = match is_protobuf {
@@ -70,9 +70,9 @@ impl Format {
     /// error is marked so that the request is made again.
     pub(super) fn note_body_failure(&self, error: Error) -> Error {
         let cause = error.extension::<informer_protobuf::Error>();
-        let is_expected = cause.is_some_and(|cause| !cause.is_damage());
+        let table_lacks_it = cause.is_some_and(|cause| !cause.is_damage());
         let has_changed = error.kind() == ErrorKind::Undecodable && self.use_json(error.message());
-        if has_changed && is_expected { error.with_extension(RetryAtOnce) } else { error }
+        if has_changed && table_lacks_it { error.with_extension(RetryAtOnce) } else { error }
     }
 
     /// Returns false if JSON was the only format already.

@@ -1,4 +1,4 @@
-//! The informers that the handles of one factory share, and its discovering factories.
+//! A factory's shared informers, and the discovering factories that were made from it.
 
 mod group;
 
@@ -20,10 +20,11 @@ use crate::starter::Starter;
 /// The key under which an informer is shared: what is asked of the servers, and how it is decoded.
 type Identity = (Vec<Spec>, DecoderId);
 
-/// Keeps its informers running for as long as any handle of the factory exists.
+/// Keeps its informers running for as long as a handle of the factory could ask for them again.
 #[derive(Default)]
 pub(crate) struct Registry {
     informers: Mutex<HashMap<Identity, Entry>>,
+    /// The discovering factories.
     groups: Mutex<Vec<Arc<dyn InformerGroup>>>,
 }
 
@@ -62,6 +63,8 @@ impl Registry {
         let mut clones = resource.clones.as_ref().map(watch::Sender::subscribe);
         // This task owns the source set, which must last as long as the informer and no longer.
         tokio::spawn(async move {
+            // A resource with a transform equals only its own clones. Once they are all dropped,
+            // nobody can ask for its informer again.
             let release = async {
                 if let Some(clones) = &mut clones {
                     let _closed = clones.changed().await;
@@ -101,7 +104,7 @@ impl Registry {
         groups.push(group);
     }
 
-    /// The shared informers as `view` shows them, ordered by name, and the groups.
+    /// The shared informers, narrowed to the cluster `view` and ordered by name, and the groups.
     pub(crate) fn contents(
         &self,
         view: Option<&str>,

@@ -69,7 +69,7 @@ impl<T: Send + Sync + 'static> SourceSet<T> {
 
     /// Starts, replaces or stops each of these sources, as the targets say.
     fn apply(&self, state: &mut State, affected: BTreeSet<SourceId>) {
-        let (mut added, mut removed_last) = (Vec::new(), Vec::new());
+        let (mut added, mut remove_after_adding) = (Vec::new(), Vec::new());
         for id in affected {
             let target = state.targets.get(&id.0);
             let wanted = target.filter(|target| target.namespaces.includes(id.1.as_deref()));
@@ -85,7 +85,7 @@ impl<T: Send + Sync + 'static> SourceSet<T> {
                 // Remove it now, since its scope may overlap that of a source which is about to be
                 // added for the same cluster.
                 (Some(_), None) if target.is_some() => _ = self.sources.remove(&scope_of(&id)),
-                (Some(_), None) => removed_last.push(scope_of(&id)),
+                (Some(_), None) => remove_after_adding.push(scope_of(&id)),
                 _ => {}
             }
         }
@@ -93,7 +93,7 @@ impl<T: Send + Sync + 'static> SourceSet<T> {
         let _stopped = self.sources.add(added);
         // The sources of removed clusters go last, because an informer that is left with no source,
         // even briefly, counts as synced.
-        removed_last.iter().for_each(|scope| _ = self.sources.remove(scope));
+        remove_after_adding.iter().for_each(|scope| _ = self.sources.remove(scope));
     }
 }
 

@@ -1,18 +1,18 @@
-//! The running informer behind every handle.
+//! The `Hub`: the state that all the handles of one running informer share.
 //!
 //! | Part | Its job |
 //! | --- | --- |
-//! | `sources` | Runs a driver for each source, and commits what the drivers find |
+//! | `sources` | Runs a list-and-watch task (a driver) for each source, and commits its changes |
 //! | `publisher` | Holds the current state, and replaces it one change at a time |
 //! | `by_key` | Keeps a hash table of the current objects, for reads by key |
 //! | `indexing` | Runs index closures before a change takes its lock |
-//! | `subscribers` | Routes the events of each change to the mailboxes |
-//! | `waits` | Wakes the waits that a change may end |
+//! | `subscribers` | Routes the events of each change to the subscribers' queues (the mailboxes) |
+//! | `waits` | Wakes the tasks whose wait may be over after a change |
 //! | `health` | Reads the status, and decides when a wait for a sync or a resync is over |
 //!
 //! # Lock order
 //!
-//! A lock may be taken only while holding those above it in this list.
+//! Take locks in this order. Any of them may be skipped.
 //!
 //! 1. `Publisher::writing`, held while the next state is made and published.
 //! 2. Either `SourceSet::drivers`, or `Publisher::subscribers`. The latter is held while a state is

@@ -120,6 +120,7 @@ impl<T> SourceSet<T> {
         let Some(mut change) = self.publisher.change() else { return };
         let declared = &mut change.state.sources.declared_clusters;
         names.iter().for_each(|name| _ = edit(declared, name.clone()));
+        // kcp's wildcard covers every cluster.
         let scope =
             |name: &Arc<str>| Scope::all().in_cluster(if &**name == "*" { "" } else { name });
         change.publish(&names.iter().map(scope).collect::<Vec<_>>(), &[]);
@@ -193,8 +194,8 @@ impl<T> Drop for Writer<T> {
     fn drop(&mut self) {
         // If nothing told the driver to end, its runtime has shut down. The informer then stops,
         // so that waits on other runtimes end.
-        let is_listed = self.publisher.state.load().sources.get(&self.scope, self.id).is_some();
-        if is_listed && !self.publisher.is_stopped() {
+        let is_registered = self.publisher.state.load().sources.get(&self.scope, self.id).is_some();
+        if is_registered && !self.publisher.is_stopped() {
             self.publisher.stop(Mailbox::discard);
         }
     }

@@ -15,15 +15,16 @@ use crate::{Key, Scope};
 /// Something that can change. A stop wakes the waits on every topic.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Topic {
-    /// Anything in the status of a view. `None` stands for all views at once.
+    /// Anything in the status of a view, which is the whole informer or one of its clusters. `None`
+    /// stands for all views at once.
     Status(Option<Scope>),
-    /// A source of a view has been added, removed or refused, or has finished a sync or a resync.
-    /// `None` stands for all views at once.
+    /// A source of a view has been added, removed or refused by the server, or has finished a sync
+    /// or a resync. `None` stands for all views at once.
     Progress(Option<Scope>),
     /// The same, for the one source that has exactly this scope.
     Source(Scope),
     /// The source with this scope has reached a version. Versions are decimal numbers, so they are
-    /// ordered by their length and then their text.
+    /// ordered by their length and then their text. `None` is only the start of a range.
     Version(Scope, Option<(usize, Arc<str>)>),
     /// The object with this key.
     Object(Key),
@@ -42,7 +43,7 @@ impl Topic {
         [topic(Some(view.clone())), topic(None)]
     }
 
-    /// The topics that reach every view that overlaps `scope`.
+    /// The topics to wake when `scope` changes: those of every view that overlaps it.
     pub(crate) fn overlapping(topic: ViewTopic, scope: &Scope) -> [Self; 2] {
         let views = [Scope::all(), scope.whole_cluster()];
         views.map(|view| topic(scope.cluster().map(|_| view)))

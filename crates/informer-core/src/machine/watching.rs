@@ -1,10 +1,11 @@
 //! Runs a watch, and decides what to do when it ends.
 //!
 //! Some proxies hold back a watch's response headers until its first event. On a quiet collection
-//! that looks like a dead connection. The two differ when the server ends the watch, since the
-//! proxy must then answer. So if a watch goes unanswered while the server answers another request,
-//! it is replaced by a trial watch that ends before the first one's deadline. Behind such a proxy,
-//! every later watch also ends before its deadline, so a dead connection is found just as soon.
+//! that looks like a dead connection. But when the server ends the watch, such a proxy sends the
+//! headers, and a dead connection sends nothing. So if a watch goes unanswered while the server
+//! answers another request, it is replaced by a trial watch that ends before the first one's
+//! deadline. Behind such a proxy, every later watch also ends before its deadline, so a dead
+//! connection is still found within `request_timeout`.
 
 use std::cmp::Ordering;
 use std::time::Duration;
@@ -24,13 +25,13 @@ const MIN_AGE: Duration = Duration::from_secs(1);
 enum Headers {
     /// They should come at once. If they have not come by `ask_at`, the server is asked for its
     /// current version, to see whether it can be reached.
-    Prompt { ask_at: Option<Instant> },
+    Expected { ask_at: Option<Instant> },
     /// They are late, and the server is being asked for its current version.
-    Late,
+    Overdue,
     /// This watch replaces an unanswered one, during which the server was at `server_version`.
     Trial { server_version: String },
     /// A proxy holds them back until the first event.
-    Delayed,
+    HeldByProxy,
 }
 
 #[derive(Clone)]
@@ -61,14 +62,14 @@ impl Watching {
     /// Whether the status shows [`Phase::Watching`](crate::Phase::Watching) for this watch.
     pub(super) fn counts_as_open(&self) -> bool {
         match self.headers {
-            Headers::Delayed => true,
+            Headers::HeldByProxy => true,
             Headers::Trial { .. } => false,
-            Headers::Prompt { .. } | Headers::Late => self.is_open(),
+            Headers::Expected { .. } | Headers::Overdue => self.is_open(),
         }
     }
 
     pub(super) fn wants_version(&self) -> bool {
-        self.headers == Headers::Late && !self.is_open()
+        self.headers == Headers::Overdue && !self.is_open()
     }
 
     pub(super) fn next_deadline(&self) -> Instant {
@@ -78,13 +79,13 @@ impl Watching {
     /// When the watch will have lasted long enough to count as working. `None` if it is confirmed
     /// already, or is still waiting to be accepted.
     fn confirm_due(&self) -> Option<Instant> {
-        let assumed = (self.headers == Headers::Delayed).then_some(self.started);
+        let assumed = (self.headers == Headers::HeldByProxy).then_some(self.started);
         self.opened.or(assumed).filter(|_| !self.confirmed).map(|since| since + MIN_AGE)
     }
 
     fn ask_due(&self) -> Option<Instant> {
         match self.headers {
-            Headers::Prompt { ask_at } if !self.is_open() => ask_at,
+            Headers::Expected { ask_at } if !self.is_open() => ask_at,
             _ => None,
         }
     }
@@ -92,7 +93,7 @@ impl Watching {
     /// Restarts the timers of a watch that the server has not accepted yet.
     pub(super) fn hold(&mut self, now: Instant, deadline: Instant) {
         if !self.is_open() {
-            if let Headers::Prompt { ask_at: Some(ask_at) } = &mut self.headers {
+            if let Headers::Expected { ask_at: Some(ask_at) } = &mut self.headers {
                 *ask_at += now - self.started;
             }
             (self.started, self.deadline, self.confirmed) = (now, deadline, false);
@@ -108,7 +109,7 @@ impl Watching {
     /// When the server accepted the watch, if that is known.
     fn accepted_at(&self) -> Option<Instant> {
         self.opened
-            .map(|opened| if self.headers == Headers::Delayed { self.started } else { opened })
+            .map(|opened| if self.headers == Headers::HeldByProxy { self.started } else { opened })
     }
 
     fn age(&self, now: Instant) -> Duration {
@@ -120,7 +121,7 @@ impl<T> Machine<T> {
     pub(super) fn new_watch(&mut self, now: Instant) -> Watching {
         let longest = self.settings.watch_timeout.as_secs();
         Watching {
-            headers: Headers::Prompt { ask_at: Some(now + self.settings.request_timeout / 4) },
+            headers: Headers::Expected { ask_at: Some(now + self.settings.request_timeout / 4) },
             started: now,
             timeout: Duration::from_secs(self.rng.u64(longest.div_ceil(2)..=longest)),
             deadline: now + self.settings.request_timeout,
@@ -135,7 +136,7 @@ impl<T> Machine<T> {
     pub(super) fn start_watch(&mut self, now: Instant) {
         let mut watching = self.new_watch(now);
         if self.proxy_delays_headers {
-            watching.headers = Headers::Delayed;
+            watching.headers = Headers::HeldByProxy;
             self.shorten(&mut watching, self.settings.request_timeout * 3 / 4);
         }
         self.request_watch(watching);
@@ -162,7 +163,7 @@ impl<T> Machine<T> {
         now: Instant,
     ) {
         let Some(server_version) = version else {
-            unanswered.headers = Headers::Prompt { ask_at: None };
+            unanswered.headers = Headers::Expected { ask_at: None };
             return self.enter(State::Watching(unanswered));
         };
         let (headers, deadline) = (Headers::Trial { server_version }, unanswered.deadline);
@@ -176,7 +177,7 @@ impl<T> Machine<T> {
         // If no event follows the headers within a second, no proxy has held them back.
         watching.confirmed = false;
         if matches!(watching.headers, Headers::Trial { .. }) && now >= watching.started + MIN_AGE {
-            (watching.headers, self.proxy_delays_headers) = (Headers::Delayed, true);
+            (watching.headers, self.proxy_delays_headers) = (Headers::HeldByProxy, true);
         }
     }
 
@@ -191,7 +192,7 @@ impl<T> Machine<T> {
         {
             self.report_dead_watch();
         }
-        watching.headers = Headers::Prompt { ask_at: None };
+        watching.headers = Headers::Expected { ask_at: None };
     }
 
     /// The headers came without an event, so no proxy holds them back.
@@ -199,7 +200,7 @@ impl<T> Machine<T> {
         if matches!(watching.headers, Headers::Trial { .. }) {
             self.report_dead_watch();
         }
-        (watching.headers, self.proxy_delays_headers) = (Headers::Prompt { ask_at: None }, false);
+        (watching.headers, self.proxy_delays_headers) = (Headers::Expected { ask_at: None }, false);
     }
 
     /// Reports the watch that a trial has replaced. The trial works, so there is no backoff.
@@ -288,7 +289,7 @@ impl<T> Machine<T> {
                 self.confirm_working(&mut watching);
             }
             if watching.ask_due().is_some_and(|due| due <= now) {
-                watching.headers = Headers::Late;
+                watching.headers = Headers::Overdue;
             }
             if self.wants_resync(now) {
                 self.close(&watching, now);

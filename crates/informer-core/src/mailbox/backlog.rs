@@ -14,18 +14,18 @@ const BULK_FACTOR: usize = 4;
 const IDLE_CAPACITY: usize = 256;
 
 /// Keeps every event until a limit is reached. Later events are merged per key and delivered after
-/// the exact ones. Merging ends when the backlog is empty.
+/// the unmerged ones. Merging ends when the backlog is empty.
 pub(super) struct Backlog<T> {
     limit: usize,
-    exact: VecDeque<Event<T>>,
-    /// How many events in `exact` are live: watch changes, bookmarks and errors.
+    unmerged: VecDeque<Event<T>>,
+    /// How many events in `unmerged` are live: watch changes, bookmarks and errors.
     live: usize,
     merged: Option<Merged<T>>,
 }
 
 impl<T> Backlog<T> {
     pub(super) fn new(limit: usize) -> Self {
-        Self { limit, exact: VecDeque::new(), live: 0, merged: None }
+        Self { limit, unmerged: VecDeque::new(), live: 0, merged: None }
     }
 
     /// Queues an event. `store_size` is the most objects that the store has held. If the event is
@@ -38,31 +38,34 @@ impl<T> Backlog<T> {
         let full = match event {
             Event::Synced => false,
             _ if live => self.live >= self.limit,
-            _ => self.exact.len() - self.live > self.limit.saturating_add(BULK_FACTOR * store_size),
+            _ => {
+                self.unmerged.len() - self.live
+                    > self.limit.saturating_add(BULK_FACTOR * store_size)
+            }
         };
         if full {
-            self.exact.push_back(Event::Merging);
+            self.unmerged.push_back(Event::Merging);
             self.merged.insert(Merged::default()).push(event)
         } else {
             self.live += usize::from(live);
-            self.exact.push_back(event);
+            self.unmerged.push_back(event);
             None
         }
     }
 
     pub(super) fn pop(&mut self) -> Option<Event<T>> {
-        let event = self.exact.pop_front();
+        let event = self.unmerged.pop_front();
         self.live -= usize::from(event.as_ref().is_some_and(is_live));
         let event = event.or_else(|| self.merged.as_mut()?.pop());
         if self.len() == 0 {
             self.merged = None;
-            self.exact.shrink_to(IDLE_CAPACITY);
+            self.unmerged.shrink_to(IDLE_CAPACITY);
         }
         event
     }
 
     pub(super) fn len(&self) -> usize {
-        self.exact.len() + self.merged.as_ref().map_or(0, |merged| merged.events.len())
+        self.unmerged.len() + self.merged.as_ref().map_or(0, |merged| merged.events.len())
     }
 
     pub(super) fn is_merging(&self) -> bool {
@@ -113,9 +116,9 @@ impl<T> Merged<T> {
         self.events.remove(&superseded?)
     }
 
-    fn push_change(&mut self, key: Key, event: Event<T>, last_position: u64) -> Option<Event<T>> {
+    fn push_change(&mut self, key: Key, event: Event<T>, new_position: u64) -> Option<Event<T>> {
         let positions = self.positions.entry(key.clone()).or_default();
-        let position = positions.latest.take().unwrap_or(last_position);
+        let position = positions.latest.take().unwrap_or(new_position);
         let earlier = self.events.remove(&position);
         let event = match (earlier.clone(), event) {
             (Some(Event::Added { .. }), Event::Deleted { cause, .. }) => {
@@ -147,6 +150,7 @@ impl<T> Merged<T> {
 
     fn pop(&mut self) -> Option<Event<T>> {
         let (_, event) = self.events.pop_first()?;
+        // A key's deletion comes before its other change. Forget the key once neither is left.
         if let Some(object) = event.object()
             && let Some(positions) = self.positions.get_mut(object.key())
             && (positions.deleted.take().is_none() || positions.latest.is_none())

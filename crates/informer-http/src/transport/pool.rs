@@ -59,7 +59,7 @@ impl Pool {
         Self { config, endpoint, tls, for_requests, for_watches, spare }
     }
 
-    /// Picks or opens a connection. Watches never share one with other requests, so that they
+    /// Picks or opens a connection. An open watch never shares one with other requests, so that it
     /// cannot starve a list, a write or a lease's renewal.
     pub(crate) fn connection(&self, is_watch: bool) -> Result<Arc<Connection>, Error> {
         // Between two watches, an informer may send a request to check its resource version. That
@@ -109,7 +109,7 @@ impl Pool {
         // The kernel takes whole seconds and at most 32767 of them.
         let seconds =
             |time: Duration| time.clamp(Duration::from_secs(1), Duration::from_secs(32767));
-        let sane =
+        let ping_time =
             |time: Duration| time.clamp(Duration::from_millis(1), Duration::from_secs(86400));
         let (interval, timeout) = (self.config.ping_interval, self.config.ping_timeout);
         // Set every option whose default could change when another crate enables a reqwest feature.
@@ -127,8 +127,8 @@ impl Pool {
             .http2_initial_stream_window_size(STREAM_WINDOW)
             // Large enough for every stream's window, so that unread streams cannot stall the rest.
             .http2_initial_connection_window_size(STREAM_WINDOW * (STREAMS as u32 + 1))
-            .http2_keep_alive_interval(sane(interval))
-            .http2_keep_alive_timeout(sane(timeout))
+            .http2_keep_alive_interval(ping_time(interval))
+            .http2_keep_alive_timeout(ping_time(timeout))
             .http2_keep_alive_while_idle(true)
             .tcp_keepalive(seconds(interval))
             .tcp_keepalive_interval(seconds(timeout / 3))
@@ -149,8 +149,10 @@ impl Pool {
             let proxy = reqwest::Proxy::all(proxy).map_err(|error| invalid(error.without_url()))?;
             builder = builder.proxy(proxy);
         }
+        // They differ if `tls-server-name` is set.
         if self.endpoint.base != self.endpoint.server {
-            builder = builder.dns_resolver(ToServer(host_of(&self.endpoint.server).to_owned()));
+            builder =
+                builder.dns_resolver(ServerHostResolver(host_of(&self.endpoint.server).to_owned()));
         }
         let client = builder.build().map_err(invalid)?;
         let (opened, opening) = Default::default();
@@ -178,9 +180,9 @@ impl Connection {
 }
 
 /// Resolves `tls-server-name` to the addresses of the server's real host.
-struct ToServer(String);
+struct ServerHostResolver(String);
 
-impl Resolve for ToServer {
+impl Resolve for ServerHostResolver {
     fn resolve(&self, _: Name) -> Resolving {
         let host = self.0.clone();
         Box::pin(async move { Ok(Box::new(tokio::net::lookup_host((host, 0)).await?) as Addrs) })
