@@ -30,8 +30,11 @@ async fn a_refused_or_stopped_input_ends_the_controller_with_the_cause() {
     cluster.fail(Fault::forbidden().resource("secrets"));
     let secrets = factory.informer(resource("secrets"));
     let (refused, _) = logging(Controller::builder(&factory, &pods).owns(&secrets));
+    let error = refused.stopped().await.unwrap_err();
+    // The message has the cause, so a printed chain of errors would repeat a `source`.
+    assert!(std::error::Error::source(&error).is_none());
     assert_eq!(
-        refused.stopped().await.unwrap_err().to_string(),
+        error.to_string(),
         "cannot run the controller pods: cannot list secrets: forbidden (HTTP 403)"
     );
     let (orphaned, _) = logging(Controller::builder(&factory, &pods));
