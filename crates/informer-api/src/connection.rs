@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use informer_core::internal::{RateLimiter, outside_deadline, with_deadline};
+use informer_core::internal::{CollectionId, RateLimiter, outside_deadline, with_deadline};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep};
 
+use crate::Collection;
 use crate::client::Client;
 use crate::discovery::{Discovery, Server};
 use crate::transport::RawRequest;
@@ -43,6 +44,16 @@ impl Connection {
             list_limiter: Mutex::new(RateLimiter::new(LIST_GAP, LIST_BURST)),
             created: Instant::now(),
         }
+    }
+
+    pub(crate) fn collection_id(&self, collection: &Collection) -> CollectionId {
+        // Events are served in two groups.
+        let resource = match collection.resource_name() {
+            name if name == "events.events.k8s.io" => "events".to_owned(),
+            name => name,
+        };
+        let has_logical_clusters = collection.logical_cluster().is_some();
+        CollectionId { connection: std::ptr::from_ref(self).addr(), has_logical_clusters, resource }
     }
 
     /// The server's discovery, or a new one for one of kcp's logical clusters.

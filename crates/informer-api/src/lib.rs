@@ -16,6 +16,7 @@
 //! ```
 
 mod api_version;
+mod child_name;
 mod client;
 mod clusters;
 mod collection;
@@ -25,6 +26,8 @@ mod discovering;
 mod discovery;
 mod factory;
 mod failure;
+#[doc(hidden)]
+pub mod for_controller;
 #[doc(hidden)]
 pub mod for_fake;
 mod limits;
@@ -37,6 +40,7 @@ mod starter;
 mod transport;
 mod write;
 
+pub use child_name::child_name;
 pub use collection::Collection;
 pub use discovering::{
     CrdResources, DiscoveringBuilder, DiscoveringFactory, FixedResources, ResourceChange,

@@ -37,8 +37,8 @@ mod election;
 mod queue;
 
 pub use controller::{
-    Action, Controller, ControllerBuilder, ControllerPhase, ControllerStatus, Input,
-    ReconcileFailure,
+    Action, Controller, ControllerBuilder, ControllerPhase, ControllerStatus, Hold, HoldReason,
+    Input, ReconcileFailure, within_reconcile,
 };
 pub use election::{Election, ElectionBuilder, Term};
 pub use queue::{Priority, QueueOptions, QueueStatus, Work, WorkQueue};

@@ -26,6 +26,7 @@ const INPUTS_PER_TURN: usize = 64;
 pub(crate) enum Command<T> {
     Replace(Arc<dyn ListWatch<Value = T>>),
     Resync(u64),
+    CatchUp(u64),
     Period(Duration),
     /// The driver drops this sender once it has committed every input that is ready.
     Flush(oneshot::Sender<()>),
@@ -76,6 +77,7 @@ impl<T: Send + Sync + 'static> Driver<T> {
                     self.machine.handle_replacement(now);
                 }
                 Some(Command::Resync(ticket)) => self.machine.handle_resync(ticket, now),
+                Some(Command::CatchUp(ticket)) => self.machine.handle_catch_up(ticket, now),
                 Some(Command::Period(period)) => self.machine.handle_period(period, now),
                 Some(Command::Flush(done)) => self.flushes.push(done),
                 None => return Poll::Ready(()),
@@ -153,6 +155,10 @@ fn call<T: Send + Sync + 'static>(
                 .map(|list| list.map(|part| part.map_or_else(Input::Failed, Input::Part)).boxed()),
             Request::StreamList(request) => source.stream_list(request).await.map(watch_inputs),
             Request::Watch(request) => source.watch(request).await.map(watch_inputs),
+            Request::Version => {
+                let version = source.current_version().await;
+                version.map(|version| stream::once(ready(Input::Version(version))).boxed())
+            }
             Request::Check(version) => {
                 source.check_version(&version).await.map(|()| stream::empty().boxed())
             }

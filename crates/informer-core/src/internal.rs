@@ -2,8 +2,9 @@
 
 pub use crate::backoff::{Backoff, jitter};
 pub use crate::deadline::{outside_deadline, with_deadline};
-pub use crate::informer::{Monitor, WeakInformer};
-pub use crate::list_watch::RetryAtOnce;
+pub use crate::informer::{CatchUp, Monitor, WeakInformer};
+pub use crate::list_watch::{CollectionId, RetryAtOnce};
 pub use crate::metrics_facade::{Counter, Gauge, Histogram, counter, gauge, histogram};
 pub use crate::rate_limiter::RateLimiter;
+pub use crate::store::{OwnWrite, WriteOutcome, resource_of};
 pub use crate::subscription::{HandlerStream, Progress, Registration, Runner};

@@ -63,6 +63,11 @@ impl Shard {
         self.count == 1 || self.field == Field::Namespace && self.covers(key.namespace())
     }
 
+    /// Whether no object of this key would be in this shard.
+    pub(crate) fn excludes_key(&self, key: &Key) -> bool {
+        self.field == Field::Namespace && !self.covers(key.namespace())
+    }
+
     fn covers(&self, text: Option<&str>) -> bool {
         let hash = fnv1a(text.unwrap_or(""));
         (u128::from(hash) * u128::from(self.count)) >> 64 == u128::from(self.index)

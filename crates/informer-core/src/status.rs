@@ -185,6 +185,8 @@ pub struct SourceStatus {
     pub(crate) relists: u64,
     pub(crate) reconnects: u64,
     pub(crate) resyncs_served: u64,
+    /// The ticket of the last catch-up that has been served.
+    pub(crate) caught_up: u64,
     pub(crate) format: Option<(WireFormat, Arc<str>)>,
 }
 
@@ -207,6 +209,7 @@ impl SourceStatus {
             relists: 0,
             reconnects: 0,
             resyncs_served: 0,
+            caught_up: 0,
             format: None,
         }
     }
@@ -287,6 +290,12 @@ impl SourceStatus {
     /// schema table lacks field 44 of core/v1.PodSpec`.
     pub fn format_reason(&self) -> Option<&str> {
         self.format.as_ref().map(|(_, reason)| &**reason)
+    }
+
+    /// Whether the catch-up with this ticket has still to be served. A source that was added after
+    /// the request has an id above the ticket, and its first list is recent enough.
+    pub(crate) fn is_behind(&self, ticket: u64) -> bool {
+        self.id < ticket && self.caught_up < ticket
     }
 
     /// Whether the source may exclude this key of its scope, because it may belong to another

@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use crate::{Error, ErrorKind};
+
 /// Orders two versions of one collection, where they have an order.
 ///
 /// Kubernetes versions are decimal integers of any width. Other text is opaque: it is equal to
@@ -22,4 +24,11 @@ pub fn compare_versions(a: &str, b: &str) -> Option<Ordering> {
             && text.bytes().all(|byte| byte.is_ascii_digit())
     };
     (a == b || is_number(a) && is_number(b)).then(|| (a.len(), a).cmp(&(b.len(), b)))
+}
+
+/// The error for a server whose current version is below ours.
+pub(crate) fn went_back(ours: &str, theirs: &str) -> Error {
+    let message =
+        format!("the server went back from version {ours} to {theirs}, as after a restore");
+    Error::new(ErrorKind::VersionTooNew, message)
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::{Stream, TryStreamExt};
+use informer_core::internal::CollectionId;
 use informer_core::{
     Error, ErrorKind, Key, List, ListPart, ListRequest, ListWatch, Watch, WatchEvent, WatchRequest,
     WireFormat,
@@ -13,7 +14,7 @@ use parking_lot::Mutex;
 
 use super::auto::AutoMode;
 use super::budget::ListBudget;
-use super::reader::{ReadOptions, Reader};
+use super::reader::{Probe, ReadOptions, Reader};
 use super::relist::CachedRelist;
 use super::requests;
 use super::version_check::VersionCheck;
@@ -25,6 +26,7 @@ use crate::resource::field_equals;
 
 pub(crate) struct ApiListWatch<T> {
     reader: Arc<Reader<T>>,
+    id: CollectionId,
     auto: AutoMode,
     check: VersionCheck,
     relist: CachedRelist,
@@ -41,10 +43,25 @@ impl<T: Send + Sync + 'static> ApiListWatch<T> {
         options: ReadOptions,
         filter: KeyFilter,
     ) -> Self {
+        let id = connection.collection_id(&collection);
         let auto = AutoMode::new(&collection, &options.settings);
         let reader = Arc::new(Reader::new(connection, collection, reading, options));
         let (check, relist, budget) = Default::default();
-        Self { reader, auto, check, relist, filter: Arc::new(filter), budget }
+        Self { reader, id, auto, check, relist, filter: Arc::new(filter), budget }
+    }
+
+    /// Lists the one object of this key, with the collection's selectors.
+    async fn probe_key(&self, key: &Key) -> Result<Probe, Error> {
+        let reader = &self.reader;
+        let name = field_equals("metadata.name", key.name());
+        let mut one = reader.collection.clone().with_field_selector(&name);
+        if let Some(namespace) = key.namespace() {
+            one = one.with_namespace(namespace);
+        }
+        if let Some(cluster) = key.cluster().filter(|_| reader.reading.logical_clusters) {
+            one = one.with_logical_cluster(cluster);
+        }
+        reader.probe(one).await
     }
 
     fn filtered(
@@ -114,18 +131,26 @@ impl<T: Send + Sync + 'static> ListWatch for ApiListWatch<T> {
     }
 
     async fn contains(&self, key: &Key) -> Result<bool, Error> {
-        let reader = &self.reader;
-        let mut one = reader
-            .collection
-            .clone()
-            .with_field_selector(&field_equals("metadata.name", key.name()));
-        if let Some(namespace) = key.namespace() {
-            one = one.with_namespace(namespace);
+        Ok(self.filter.passes(key) && self.probe_key(key).await?.may_have_objects)
+    }
+
+    async fn version_of(&self, key: &Key) -> Result<Option<String>, Error> {
+        if !self.filter.passes(key) {
+            return Ok(None);
         }
-        if let Some(cluster) = key.cluster().filter(|_| reader.reading.logical_clusters) {
-            one = one.with_logical_cluster(cluster);
+        let probe = self.probe_key(key).await?;
+        match probe.first {
+            // An extension server may ignore the selector on the name.
+            Some(header) if header.key().name() == key.name() => {
+                Ok(Some(header.resource_version().unwrap_or("").to_owned()))
+            }
+            None if !probe.may_have_objects => Ok(None),
+            _ => Err(Error::new(ErrorKind::Unsupported, "the server does not list by name")),
         }
-        Ok(self.filter.passes(key) && reader.probe(one).await?.may_have_objects)
+    }
+
+    fn collection_id(&self) -> Option<&CollectionId> {
+        Some(&self.id)
     }
 
     fn wire_format(&self) -> Option<(WireFormat, Arc<str>)> {

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use futures_util::TryStreamExt;
-use informer_core::{Error, ErrorKind, Item, List, ListPart, Settings, Shard, Watch};
+use informer_core::{Error, ErrorKind, Header, Item, List, ListPart, Settings, Shard, Watch};
 
 use super::budget::ListBudget;
 use super::format::Format;
@@ -68,6 +68,7 @@ pub(super) struct Probe {
     /// The current version of the collection.
     pub(super) version: String,
     pub(super) may_have_objects: bool,
+    pub(super) first: Option<Header>,
 }
 
 impl<T: Send + Sync + 'static> Reader<T> {
@@ -208,14 +209,17 @@ impl<T: Send + Sync + 'static> Reader<T> {
         let answer = self.send(requests::probe(&collection), &collection, &[JSON]).await?;
         let answer = answer.metered(Arc::default(), &self.connection.client.limits);
         let mut list = decode::list(answer.response.body, self.reading.clone());
-        let mut may_have_objects = false;
+        let (mut may_have_objects, mut first) = (false, None);
         while let Some(part) = list.try_next().await? {
             match part {
                 ListPart::End { resource_version: version, next_page, .. } => {
                     may_have_objects |= next_page.is_some_and(|token| !token.is_empty());
-                    return Ok(Probe { version, may_have_objects });
+                    return Ok(Probe { version, may_have_objects, first });
                 }
-                ListPart::Item(item) => self.note_scope(&item),
+                ListPart::Item(item) => {
+                    self.note_scope(&item);
+                    first.get_or_insert_with(|| item.header().clone());
+                }
                 _ => {}
             }
             may_have_objects = true;

@@ -3,6 +3,7 @@
 mod body;
 mod delete;
 mod finalizer;
+mod observer;
 mod request;
 mod scope;
 mod send;
@@ -12,6 +13,7 @@ mod writer;
 mod written;
 
 pub use self::delete::{DeleteOptions, Propagation};
+pub use self::observer::{WriteObserver, observe_writes, write_observer};
 pub use self::request::{OnConflict, Operation, WriteRequest};
 pub(crate) use self::send::send_raw;
 pub use self::writer::Writer;

@@ -7,6 +7,7 @@ use informer_core::internal::with_deadline;
 use informer_core::{Error, ErrorKind};
 use tokio::time::{Instant, sleep};
 
+use super::observer::while_allowed;
 use crate::RawRequest;
 use crate::client::Client;
 use crate::clusters::Clusters;
@@ -23,7 +24,7 @@ pub(super) async fn send(
     timeout: Duration,
 ) -> Result<Bytes, Error> {
     let start = Instant::now();
-    with_deadline(timeout, async {
+    let attempts = with_deadline(timeout, async {
         loop {
             let answer = client.fetch(request.clone()).await;
             let throttled = answer.as_ref().err().filter(|it| it.kind() == ErrorKind::Throttled);
@@ -32,8 +33,8 @@ pub(super) async fn send(
                 _ => return answer,
             }
         }
-    })
-    .await
+    });
+    if request.method() == "GET" { attempts.await } else { while_allowed(attempts).await }
 }
 
 pub(crate) async fn send_raw(clusters: &Clusters, request: RawRequest) -> Result<Vec<u8>, Error> {

@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use super::body::encode;
 use super::delete::DeleteOptions;
+use super::observer::{InFlight, write_observer};
 use super::request::{OnConflict, Operation, WriteRequest};
 use super::scope::{check_scope, is_about_the_path, served_scope};
 use super::send::{DEFAULT_TIMEOUT, send};
@@ -280,9 +281,19 @@ impl<T: Send + Sync + 'static> Writer<T> {
                 collection = collection.with_namespace(namespace);
             }
             let (client, name) = (&route.connection.client, key.name());
+            let id = route.connection.collection_id(&collection);
             let request =
                 WriteRequest::new(operation, collection, name, subresource, field_manager, body);
+            let observer = write_observer().filter(|_| operation != Operation::Get);
+            let mut in_flight = observer.map(|observer| {
+                InFlight::begin(observer, id.clone(), key.clone().in_cluster(route.name))
+            });
             let answer = send(client, request.to_raw(), self.timeout).await;
+            if let Err(error) = &answer
+                && let Some(in_flight) = in_flight.take()
+            {
+                in_flight.fail(error);
+            }
             if spec.scope.is_none() && answer.as_ref().is_err_and(|it| is_about_the_path(it, key)) {
                 check_scope(key, served_scope(route.connection, &spec.collection).await)?;
             }
@@ -298,7 +309,11 @@ impl<T: Send + Sync + 'static> Writer<T> {
             // A review, such as a `SelfSubjectAccessReview`, is answered without a name.
             let if_nameless = (operation == Operation::Create).then_some(key);
             let item = reading.object(&json, route.name, if_nameless);
-            Written::from_answer(operation, key, &json, item)
+            let written = Written::from_answer(operation, key, &json, item, id.resource)?;
+            if let Some(in_flight) = in_flight {
+                in_flight.succeed(written.key().clone().in_cluster(route.name), written.outcome());
+            }
+            Ok(written)
         };
         written.await.map_err(|error| self.describe(error, operation, subresource, key))
     }

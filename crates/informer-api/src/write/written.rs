@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use informer_core::internal::{WriteOutcome, resource_of};
 use informer_core::{Error, ErrorKind, Header, Item, Key, Object, Store};
 use serde::Deserialize;
 use serde_json::Value;
@@ -13,6 +14,8 @@ use super::request::Operation;
 pub struct Written<T> {
     pub(super) header: Header,
     is_gone: bool,
+    /// Such as `deployments.apps`. It is `None` if no request has succeeded.
+    resource: Option<String>,
     object: Result<Object<T>, Error>,
 }
 
@@ -40,6 +43,7 @@ impl<T> Written<T> {
         key: &Key,
         json: &[u8],
         item: Result<Item<T>, Error>,
+        resource: String,
     ) -> Result<Self, Error> {
         let not_an_object =
             |_| Error::new(ErrorKind::Undecodable, "the answer is not a Kubernetes object");
@@ -47,7 +51,10 @@ impl<T> Written<T> {
             serde_json::from_slice(json).map_err(not_an_object)?;
         let is_delete = operation == Operation::Delete;
         if is_delete && kind == "Status" && item.is_err() {
-            return Ok(Self::gone(key, details["uid"].as_str()));
+            return Ok(Self {
+                resource: Some(resource),
+                ..Self::gone(key, details["uid"].as_str())
+            });
         }
         let item = item?;
         let header = item.header().clone();
@@ -56,14 +63,21 @@ impl<T> Written<T> {
         let has_no_grace_period = metadata.deletion_grace_period_seconds == Some(0);
         let is_gone = (has_no_grace_period && header.finalizers().count() == 0)
             || (is_delete && !header.is_deleting());
-        Ok(Self { header, is_gone, object: item.decode() })
+        Ok(Self { header, is_gone, resource: Some(resource), object: item.decode() })
     }
 
     /// The result for an object that is gone, when the server has not sent its last state.
     pub(super) fn gone(key: &Key, uid: Option<&str>) -> Self {
         let object = Err(Error::new(ErrorKind::NotFound, "it has been deleted").with_key(key));
         let header = uid.into_iter().fold(Header::new(key), Header::with_uid);
-        Self { header, is_gone: true, object }
+        Self { header, is_gone: true, resource: None, object }
+    }
+
+    pub(super) fn outcome(&self) -> WriteOutcome {
+        match self.is_gone {
+            true => WriteOutcome::Removed(self.header.uid().map(str::to_owned)),
+            false => WriteOutcome::Stored(self.header.clone()),
+        }
     }
 
     /// The object's key, with the name that the server generated if `generateName` was used.
@@ -82,9 +96,12 @@ impl<T> Written<T> {
         self.object.clone()
     }
 
-    /// Waits until a store of the same resource shows this write or something later, so that the
-    /// next reconcile does not act on what was there before. It fails as
-    /// [`Store::wait_for_version`] does, and is cancel safe.
+    /// Waits until a store of the same resource shows this write or something later. A reconciler
+    /// does not need this, since its controller waits before it runs the key again.
+    ///
+    /// It fails at once with [`ErrorKind::Invalid`] if the store is of another resource, or does not
+    /// watch the key's namespace or cluster. For another shard's object it succeeds at once.
+    /// Otherwise it fails as [`Store::wait_for_version`] does. It is cancel safe.
     ///
     /// A deletion has no version, so the wait for one ends as soon as the store has no object with
     /// the deleted uid. That includes a store that has not yet seen the object being created.
@@ -93,6 +110,15 @@ impl<T> Written<T> {
         store: &Store<U>,
         timeout: Duration,
     ) -> Result<(), Error> {
+        if let (Some(ours), Some(theirs)) = (&self.resource, resource_of(store, self.key()))
+            && *ours != theirs
+        {
+            let error = Error::new(ErrorKind::Invalid, format!("the store holds {theirs}"));
+            return Err(error.with_key(self.key()).during("wait for", ours));
+        }
+        if self.outcome().is_other_shards(store, self.key()) {
+            return Ok(());
+        }
         if let Some(version) = self.resource_version() {
             return store.wait_for_version(self.key(), version, timeout).await.map(drop);
         }

@@ -10,9 +10,10 @@ use informer_api::Factory;
 use informer_core::{Handler, Informer, Key, Object};
 use tokio::sync::watch;
 
+use super::cache::Cache;
 use super::handle::Controller;
 use super::input::{Input, controller_of};
-use super::keys::{Cache, KeyTracker};
+use super::keys::KeyTracker;
 use super::lifecycle::{Lifecycle, Options};
 use super::worker::{Action, Reconciler};
 use crate::{Election, QueueOptions};
@@ -63,6 +64,8 @@ impl Controller {
                 period: Duration::from_secs(600),
                 timeout: Duration::from_secs(300),
                 drain_timeout: Duration::from_secs(20),
+                catch_up_timeout: Duration::from_secs(30),
+                waits_for_own_writes: true,
             },
         };
         builder.input(primary, |object, _| [object.key().clone()])
@@ -98,8 +101,8 @@ impl<T: Send + Sync + 'static> ControllerBuilder<T> {
         self.input(other.into(), move |object, _| map(object).into_iter().map(Into::into))
     }
 
-    /// Adds an informer that the reconciler only reads. The controller waits for it to sync, as it
-    /// does for any input, but ignores its events.
+    /// Adds an informer that the reconciler only reads. The controller waits for it to sync and to
+    /// show the reconciler's writes, as it does for any input, but ignores its events.
     pub fn reads<U: Send + Sync + 'static>(mut self, other: &Informer<U>) -> Self {
         self.caches.push(Box::new(other.clone()));
         self
@@ -144,6 +147,24 @@ impl<T: Send + Sync + 'static> ControllerBuilder<T> {
         self
     }
 
+    /// Sets whether a key waits until the inputs show the writes of its earlier reconciles. Turn
+    /// that off only if the reconciler does no harm on a cache that lags. Default: true.
+    pub fn wait_for_own_writes(mut self, wait: bool) -> Self {
+        self.options.waits_for_own_writes = wait;
+        self
+    }
+
+    /// Sets how long a new leader may have an input of which no source has caught up. It then steps
+    /// aside: it releases the Lease, and becomes a candidate again three retry periods later. That
+    /// ends the term for every controller that shares the election.
+    ///
+    /// A list that is still arriving gets ten times as long. The time doubles with each step aside in
+    /// a row, up to 32 times this. Default: 30 s.
+    pub fn catch_up_timeout(mut self, timeout: Duration) -> Self {
+        self.options.catch_up_timeout = timeout;
+        self
+    }
+
     /// Sets the backoff, the limit on retries and the debounce. The queue's name is always the
     /// controller's.
     pub fn queue(self, queue: QueueOptions) -> Self {
@@ -178,7 +199,7 @@ impl<T: Send + Sync + 'static> ControllerBuilder<T> {
             reconcile(key, context.clone()).map_err(|error| format!("{error:#}")).boxed()
         });
         let machine = self.election.as_ref().map(Election::machine);
-        let tracker = Arc::new(KeyTracker::new(self.name, self.queue, self.caches, machine));
+        let tracker = Arc::new(KeyTracker::new(self.name, self.queue, self.caches.into(), machine));
         self.factory.inspect(|factory| factory.track(&tracker));
         let handlers = self.subscriptions.into_iter().map(|start| start(tracker.clone())).collect();
         let lifecycle =

@@ -14,6 +14,7 @@ use crate::queue::Priority;
 ///
 /// - Nothing runs until every input is synced, and no key is in two reconciles at once.
 /// - The reconciler gets a key and no event, so it acts on what the stores hold now.
+/// - A key does not run again until the inputs show the writes of its earlier reconciles.
 /// - The key of a deleted object is reconciled too.
 /// - A key is not reconciled while the primary informer cannot say whether its object exists. If
 ///   the object is undecodable or its source has not synced, the key waits. If the informer does
@@ -53,7 +54,7 @@ impl Controller {
     }
 
     /// Waits until the controller has ended. This returns an error if an input has been stopped, or
-    /// cannot be listed for a lasting reason, such as a missing right. It is cancel safe.
+    /// its first list fails for a lasting reason, such as a missing right. It is cancel safe.
     pub async fn stopped(&self) -> Result<(), Error> {
         let mut ended = self.ended.clone();
         let end = ended.wait_for(Option::is_some).await.ok().and_then(|end| end.clone());

@@ -1,15 +1,19 @@
-//! Tracks which keys a controller has to reconcile, and which of them may run now.
+//! Tracks which keys a controller has to reconcile, and queues each when it may run.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use informer_core::internal::counter;
-use informer_core::{AnyInformer, Informer, Key, Lookup, Unknown};
+use informer_core::internal::{CatchUp, OwnWrite, counter};
+use informer_core::{AnyInformer, Key};
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
 use tokio::sync::watch;
+use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+use super::cache::Cache;
+use super::holds::{Held, Holds, Unseen, Verdict};
 use super::status::{ControllerPhase, ControllerStatus, ReconcileFailure};
 use crate::election::Machine;
 use crate::{Priority, QueueOptions, WorkQueue};
@@ -17,51 +21,53 @@ use crate::{Priority, QueueOptions, WorkQueue};
 /// How long a standby remembers the key of a deleted object. The leader may have died before it
 /// reconciled that key.
 const KEEP_MISSED_FOR: Duration = Duration::from_secs(600);
-/// A fake cluster's `settle()` waits for a retry or a requeue that is due this soon.
-const SETTLE_WINDOW: Duration = Duration::from_secs(1);
+/// How long a shutdown waits for a key that is held for its own writes.
+const DRAIN_HOLD_LIMIT: Duration = Duration::from_secs(5);
 
 /// The work queue, the keys that are kept out of it for now, and the results so far. The handlers,
 /// the workers and the user's handle share it.
 pub(super) struct KeyTracker {
     pub(super) name: Arc<str>,
     pub(super) queue: WorkQueue<Key>,
-    /// [`SETTLE_WINDOW`], or the debounce if that is longer.
-    settle_window: Duration,
+    pub(super) debounce: Duration,
     /// One for each input. The first is the primary informer.
-    caches: Vec<Box<dyn Cache>>,
-    election: Option<watch::Receiver<Machine>>,
-    state: Mutex<State>,
+    caches: Arc<[Box<dyn Cache>]>,
+    pub(super) election: Option<watch::Receiver<Machine>>,
+    runtime: Handle,
+    pub(super) state: Mutex<State>,
 }
 
-struct State {
-    phase: ControllerPhase,
+pub(super) struct State {
+    pub(super) phase: ControllerPhase,
     /// Keys that were triggered while this replica did not lead, and that the primary store does
     /// not have. A new leader reconciles these as well as everything in the store.
     missed: BTreeMap<Key, Instant>,
-    /// Keys that were due while a store could not say whether their object exists.
-    held: BTreeSet<Key>,
-    failures: BTreeMap<Key, String>,
-    reconciles: u64,
+    pub(super) holds: Holds,
+    /// The tasks that wait for writes to be shown.
+    tasks: JoinSet<()>,
+    pub(super) failures: BTreeMap<Key, String>,
+    pub(super) reconciles: u64,
     /// The key that was reconciled last, for the message of a `settle()` that gives up.
-    last: Option<Key>,
+    pub(super) last: Option<Key>,
 }
 
 impl KeyTracker {
     pub(super) fn new(
         name: String,
         queue: QueueOptions,
-        caches: Vec<Box<dyn Cache>>,
+        caches: Arc<[Box<dyn Cache>]>,
         election: Option<watch::Receiver<Machine>>,
     ) -> Self {
-        let (missed, held, failures, reconciles, last) = Default::default();
-        let phase = ControllerPhase::Syncing;
+        let (missed, tasks, failures, reconciles, last) = Default::default();
+        let (phase, holds) = (ControllerPhase::Syncing, Holds::new(&name, caches.clone()));
         Self {
-            settle_window: queue.debounce.max(SETTLE_WINDOW),
+            debounce: queue.debounce,
             queue: WorkQueue::with_options(queue.name(&name)),
             name: name.into(),
             caches,
             election,
-            state: Mutex::new(State { phase, missed, held, failures, reconciles, last }),
+            runtime: Handle::current(),
+            state: Mutex::new(State { phase, missed, holds, tasks, failures, reconciles, last }),
         }
     }
 
@@ -88,54 +94,109 @@ impl KeyTracker {
     pub(super) fn set_phase(&self, phase: ControllerPhase) {
         let mut state = self.state.lock();
         state.phase = phase;
-        if phase == ControllerPhase::Running && self.election.is_some() {
-            let missed = std::mem::take(&mut state.missed);
-            drop(state);
-            missed.into_keys().for_each(|key| self.add(key, Priority::Background));
-            self.add_all();
+        match phase {
+            ControllerPhase::Standby => state.holds.catch_ups.clear(),
+            ControllerPhase::CatchingUp => {
+                state.holds.catch_ups = self.informers().into_iter().map(CatchUp::start).collect();
+            }
+            ControllerPhase::Running if self.election.is_some() => {
+                let missed = std::mem::take(&mut state.missed);
+                drop(state);
+                missed.into_keys().for_each(|key| self.add(key, Priority::Background));
+                self.add_all();
+            }
+            // The queue is about to be closed, so the workers have to wait for these themselves.
+            ControllerPhase::Draining => {
+                let held = state.holds.held.iter().filter(|(_, held)| held.reason.is_write());
+                held.for_each(|(key, held)| self.queue.add(key.clone(), held.priority));
+            }
+            ControllerPhase::Stopped => {
+                state.tasks.abort_all();
+                state.holds.held.clear();
+                state.holds.tidy(Instant::now());
+            }
+            _ => {}
         }
     }
 
-    /// Why the key cannot be reconciled now: the primary store does not know its state, or another
-    /// input has not synced its namespace or cluster.
-    fn why_unknown(&self, key: &Key) -> Option<Unknown> {
-        // A namespace or a cluster that joins later syncs in each informer at its own pace.
-        let mut others = self.caches[1..].iter().filter_map(|cache| cache.unknown(key));
-        self.caches[0].unknown(key).or_else(|| others.find(|why| matches!(why, Unknown::NotSynced)))
-    }
-
-    /// Whether the key may run. If not, it is held until it may, or dropped if it is not
-    /// watched.
-    pub(super) fn admit(&self, key: &Key) -> bool {
+    /// Decides about a key that a worker has taken. If it is held, it is queued again when it may
+    /// run.
+    pub(super) fn admit(self: &Arc<Self>, key: &Key, priority: Priority) -> Verdict {
         let mut state = self.state.lock();
-        let why_unknown = self.why_unknown(key);
-        match &why_unknown {
-            None => _ = state.held.remove(key),
-            Some(Unknown::NotWatched) => {
+        let verdict = state.holds.decide(key, priority, Instant::now());
+        match verdict {
+            Verdict::Run => {}
+            Verdict::Drop => {
                 tracing::debug!(controller = &*self.name, ?key, "skipped: the key is not watched");
-                state.held.remove(key);
                 state.failures.remove(key);
             }
-            Some(_) => _ = state.held.insert(key.clone()),
+            Verdict::Hold(_) => self.wait_for_writes(&mut state, key),
         }
-        why_unknown.is_none()
+        verdict
     }
 
-    fn can_be_released(&self, key: &Key) -> bool {
-        matches!(self.why_unknown(key), None | Some(Unknown::NotWatched))
+    /// Whether a shutdown is under way that should wait for this held key.
+    pub(super) fn drain_waits_for(&self, key: &Key) -> bool {
+        let state = self.state.lock();
+        let may_end =
+            |held: &Held| held.reason.is_write() && held.since.elapsed() < DRAIN_HOLD_LIMIT;
+        // If the key is no longer among the held ones, its hold has just ended.
+        state.phase == ControllerPhase::Draining && state.holds.held.get(key).is_none_or(may_end)
     }
 
-    /// Queues the held keys whose state is now known, and forgets old missed keys. This runs on a
+    /// Queues the key if it is held and may run now.
+    fn reconsider(self: &Arc<Self>, state: &mut State, key: &Key) {
+        let Some(priority) = state.holds.held.get(key).map(|held| held.priority) else { return };
+        match state.holds.decide(key, priority, Instant::now()) {
+            Verdict::Hold(_) => self.wait_for_writes(state, key),
+            // A closed queue ignores this. A worker then has the key already.
+            Verdict::Run | Verdict::Drop => self.queue.add(key.clone(), priority),
+        }
+    }
+
+    /// Starts a task that waits until the key's writes are shown, unless there is one.
+    fn wait_for_writes(self: &Arc<Self>, state: &mut State, key: &Key) {
+        if state.phase == ControllerPhase::Stopped || !state.holds.claim_task(key) {
+            return;
+        }
+        let (tracker, key) = (self.clone(), key.clone());
+        let task = async move {
+            let mut shown = None;
+            loop {
+                let next = tracker.state.lock().holds.next_unseen(&key, shown.as_ref());
+                let Some(unseen) = next else { break };
+                tracker.caches[unseen.input].until_shown(&unseen.write, &unseen.key).await;
+                shown = Some(unseen);
+            }
+            tracker.reconsider(&mut tracker.state.lock(), &key);
+        };
+        state.tasks.spawn_on(task, &self.runtime);
+    }
+
+    /// Records the end of a write that the reconcile of `key` has made.
+    pub(super) fn write_ended(self: &Arc<Self>, key: &Key, write: Option<OwnWrite>) {
+        let write = write.map(Arc::new);
+        let unseen = self.caches.iter().enumerate().filter_map(|(input, cache)| {
+            let write = write.clone()?;
+            Some(Unseen { input, key: cache.key_of(&write, key.cluster())?, write })
+        });
+        let unseen = unseen.collect();
+        let mut state = self.state.lock();
+        state.holds.write_ended(key, unseen);
+        self.reconsider(&mut state, key);
+    }
+
+    /// Queues the held keys that may run now, and forgets what is no longer needed. This runs on a
     /// timer, because a state can become known with no event, or with one that a predicate rejects.
-    pub(super) fn recheck(&self) {
+    pub(super) fn recheck(self: &Arc<Self>) {
         let mut state = self.state.lock();
         state.missed.retain(|_, since| since.elapsed() < KEEP_MISSED_FOR);
-        let freed: Vec<Key> =
-            state.held.iter().filter(|key| self.can_be_released(key)).cloned().collect();
-        for key in freed {
-            state.held.remove(&key);
-            self.queue.add(key, Priority::Background);
+        let held: Vec<Key> = state.holds.held.keys().cloned().collect();
+        held.iter().for_each(|key| self.reconsider(&mut state, key));
+        for key in state.holds.tidy(Instant::now()) {
+            self.wait_for_writes(&mut state, &key);
         }
+        while state.tasks.try_join_next().is_some() {}
         // Reading the status updates the queue's gauges, even while every worker is stuck.
         self.queue.status();
     }
@@ -158,89 +219,22 @@ impl KeyTracker {
         let state = self.state.lock();
         let failures = state.failures.clone().into_iter();
         // A change that does not decode causes no event, so its key is not in `held`.
-        let held: BTreeSet<Key> = state.held.iter().chain(primary.undecodable()).cloned().collect();
+        let held = state.holds.held.keys().chain(primary.undecodable());
         ControllerStatus {
             phase: state.phase,
             queue: self.queue.status(),
             reconciles: state.reconciles,
             failures: failures.map(|(key, message)| ReconcileFailure { key, message }).collect(),
-            held: held.into_iter().collect(),
+            held: held.cloned().collect::<BTreeSet<_>>().into_iter().collect(),
+            holds: state.holds.status(),
+            sources_behind: state
+                .holds
+                .catch_ups
+                .iter()
+                .flat_map(CatchUp::behind)
+                .cloned()
+                .collect(),
             election_error: self.election.as_ref().and_then(|it| it.borrow().error.clone()),
-        }
-    }
-}
-
-/// Makes a fake cluster's `settle()` wait until the controller is idle.
-impl informer_api::Activity for KeyTracker {
-    fn pending(&self) -> Option<String> {
-        let (state, queue) = (self.state.lock(), self.queue.status());
-        let election = self.election.as_ref().map(|election| election.borrow());
-        let is_busy = match state.phase {
-            ControllerPhase::Syncing => self.informers().iter().all(AnyInformer::is_synced),
-            ControllerPhase::Standby => {
-                election.is_some_and(|it| it.term(Instant::now()).is_some() || !it.has_tried)
-            }
-            ControllerPhase::CatchingUp | ControllerPhase::Draining => true,
-            ControllerPhase::Running => {
-                !queue.is_idle()
-                    || self.queue.has_timer_within(self.settle_window)
-                    || state.held.iter().any(|key| self.can_be_released(key))
-            }
-            ControllerPhase::Stopped => false,
-        };
-        is_busy.then(|| {
-            let State { phase, reconciles, last, failures, .. } = &*state;
-            let (name, running) = (&self.name, queue.in_work());
-            let mut text = format!(
-                "the controller {name} is {phase:?}, with {running} running and {} waiting",
-                queue.depth() + queue.delayed()
-            );
-            text.extend(
-                last.iter().map(|key| format!(", after {reconciles} reconciles, last of {key}")),
-            );
-            text.extend(failures.iter().take(3).map(|(key, why)| format!("; {key} fails: {why}")));
-            text
-        })
-    }
-
-    fn pending_retries(&self, since_fault: Option<Duration>) -> usize {
-        let is_running = self.state.lock().phase == ControllerPhase::Running;
-        if is_running { self.queue.pending_retries(self.settle_window, since_fault) } else { 0 }
-    }
-
-    fn progress(&self) -> u64 {
-        self.state.lock().reconciles
-    }
-}
-
-/// An input's informer and store, with the value type erased.
-pub(super) trait Cache: Send + Sync {
-    fn informer(&self) -> AnyInformer;
-    fn keys(&self) -> Vec<Key>;
-    /// The object's own key, if the store has it. In a view of one cluster, that names the cluster
-    /// even if `key` does not.
-    fn find(&self, key: &Key) -> Option<Key>;
-    /// Why the store cannot say whether the object exists, if it cannot.
-    fn unknown(&self, key: &Key) -> Option<Unknown>;
-}
-
-impl<T: Send + Sync + 'static> Cache for Informer<T> {
-    fn informer(&self) -> AnyInformer {
-        self.into()
-    }
-
-    fn keys(&self) -> Vec<Key> {
-        self.store().keys()
-    }
-
-    fn find(&self, key: &Key) -> Option<Key> {
-        self.store().get(key).as_ref().map(Key::from)
-    }
-
-    fn unknown(&self, key: &Key) -> Option<Unknown> {
-        match self.store().lookup(key) {
-            Lookup::Unknown(why) => Some(why),
-            Lookup::Present(_) | Lookup::Absent => None,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The task that takes a controller through its phases: it syncs, waits to lead, relists, runs the
+//! The task that takes a controller through its phases: it syncs, waits to lead, catches up, runs the
 //! workers, and drains the queue.
 
 use std::sync::Arc;
@@ -7,11 +7,12 @@ use std::time::Duration;
 use futures_util::future::{FutureExt, select_all, try_join_all};
 use futures_util::stream::{BoxStream, StreamExt};
 use informer_core::internal::jitter;
-use informer_core::{AnyInformer, Error, ErrorKind, Handler, Key, Resync};
+use informer_core::{AnyInformer, Error, ErrorKind, Handler, Key};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
+use super::failover::{until_all_caught_up, until_keys_can_run};
 use super::keys::KeyTracker;
 use super::status::ControllerPhase;
 use super::worker::{Reconciler, Worker};
@@ -24,6 +25,8 @@ pub(super) struct Options {
     pub(super) period: Duration,
     pub(super) timeout: Duration,
     pub(super) drain_timeout: Duration,
+    pub(super) catch_up_timeout: Duration,
+    pub(super) waits_for_own_writes: bool,
 }
 
 pub(super) struct Lifecycle {
@@ -49,9 +52,11 @@ impl Lifecycle {
             error = first_to_stop(&informers) => Err(error),
             error = self.serve(&informers, election.as_ref(), &mut workers) => Err(error),
         };
-        self.tracker.queue.close();
         if served.is_ok() {
             self.tracker.set_phase(ControllerPhase::Draining);
+        }
+        self.tracker.queue.close();
+        if served.is_ok() {
             let limit = self.options.drain_timeout;
             if tokio::time::timeout(limit, join(&mut workers)).await.is_err() {
                 tracing::warn!(controller = &*self.tracker.name, "not drained after {limit:?}");
@@ -86,13 +91,13 @@ impl Lifecycle {
         let period = self.options.period;
         if !period.is_zero() {
             let delay = move || jitter(period, 0.9..1.1, &mut fastrand::Rng::new());
-            triggers.spawn(repeat(self.tracker.clone(), KeyTracker::add_all, delay));
+            triggers.spawn(repeat(self.tracker.clone(), |tracker| tracker.add_all(), delay));
         }
         triggers
     }
 
     /// Waits for the inputs to sync, and then runs workers: always, or with an election during each
-    /// term. It returns only if an input fails.
+    /// term. It returns only if an input fails to sync.
     async fn serve(
         &self,
         informers: &[AnyInformer],
@@ -108,17 +113,27 @@ impl Lifecycle {
             self.spawn_workers(workers, None);
             return std::future::pending().await;
         };
+        let mut steps_aside = 0;
         loop {
             self.tracker.set_phase(ControllerPhase::Standby);
             // The last term's workers cancel their reconciles and end by themselves.
             join(workers).await;
             let term = election.term().await;
             self.tracker.set_phase(ControllerPhase::CatchingUp);
-            // The caches may not show the previous leader's last writes yet.
-            let lists = informers.iter().map(|informer| informer.resync(Resync::FromServer));
-            match term.run(try_join_all(lists)).await {
-                Some(Ok(_)) => self.spawn_workers(workers, Some(&term)),
-                Some(Err(error)) => return error,
+            // If no replica can read the input, each step aside only interrupts the controllers
+            // that share the election. So it happens ever more seldom.
+            let timeout = self.options.catch_up_timeout.saturating_mul(1 << steps_aside.min(5));
+            match term.run(until_keys_can_run(&self.tracker, timeout)).await {
+                Some(Ok(())) => {
+                    steps_aside = 0;
+                    self.spawn_workers(workers, Some(&term));
+                    term.run(until_all_caught_up(&self.tracker)).await;
+                }
+                Some(Err(why)) => {
+                    tracing::warn!(controller = &*self.tracker.name, "stepping aside: {why}");
+                    steps_aside += 1;
+                    term.step_aside();
+                }
                 None => {}
             }
             term.over().await;
@@ -129,8 +144,10 @@ impl Lifecycle {
         self.tracker.set_phase(ControllerPhase::Running);
         for _ in 0..self.options.workers {
             let (tracker, reconciler) = (self.tracker.clone(), self.reconciler.clone());
-            let (timeout, term) = (self.options.timeout, term.cloned());
-            workers.spawn(Worker { tracker, reconciler, timeout, term }.run());
+            let Options { timeout, waits_for_own_writes, .. } = self.options;
+            let term = term.cloned();
+            workers
+                .spawn(Worker { tracker, reconciler, timeout, waits_for_own_writes, term }.run());
         }
     }
 }
@@ -143,7 +160,11 @@ impl Drop for Lifecycle {
     }
 }
 
-async fn repeat(tracker: Arc<KeyTracker>, action: fn(&KeyTracker), delay: impl Fn() -> Duration) {
+async fn repeat(
+    tracker: Arc<KeyTracker>,
+    action: fn(&Arc<KeyTracker>),
+    delay: impl Fn() -> Duration,
+) {
     loop {
         sleep(delay()).await;
         action(&tracker);

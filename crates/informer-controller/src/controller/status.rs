@@ -1,8 +1,10 @@
 //! A controller's status.
 
 use std::fmt;
+use std::time::Duration;
 
-use informer_core::{Error, Key};
+use informer_core::{Error, Key, SourceStatus};
+use tokio::time::Instant;
 
 use crate::QueueStatus;
 
@@ -14,7 +16,8 @@ pub enum ControllerPhase {
     Syncing,
     /// Its caches are synced, and it waits to become the leader.
     Standby,
-    /// It has become the leader, and lists its inputs again before it acts.
+    /// It has become the leader, and waits until each input has a source that is known to be
+    /// current.
     CatchingUp,
     /// It reconciles.
     Running,
@@ -32,6 +35,8 @@ pub struct ControllerStatus {
     pub(super) reconciles: u64,
     pub(super) failures: Vec<ReconcileFailure>,
     pub(super) held: Vec<Key>,
+    pub(super) holds: Vec<Hold>,
+    pub(super) sources_behind: Vec<SourceStatus>,
     pub(super) election_error: Option<Error>,
 }
 
@@ -56,10 +61,20 @@ impl ControllerStatus {
         &self.failures
     }
 
-    /// The keys that are held back, sorted. Either their object is undecodable, or they are due
-    /// but their namespace or cluster has not synced yet.
+    /// The keys that are held back, sorted. These are the keys of [`holds`](Self::holds), and those
+    /// of all undecodable objects.
     pub fn held(&self) -> &[Key] {
         &self.held
+    }
+
+    /// The keys that are due but may not run yet, sorted, each with the reason.
+    pub fn holds(&self) -> &[Hold] {
+        &self.holds
+    }
+
+    /// The inputs' sources that have not caught up since this replica became the leader.
+    pub fn sources_behind(&self) -> &[SourceStatus] {
+        &self.sources_behind
     }
 
     /// See [`Election::last_error`](crate::Election::last_error).
@@ -88,6 +103,84 @@ impl ReconcileFailure {
 }
 
 impl fmt::Display for ReconcileFailure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.key, self.message)
+    }
+}
+
+/// Why a key that is due may not run yet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum HoldReason {
+    /// Its object does not decode.
+    Undecodable,
+    /// An input has not synced its namespace or cluster.
+    NotSynced,
+    /// This replica has become the leader, and a source that the key needs has not caught up.
+    CatchingUp,
+    /// An input does not show a write of the key's earlier reconciles yet.
+    OwnWrite,
+    /// It is not known whether the server made such a write.
+    UnknownOutcome,
+}
+
+impl HoldReason {
+    pub(super) const ALL: [Self; 5] = [
+        Self::Undecodable,
+        Self::NotSynced,
+        Self::CatchingUp,
+        Self::OwnWrite,
+        Self::UnknownOutcome,
+    ];
+
+    /// The reason as one `snake_case` word, as in the metric's label.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Undecodable => "undecodable",
+            Self::NotSynced => "not_synced",
+            Self::CatchingUp => "catching_up",
+            Self::OwnWrite => "own_write",
+            Self::UnknownOutcome => "unknown_outcome",
+        }
+    }
+
+    pub(super) fn is_write(self) -> bool {
+        matches!(self, Self::OwnWrite | Self::UnknownOutcome)
+    }
+}
+
+/// A key that is due but may not run yet. It prints as `key: message`.
+#[derive(Clone, Debug)]
+pub struct Hold {
+    pub(super) key: Key,
+    pub(super) reason: HoldReason,
+    pub(super) since: Instant,
+    pub(super) message: String,
+}
+
+impl Hold {
+    /// The key.
+    pub fn key(&self) -> &Key {
+        &self.key
+    }
+
+    /// The kind of reason.
+    pub fn reason(&self) -> HoldReason {
+        self.reason
+    }
+
+    /// What the key waits for, for people to read. It names the write or the source.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// The time since the key was due.
+    pub fn held_for(&self) -> Duration {
+        self.since.elapsed()
+    }
+}
+
+impl fmt::Display for Hold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.key, self.message)
     }

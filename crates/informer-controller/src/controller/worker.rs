@@ -6,10 +6,13 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use informer_api::for_controller::observe_writes;
 use informer_core::{Error, Key};
 use tracing::Instrument;
 
+use super::holds::Verdict;
 use super::keys::KeyTracker;
+use super::own_writes::ReconcileWrites;
 use crate::{Priority, Term};
 
 /// What a reconciler returns when it succeeds.
@@ -30,6 +33,7 @@ pub(super) struct Worker {
     pub(super) tracker: Arc<KeyTracker>,
     pub(super) reconciler: Reconciler,
     pub(super) timeout: Duration,
+    pub(super) waits_for_own_writes: bool,
     pub(super) term: Option<Term>,
 }
 
@@ -39,9 +43,14 @@ impl Worker {
         let KeyTracker { name, queue, .. } = &*self.tracker;
         while let Some(Some(work)) = within(self.term.as_ref(), queue.recv()).await {
             let key = work.key().clone();
-            if !self.tracker.admit(&key) {
-                work.done();
-                continue;
+            match self.admit(&key, work.priority()).await {
+                Verdict::Run => {}
+                Verdict::Drop => {
+                    work.done();
+                    continue;
+                }
+                // Dropping the work keeps the key's count of failures, and so its backoff.
+                Verdict::Hold(_) => continue,
             }
             let span = tracing::info_span!("reconcile", controller = &**name, ?key);
             let reconcile = self.reconcile(key.clone()).instrument(span.clone());
@@ -66,10 +75,24 @@ impl Worker {
         }
     }
 
+    /// During a shutdown a held key cannot be queued again, so this waits for its writes.
+    async fn admit(&self, key: &Key, priority: Priority) -> Verdict {
+        loop {
+            match self.tracker.admit(key, priority) {
+                Verdict::Hold(_) if self.tracker.drain_waits_for(key) => {
+                    tokio::time::sleep(Duration::from_millis(10)).await;
+                }
+                verdict => return verdict,
+            }
+        }
+    }
+
     async fn reconcile(&self, key: Key) -> Result<Action, String> {
+        let (term, records) = (self.term.as_ref(), self.waits_for_own_writes);
+        let writes = Arc::new(ReconcileWrites::new(&self.tracker, key.clone(), term, records));
         // The timeout is inside `catch_unwind`, because dropping the user's future can panic too.
         let call = async { tokio::time::timeout(self.timeout, (self.reconciler)(key)).await };
-        match AssertUnwindSafe(call).catch_unwind().await {
+        match AssertUnwindSafe(observe_writes(Some(writes), call)).catch_unwind().await {
             Ok(Ok(result)) => result,
             Ok(Err(_)) => Err(format!("the reconciler timed out after {:?}", self.timeout)),
             Err(panic) => Err(Error::from_panic("the reconciler", &*panic).message().to_owned()),

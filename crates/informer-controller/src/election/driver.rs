@@ -1,9 +1,9 @@
 //! The task that sends the machine's requests and wakes it at its deadlines.
 
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 
 use informer_api::{Activity, Factory, Writer, Written};
 use informer_core::{Error, ErrorKind, Key};
@@ -22,6 +22,7 @@ pub(super) struct Handle {
     /// Set to true by the first wait for a term, which starts the driver. When this is dropped,
     /// the driver releases the Lease and ends.
     pub(super) wanted: watch::Sender<bool>,
+    pub(super) driver: Weak<Driver>,
 }
 
 impl fmt::Debug for Handle {
@@ -86,7 +87,10 @@ impl Driver {
 
     /// Calls the machine with the time. The clock is read under the channel's lock, as it is by
     /// the handles, so the machine cannot extend a term that a handle has already seen end.
-    fn with_machine<R>(&self, call: impl FnOnce(&mut Machine, Instant) -> R) -> Option<R> {
+    pub(super) fn with_machine<R>(
+        &self,
+        call: impl FnOnce(&mut Machine, Instant) -> R,
+    ) -> Option<R> {
         let mut result = None;
         self.machine.send_modify(|machine| result = Some(call(machine, Instant::now())));
         result

@@ -8,8 +8,8 @@
 //! - Every write is conditional on the resource version that was last seen.
 //! - A leader's term ends one renew deadline after it *sent* its last successful write.
 //! - A standby takes a Lease that has a holder only after its spec has stayed the same for the
-//!   lease duration, which is longer. It measures that on its own clock, and never compares the
-//!   times in the Lease with its own.
+//!   lease duration, which is longer than the renew deadline. It measures that on its own clock, and
+//!   never compares the times in the Lease with its own.
 
 use std::time::Duration;
 
@@ -20,6 +20,10 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::lease::Lease;
+
+/// For how many retry periods a replica that has stepped aside leaves the Lease to the others. A
+/// standby that uses client-go reads it at least every 2.2 periods.
+const PERIODS_ASIDE: u32 = 3;
 
 /// The settings of an election. `ElectionBuilder` explains each.
 #[derive(Clone, Copy, Debug)]
@@ -52,9 +56,9 @@ enum State {
     Acquiring,
     /// Reading the Lease to learn who wrote it before we could.
     ReadingWinner,
-    /// Stopping: reading the Lease to learn whether it is ours to release.
+    /// Stopping or stepping aside: reading the Lease to learn whether it is ours to release.
     ReadingToRelease,
-    /// Stopping: clearing the Lease's holder.
+    /// Stopping or stepping aside: clearing the Lease's holder.
     Releasing,
     Stopped,
 }
@@ -74,9 +78,11 @@ pub(crate) struct Machine {
     /// True if we have sent a write that names us as the holder, and have seen no other holder
     /// since. Even a write that failed may have been stored.
     may_hold: bool,
-    /// A renewal that stopping cancelled can still be stored between the release's read and its
+    /// A renewal that was cancelled by the stop can still be stored between the release's read and its
     /// write. So the release is tried again after a conflict, but only once.
     may_retry_release: bool,
+    /// While stepping aside: when to release the Lease. No term starts until that has been tried.
+    release_at: Option<Instant>,
     /// How many terms have started. The latest has this number.
     terms: u64,
     term_end: Option<Instant>,
@@ -99,6 +105,7 @@ impl Machine {
             seen: None,
             may_hold: false,
             may_retry_release: true,
+            release_at: None,
             terms: 0,
             term_end: None,
             error: None,
@@ -140,7 +147,12 @@ impl Machine {
     pub(super) fn handle_time(&mut self, now: Instant) {
         if self.poll_deadline().is_some_and(|deadline| deadline <= now) {
             self.attempt_started = now;
-            self.state = if self.is_holder() { State::Renewing } else { State::Reading };
+            self.state = match self.release_at {
+                Some(at) if now < at => State::Waiting(at),
+                Some(_) => State::ReadingToRelease,
+                None if self.is_holder() => State::Renewing,
+                None => State::Reading,
+            };
         }
     }
 
@@ -151,12 +163,25 @@ impl Machine {
             Ok(lease) => self.after_success(lease, sent, now),
             Err(error) => self.after_failure(error, now),
         };
+        if self.state == State::Stopped && self.release_at.take().is_some() {
+            self.may_retry_release = true;
+            self.state = State::Waiting(now + self.timing.retry_period * PERIODS_ASIDE);
+        }
+    }
+
+    /// Ends the term with this number, if it has not ended. The Lease is released one retry period
+    /// later, so that the term's last requests can arrive first. The replica then leaves the other
+    /// replicas time to take it, and becomes a candidate again.
+    pub(super) fn handle_step_aside(&mut self, number: u64, now: Instant) {
+        if self.term(now).is_some_and(|(current, _)| current == number) {
+            (self.term_end, self.release_at) = (None, Some(now + self.timing.retry_period));
+        }
     }
 
     /// Ends the term, and starts to release the Lease if it may be ours. The driver must drop the
     /// request in flight, and not pass on its answer.
     pub(super) fn handle_stop(&mut self) {
-        (self.sent, self.term_end, self.error) = (None, None, None);
+        (self.sent, self.term_end, self.error, self.release_at) = (None, None, None, None);
         self.state = if self.may_hold { State::ReadingToRelease } else { State::Stopped };
     }
 
@@ -173,7 +198,9 @@ impl Machine {
         match self.state {
             State::Reading if self.taken_until(now).is_none() && exists => State::Acquiring,
             State::Reading if self.taken_until(now).is_none() => State::Creating,
-            State::Renewing | State::Creating | State::Acquiring if is_ours => {
+            State::Renewing | State::Creating | State::Acquiring
+                if is_ours && self.release_at.is_none() =>
+            {
                 // A term that has ended stays ended, so after a gap this is a new one.
                 self.terms += u64::from(self.term(now).is_none());
                 self.term_end = Some(sent + self.timing.renew_deadline);

@@ -1,7 +1,7 @@
 //! Leader election on a `coordination.k8s.io` Lease.
 //!
 //! `machine` makes every decision, and `driver` is the task that sends its requests. [`Election`]
-//! and [`Term`] are the user's handles, which only read the machine.
+//! and [`Term`] are the user's handles.
 
 mod driver;
 mod lease;
@@ -171,8 +171,10 @@ impl ElectionBuilder {
         let writes_by_patch = false.into();
         let driver =
             Driver { leases, key, identity: identity.clone(), machine: sender, writes_by_patch };
-        tokio::spawn(Arc::new(driver).run(factory, is_wanted));
-        Ok(Election(Arc::new(Handle { identity, machine, wanted })))
+        let driver = Arc::new(driver);
+        let handle = Handle { identity, machine, wanted, driver: Arc::downgrade(&driver) };
+        tokio::spawn(driver.run(factory, is_wanted));
+        Ok(Election(Arc::new(handle)))
     }
 
     /// What is wrong with the settings, if anything.

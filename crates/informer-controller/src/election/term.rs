@@ -13,12 +13,13 @@ use super::machine::Machine;
 /// One continuous period in which this replica is the leader. Made by
 /// [`Election::term`](crate::Election::term).
 ///
-/// A term ends when another replica is seen to hold the lease, or when the renew deadline passes.
+/// A term ends when another replica is seen to hold the lease, when a controller
+/// [steps aside](crate::ControllerBuilder::catch_up_timeout), or when the renew deadline passes.
 /// That deadline is measured on the monotonic clock, from when the last successful renewal was
 /// sent. A term that has ended never resumes: if the replica leads again, that is a new term.
 ///
-/// It is cheap to clone. Dropping it does not end the term. The lease is not released while a
-/// `Term` exists.
+/// It is cheap to clone. Dropping it does not end the term. Closing the election does not
+/// release the lease while a `Term` exists.
 #[derive(Clone, Debug)]
 pub struct Term {
     pub(super) election: Arc<Handle>,
@@ -30,6 +31,17 @@ impl Term {
     fn end(&self, machine: &Machine) -> Option<Instant> {
         let (number, end) = machine.term(Instant::now())?;
         (number == self.number).then_some(end)
+    }
+
+    /// Ends the term, and lets another replica take the lease.
+    pub(crate) fn step_aside(&self) {
+        let step_aside = |machine: &mut Machine, now| machine.handle_step_aside(self.number, now);
+        self.election.driver.upgrade().and_then(|driver| driver.with_machine(step_aside));
+    }
+
+    /// The term's number in the election's machine.
+    pub(crate) fn number(&self) -> u64 {
+        self.number
     }
 
     /// Whether the term has ended.

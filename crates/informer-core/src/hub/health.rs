@@ -9,6 +9,7 @@ use futures_util::future::{BoxFuture, join_all};
 use super::running::Hub;
 use super::waits::Topic;
 use crate::mailbox::Mailbox;
+use crate::state::SourceTable;
 use crate::status::stopped;
 use crate::{Error, ErrorKind, Phase, Resync, Scope, SourceStatus, Status};
 
@@ -24,6 +25,9 @@ pub(crate) trait AnyHub: Send + Sync {
     async fn synced_within(&self, view: &Scope, limit: Duration) -> Result<(), Error>;
     /// Starts a resync at once. The future only reports the result, and need not be polled.
     fn resync(&self, view: &Scope, mode: Resync) -> BoxFuture<'static, Result<(), Error>>;
+    /// Starts a catch-up, and returns its ticket.
+    fn catch_up(&self, view: &Scope) -> u64;
+    fn source_table(&self) -> SourceTable;
     async fn flush(&self, view: &Scope);
     fn stop(&self);
     fn is_stopped(&self) -> bool;
@@ -116,6 +120,14 @@ impl<T: Send + Sync + 'static> AnyHub for Hub<T> {
             };
             publisher.until(Topic::of_view(Topic::Progress, &view), outcome).await
         })
+    }
+
+    fn catch_up(&self, view: &Scope) -> u64 {
+        self.sources.catch_up(view, None)
+    }
+
+    fn source_table(&self) -> SourceTable {
+        self.publisher.state.load().sources.clone()
     }
 
     async fn flush(&self, view: &Scope) {

@@ -27,10 +27,17 @@ pub(crate) struct SourceSet<T> {
 
 struct Drivers<T> {
     by_scope: OrdMap<Scope, DriverHandle<T>>,
-    /// The last number that was given to a source, as its id, or to a resync, as its ticket.
+    /// The last number that was given to a source, as its id, or to a request for a resync or a
+    /// catch-up, as its ticket.
     counter: u64,
     /// The settings for the next source.
     settings: Settings,
+}
+
+impl<T> Drivers<T> {
+    fn for_key(&self, key: &Key) -> Option<&DriverHandle<T>> {
+        Scope::containing(key).iter().find_map(|scope| self.by_scope.get(scope))
+    }
 }
 
 /// The handle on one source's driver. The driver ends when its channel is closed.
@@ -132,9 +139,7 @@ impl<T> SourceSet<T> {
     }
 
     pub(crate) fn list_watch_for(&self, key: &Key) -> Option<Arc<dyn ListWatch<Value = T>>> {
-        let drivers = self.drivers.lock();
-        let driver = Scope::containing(key).iter().find_map(|scope| drivers.by_scope.get(scope))?;
-        Some(driver.list_watch.clone())
+        Some(self.drivers.lock().for_key(key)?.list_watch.clone())
     }
 
     /// Asks the sources of `view` to list again. Returns the ticket that their status shows when
@@ -145,6 +150,20 @@ impl<T> SourceSet<T> {
         let (ticket, all) = (drivers.counter, view.select(&drivers.by_scope));
         let asked = all.filter(|(_, driver)| driver.commands.send(Command::Resync(ticket)).is_ok());
         (ticket, asked.map(|(scope, driver)| (scope.clone(), driver.id)).collect())
+    }
+
+    /// Asks the sources of `view`, or only the one for `key`, to prove that they are current.
+    /// Returns the ticket that their status shows when they have.
+    pub(crate) fn catch_up(&self, view: &Scope, key: Option<&Key>) -> u64 {
+        let mut drivers = self.drivers.lock();
+        drivers.counter += 1;
+        let ticket = drivers.counter;
+        let ask = |driver: &DriverHandle<T>| _ = driver.commands.send(Command::CatchUp(ticket));
+        match key {
+            Some(key) => drivers.for_key(key).into_iter().for_each(ask),
+            None => view.select(&drivers.by_scope).for_each(|(_, driver)| ask(driver)),
+        }
+        ticket
     }
 
     /// Returns a receiver for each source of `view`, which is closed once that source has

@@ -17,8 +17,8 @@ use crate::{Error, Resync, Scope, Status};
 pub struct AnyInformer {
     /// The `Informer` that this was made from, which keeps the hub running.
     informer: Arc<dyn Any + Send + Sync>,
-    hub: Arc<dyn AnyHub>,
-    view: Scope,
+    pub(super) hub: Arc<dyn AnyHub>,
+    pub(super) view: Scope,
 }
 
 impl AnyInformer {

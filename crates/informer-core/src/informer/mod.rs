@@ -2,6 +2,7 @@
 
 mod any;
 mod builder;
+mod catch_up;
 mod monitor;
 mod sources;
 #[cfg(test)]
@@ -20,6 +21,7 @@ use futures_util::future::BoxFuture;
 
 pub use self::any::AnyInformer;
 pub use self::builder::InformerBuilder;
+pub use self::catch_up::CatchUp;
 pub use self::monitor::Monitor;
 pub use self::sources::Sources;
 pub use self::weak::WeakInformer;

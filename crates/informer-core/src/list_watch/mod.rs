@@ -19,6 +19,7 @@ pub use self::list::{List, ListPart, ListRequest};
 pub use self::mock::MockListWatch;
 pub(crate) use self::transformed::Transformed;
 pub use self::watch::{Watch, WatchEvent, WatchRequest};
+use crate::version::went_back;
 use crate::{Error, ErrorKind, Key, WireFormat, compare_versions};
 
 /// A collection that can be listed, and watched from the version of a list.
@@ -54,8 +55,9 @@ pub trait ListWatch: Send + Sync + 'static {
     /// The version that a list would have now. It should be much cheaper than a list.
     ///
     /// The informer asks for it while a watch goes unanswered, or a streaming list may have lost
-    /// its end marker, to learn which fault it has met. The default fails with
-    /// [`ErrorKind::Unsupported`], and the informer then relies on its deadlines alone.
+    /// its end marker, to learn which fault it has met. It also asks when a controller has to know
+    /// that the store is current. The default fails with [`ErrorKind::Unsupported`], and the
+    /// informer then relies on its deadlines and on lists.
     async fn current_version(&self) -> Result<String, Error> {
         Err(Error::new(ErrorKind::Unsupported, "no cheap way to learn the current version"))
     }
@@ -70,9 +72,7 @@ pub trait ListWatch: Send + Sync + 'static {
             current => (resource_version, current?),
         };
         if compare_versions(ours, &theirs) == Some(Ordering::Greater) {
-            let message =
-                format!("the server went back from version {ours} to {theirs}, as after a restore");
-            return Err(Error::new(ErrorKind::VersionTooNew, message));
+            return Err(went_back(ours, &theirs));
         }
         Ok(())
     }
@@ -84,11 +84,34 @@ pub trait ListWatch: Send + Sync + 'static {
         Err(Error::new(ErrorKind::Unsupported, "no lookup by key"))
     }
 
+    /// The version that this key has in the collection right now, or `None` if it is not there.
+    #[doc(hidden)]
+    async fn version_of(&self, _key: &Key) -> Result<Option<String>, Error> {
+        Err(Error::new(ErrorKind::Unsupported, "no lookup by key"))
+    }
+
+    /// Which writes can show in this collection.
+    #[doc(hidden)]
+    fn collection_id(&self) -> Option<&CollectionId> {
+        None
+    }
+
     /// The format in use and the reason for it, for the source's status.
     #[doc(hidden)]
     fn wire_format(&self) -> Option<(WireFormat, Arc<str>)> {
         None
     }
+}
+
+/// A resource on one server. A write and a source that have the same one are about the same objects.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CollectionId {
+    /// Tells apart the connections that exist at one time.
+    pub connection: usize,
+    /// Whether it is reached through kcp's logical clusters.
+    pub has_logical_clusters: bool,
+    /// Such as `deployments.apps`.
+    pub resource: String,
 }
 
 /// An [extension](Error::with_extension) of the error of a list or a watch. It says that the

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+use super::CollectionId;
 use crate::{Error, Key, List, ListRequest, ListWatch, Watch, WatchRequest, WireFormat};
 
 macro_rules! forward {
@@ -34,6 +35,14 @@ macro_rules! forward {
 
             async fn contains(&self, key: &Key) -> Result<bool, Error> {
                 L::contains(self, key).await
+            }
+
+            async fn version_of(&self, key: &Key) -> Result<Option<String>, Error> {
+                L::version_of(self, key).await
+            }
+
+            fn collection_id(&self) -> Option<&CollectionId> {
+                L::collection_id(self)
             }
 
             fn wire_format(&self) -> Option<(WireFormat, Arc<str>)> {

@@ -95,6 +95,7 @@ impl<T> Streaming<T> {
 impl<T> Machine<T> {
     pub(super) fn start_list(&mut self, now: Instant) {
         let attempt = self.attempt(now);
+        self.start_catching_up(now);
         self.status.listed = 0;
         if !self.recovery.absent {
             self.status.stale_since.get_or_insert(now);
@@ -114,7 +115,10 @@ impl<T> Machine<T> {
         if self.history.expired_pages < 2 {
             request = request.with_limit(self.settings.page_limit());
         }
-        if self.settings.list_mode == ListMode::Cached && !self.status.synced && !attempt.resync {
+        if self.settings.list_mode == ListMode::Cached
+            && !self.status.synced
+            && !self.needs_current(&attempt)
+        {
             request = request.accepting_stale();
         }
         let is_retry = std::mem::replace(&mut self.history.has_paged, true);
@@ -131,9 +135,14 @@ impl<T> Machine<T> {
         // After a 410, any state at or after our version will do, because the watch delivers the
         // rest. Every other relist is a resync or has to skip a bad event, and needs the current
         // state.
-        let from_ours = self.recovery.has_just_expired() && !attempt.resync;
+        let from_ours = self.recovery.has_just_expired() && !self.needs_current(attempt);
         (is_relist && self.settings.list_mode != ListMode::Paged)
             .then(|| if from_ours { self.version() } else { "" })
+    }
+
+    /// Whether the list has to show the server's current state.
+    fn needs_current(&self, attempt: &Attempt<T>) -> bool {
+        attempt.resync || self.is_catching_up()
     }
 
     fn stream_idle_timeout(&self) -> Duration {
@@ -182,7 +191,7 @@ impl<T> Machine<T> {
                 }
                 return self.fail("list", error, now);
             }
-            Input::Ended | Input::Opened { .. } | Input::Event(_) => {
+            Input::Ended | Input::Opened { .. } | Input::Event(_) | Input::Version(_) => {
                 return self.fail("list", cut_short(), now);
             }
         }
@@ -268,7 +277,9 @@ impl<T> Machine<T> {
                 return self.enter(State::Watching(stream.watching));
             }
             Input::Failed(error) => return self.on_stream_failure(error, now),
-            Input::Ended | Input::Part(_) => return self.on_stream_failure(cut_short(), now),
+            Input::Ended | Input::Part(_) | Input::Version(_) => {
+                return self.on_stream_failure(cut_short(), now);
+            }
         }
         self.state = State::Streaming(stream);
     }
@@ -303,6 +314,9 @@ impl<T> Machine<T> {
         let must_relist = is_older && attempt.listing.by_version;
         self.position = if must_relist { Position::Restored } else { Position::Trusted };
         self.apply_list(attempt, now);
+        if !must_relist {
+            self.finish_catching_up();
+        }
         self.status.resource_version = (!version.is_empty()).then(|| version.into());
         self.history.streams.skips = self.history.streams.skips.saturating_sub(1);
         if self.history.use_pages {

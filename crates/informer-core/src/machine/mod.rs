@@ -2,8 +2,9 @@
 //!
 //! Responses and the time go in through `handle_*`. The next request, the next deadline and the
 //! changes come out through `poll_*`. This file defines the states and chooses the next request.
-//! `listing`, `watching` and `recovery` handle the responses.
+//! `listing`, `watching`, `recovery` and `catch_up` handle the responses.
 
+mod catch_up;
 mod diff;
 mod initial;
 mod listing;
@@ -18,6 +19,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use tokio::time::Instant;
 
+use self::catch_up::CatchUp;
 use self::diff::Contents;
 pub(crate) use self::diff::Update;
 use self::listing::{ListHistory, Paging, Streaming};
@@ -39,6 +41,7 @@ pub(crate) enum Request {
     List(ListRequest),
     StreamList(WatchRequest),
     Check(String),
+    Version,
     Watch(WatchRequest),
 }
 
@@ -50,6 +53,7 @@ pub(crate) enum Input<T> {
     },
     Part(ListPart<T>),
     Event(WatchEvent<T>),
+    Version(String),
     /// The response ended without an error.
     Ended,
     Failed(Error),
@@ -59,7 +63,7 @@ enum State<T> {
     Waiting { until: Instant },
     Paging(Paging<T>),
     Streaming(Streaming<T>),
-    Checking { deadline: Instant },
+    Checking { deadline: Instant, for_catch_up: bool },
     Watching(Watching),
 }
 
@@ -97,6 +101,7 @@ pub(crate) struct Machine<T> {
     /// True while a proxy is known to hold back each watch's headers until its first event.
     proxy_delays_headers: bool,
     resyncs: Resyncs,
+    catch_up: CatchUp,
     contents: Contents<T>,
     interner: Interner,
     request: Option<Request>,
@@ -115,6 +120,7 @@ impl<T> Machine<T> {
             backoff: Backoff::seeded(&settings, rng.fork()),
             proxy_delays_headers: false,
             resyncs: Resyncs { period: settings.server_resync, ..Resyncs::default() },
+            catch_up: CatchUp::new(now),
             contents: Contents::new(spec.name.clone()),
             interner: Interner::default(),
             request: None,
@@ -149,12 +155,12 @@ impl<T> Machine<T> {
     /// When `handle_time` next has something to do.
     pub(crate) fn poll_deadline(&self) -> Instant {
         match &self.state {
-            State::Waiting { until: deadline } | State::Checking { deadline } => *deadline,
+            State::Waiting { until: deadline } | State::Checking { deadline, .. } => *deadline,
             State::Paging(paging) => paging.deadline,
             State::Streaming(streaming) => streaming.deadline,
             State::Watching(watching) => {
-                let deadline = watching.next_deadline();
-                self.resyncs.due.map_or(deadline, |due| due.min(deadline))
+                let due = self.resyncs.due.into_iter().chain(self.catch_up_due());
+                due.fold(watching.next_deadline(), Instant::min)
             }
         }
     }
@@ -183,6 +189,7 @@ impl<T> Machine<T> {
             (State::Paging(paging), input) => self.on_page_input(paging, input, now),
             (State::Streaming(streaming), input) => self.on_stream_input(streaming, input, now),
             (State::Watching(watching), input) => self.on_watch_input(watching, input, now),
+            (State::Checking { for_catch_up: true, .. }, input) => self.on_target_input(input, now),
             (State::Checking { .. }, input) => self.on_check_input(input, now),
             (waiting @ State::Waiting { .. }, _) => self.state = waiting,
         }
@@ -233,7 +240,7 @@ impl<T> Machine<T> {
         }
         match &mut self.state {
             State::Waiting { .. } => {}
-            State::Checking { deadline } => *deadline = fresh,
+            State::Checking { deadline, .. } => *deadline = fresh,
             State::Paging(paging) => paging.deadline = paging.deadline.max(fresh),
             State::Streaming(streaming) => streaming.hold(now, fresh),
             State::Watching(watching) => watching.hold(now, fresh),
@@ -283,16 +290,22 @@ impl<T> Machine<T> {
     fn start_next(&mut self, now: Instant) {
         if self.wants_list(now) {
             self.start_list(now);
+        } else if self.catch_up_due().is_some_and(|due| due <= now) {
+            self.ask_for_target(now);
         } else if self.position == Position::Unchecked {
             self.request = Some(Request::Check(self.version().to_owned()));
-            self.enter(State::Checking { deadline: now + self.settings.request_timeout });
+            let deadline = now + self.settings.request_timeout;
+            self.enter(State::Checking { deadline, for_catch_up: false });
         } else {
             self.start_watch(now);
         }
     }
 
     fn wants_list(&self, now: Instant) -> bool {
-        self.position >= Position::Lost || self.recovery.is_stuck() || self.wants_resync(now)
+        self.position >= Position::Lost
+            || self.recovery.is_stuck()
+            || self.wants_resync(now)
+            || self.catch_up.needs_list(now)
     }
 
     fn wants_resync(&self, now: Instant) -> bool {

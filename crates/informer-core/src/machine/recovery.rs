@@ -110,6 +110,9 @@ impl<T> Machine<T> {
         }
         let absent = error.kind() == ErrorKind::Absent;
         let was_absent = std::mem::replace(&mut self.recovery.absent, absent);
+        if absent {
+            self.finish_catching_up();
+        }
         if absent && self.optional {
             self.recovery.refused_since = None;
             let empty = self.attempt(now);
@@ -133,7 +136,7 @@ impl<T> Machine<T> {
         if let Some(retry_after) = error.retry_after() {
             delay = delay.max(self.backoff.with_jitter(retry_after));
         }
-        self.enter(State::Waiting { until: now + delay });
+        self.enter(State::Waiting { until: self.shorten_wait(now + delay, now) });
     }
 
     /// Counts the failures of a watch that may be caused by its version. A server answers 500 to

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::catch_up::SHORT_WATCH;
 use super::{Input, Machine, Position, Request, State};
 use crate::deadline::no_answer;
 use crate::{Error, ErrorKind, Event, WatchEvent, WatchRequest, compare_versions};
@@ -139,6 +140,9 @@ impl<T> Machine<T> {
             watching.headers = Headers::HeldByProxy;
             self.shorten(&mut watching, self.settings.request_timeout * 3 / 4);
         }
+        if self.catch_up.waits_for_bookmark() {
+            watching.timeout = SHORT_WATCH;
+        }
         self.request_watch(watching);
     }
 
@@ -229,13 +233,16 @@ impl<T> Machine<T> {
                 self.on_trial_event(&mut watching, &event);
                 watching.got_event = true;
                 watching.got_change |= self.on_event(event);
+                self.note_watch_progress();
                 self.confirm_working(&mut watching);
             }
             Input::Failed(error) => {
                 self.close(&watching, now);
                 return self.fail("watch", error, now);
             }
-            Input::Ended | Input::Part(_) => return self.on_watch_end(watching, now),
+            Input::Ended | Input::Part(_) | Input::Version(_) => {
+                return self.on_watch_end(watching, now);
+            }
         }
         self.enter(State::Watching(watching));
     }
@@ -291,7 +298,7 @@ impl<T> Machine<T> {
             if watching.ask_due().is_some_and(|due| due <= now) {
                 watching.headers = Headers::Overdue;
             }
-            if self.wants_resync(now) {
+            if self.wants_resync(now) || self.catch_up_due().is_some_and(|due| due <= now) {
                 self.close(&watching, now);
                 return self.start_next(now);
             }

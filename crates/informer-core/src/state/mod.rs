@@ -10,7 +10,7 @@ use imbl::{OrdMap, OrdSet};
 use self::builtin::BuiltinIndexes;
 use self::indexes::Indexes;
 pub(crate) use self::indexes::{AnyEntries, Entries, IndexUpdate, Indexer, Keys};
-use self::sources::SourceTable;
+pub(crate) use self::sources::SourceTable;
 use crate::status::no_such_cluster;
 use crate::{Cause, Error, Event, Key, Object, Scope, SourceStatus};
 
@@ -147,11 +147,12 @@ impl<T> State<T> {
     }
 
     /// The scopes among `scopes` that have changed since `before` in a way that can end a wait for
-    /// a sync or a resync. An ordinary event does not count, so it does not wake those waits.
+    /// a sync, a resync or a catch-up. An ordinary event does not count, so it does not wake those waits.
     pub(crate) fn progress_since(&self, before: &Self, scopes: &[Scope]) -> Vec<Scope> {
         let progress = |state: &Self, scope| {
             let source = state.sources.all.get(scope);
-            let source = source.map(|s| (s.id, s.synced, s.resyncs_served, s.refusal.is_some()));
+            let source = source
+                .map(|s| (s.id, s.synced, s.resyncs_served, s.caught_up, s.refusal.is_some()));
             (source, state.sources.declared_clusters.len())
         };
         let changed =

@@ -2,6 +2,7 @@
 
 mod index;
 mod lookup;
+mod own_write;
 mod snapshot;
 mod wait;
 
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 pub use self::index::Index;
 pub use self::lookup::{Lookup, Unknown};
+pub use self::own_write::{OwnWrite, WriteOutcome, resource_of};
 pub use self::snapshot::Snapshot;
 use derive_where::derive_where;
 

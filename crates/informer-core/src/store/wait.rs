@@ -10,7 +10,7 @@ use crate::status::stopped;
 use crate::{Error, ErrorKind, Header, Key, Object, Scope, compare_versions};
 
 /// How long to wait for a write's event before asking the server whether a selector hides it.
-const HIDDEN_AFTER: Duration = Duration::from_millis(500);
+pub(super) const HIDDEN_AFTER: Duration = Duration::from_millis(500);
 
 /// Each wait looks at the store's states, not at events, so it can miss a state that passes
 /// quickly. It fails at once if the key is not watched, on a lasting refusal and on a stop, and
@@ -149,7 +149,7 @@ impl<T: Send + Sync + 'static> Store<T> {
 
 /// What can end a wait for one key: a change to the object, progress of its source and, if the
 /// wait is for a version, the source reaching that.
-fn topics(key: &Key, version: Option<&str>) -> Vec<Topic> {
+pub(super) fn topics(key: &Key, version: Option<&str>) -> Vec<Topic> {
     let sources = Scope::containing(key);
     let reached = sources.clone().map(|source| Some(Topic::version(source, version?.into())));
     let own = [Topic::Object(key.clone())].into_iter();

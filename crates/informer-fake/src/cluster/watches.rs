@@ -21,6 +21,7 @@ use crate::server::wire::Body;
 const BOOKMARK_PERIOD: Duration = Duration::from_secs(60);
 /// An extra bookmark is sent this long before a watch's timeout.
 const LAST_BOOKMARK: Duration = Duration::from_secs(2);
+const SHORT_WATCH: Duration = Duration::from_secs(3);
 /// For a watch that asks for no timeout.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1800);
 
@@ -42,7 +43,7 @@ impl FakeCluster {
         state.watches.open.insert(id, watch);
         let timeout = if timeout.is_zero() { DEFAULT_TIMEOUT } else { timeout };
         let ends = Instant::now() + timeout.min(Duration::from_secs(u32::MAX.into()));
-        let timer = Box::pin(sleep_until(next_tick(ends)));
+        let timer = Box::pin(sleep_until(first_tick(ends)));
         WatchBody { cluster: self.clone(), id, ends, timer }.boxed()
     }
 
@@ -98,6 +99,13 @@ impl FakeCluster {
     pub fn open_watches(&self) -> Vec<Collection> {
         self.0.lock().watches.open.values().map(|watch| watch.filter.collection.clone()).collect()
     }
+}
+
+/// A client opens a short watch only to get its bookmark. The fake sends that at once, where a real
+/// server takes a second or two, so that a test need not wait for a new leader.
+fn first_tick(ends: Instant) -> Instant {
+    let now = Instant::now();
+    if ends <= now + SHORT_WATCH { now } else { next_tick(ends) }
 }
 
 fn next_tick(ends: Instant) -> Instant {

@@ -1,7 +1,10 @@
 //! Controllers on a fake cluster.
 
+mod failover;
 mod inputs;
 mod leading;
+mod own_writes;
+mod properties;
 mod running;
 mod settling;
 
@@ -9,7 +12,9 @@ use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
-use informer_fake::{Error, Factory, FakeCluster, Informer, Key, Resource, Value, json};
+use informer_fake::{
+    Error, Factory, FakeCluster, Informer, Key, Resource, Store, Value, Writer, json,
+};
 use parking_lot::Mutex;
 
 use crate::{Action, Controller, ControllerBuilder};
@@ -64,4 +69,31 @@ fn logging(builder: ControllerBuilder<Value>) -> (Controller, Arc<Log>) {
         ready(Ok::<_, Error>(Action::Done))
     };
     (builder.workers(1).spawn(reconcile, log.clone()), log)
+}
+
+/// What a reconciler needs to make one pod for each ConfigMap.
+struct Children {
+    pods: Store<Value>,
+    writer: Writer<Value>,
+}
+
+/// Starts a controller that creates a pod with `generateName` for each ConfigMap, unless its cache
+/// has one. It takes no care of lag or of failures.
+fn one_pod_each(
+    factory: &Factory,
+    set_up: impl FnOnce(ControllerBuilder<Value>) -> ControllerBuilder<Value>,
+) -> Controller {
+    async fn reconcile(key: Key, children: Arc<Children>) -> Result<Action, Error> {
+        let prefix = format!("{}-", key.name());
+        if !children.pods.keys().iter().any(|pod| pod.name().starts_with(&prefix)) {
+            let pod = json!({"kind": "Pod", "metadata": {"generateName": prefix}});
+            children.writer.create("a/", &pod).await?;
+        }
+        Ok(Action::Done)
+    }
+    let pods = factory.informer(resource("pods"));
+    let children =
+        Children { pods: pods.store(), writer: factory.writer(resource("pods"), "test") };
+    let builder = Controller::builder(factory, &factory.informer(resource("configmaps")));
+    set_up(builder.reads(&pods)).spawn(reconcile, Arc::new(children))
 }

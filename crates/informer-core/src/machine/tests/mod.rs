@@ -1,5 +1,6 @@
 //! Tests of the machine's decisions. They need no runtime: the rig is the server and the clock.
 
+mod catch_up;
 mod diff;
 mod listing;
 mod properties;
@@ -65,6 +66,7 @@ impl Rig {
         match self.machine.poll_request() {
             None => "nothing".to_owned(),
             Some(Request::Check(version)) => format!("check {version}"),
+            Some(Request::Version) => "version".to_owned(),
             Some(Request::StreamList(request)) => {
                 self.timeout = request.timeout();
                 format!("stream{}", request.resource_version())

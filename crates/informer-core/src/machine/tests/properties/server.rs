@@ -144,6 +144,7 @@ impl Server {
                 Err(ErrorKind::VersionTooNew)
             }
             Request::Check(_) => Ok([Reply::Ended].into()),
+            Request::Version => unreachable!("no history asks for a catch-up"),
             // A watch from the future is accepted, and silent until the server gets there.
             Request::Watch(request) => {
                 self.cursor = Some(request.resource_version().parse().unwrap());
