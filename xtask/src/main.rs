@@ -41,6 +41,8 @@ Tasks:
       with those arguments for xtask/bench/examples/peer-informer.rs.
   bench scale PODS [DEPLOYMENTS] | bench micro [FILTER]
       Measure the informer alone: memory and reads at scale, or criterion's benchmarks.
+  bench --controllers [--pods N] [--rounds N]
+      Measure a failover with those pods as the input, and how long writes hold a key.
   bench growth [FILTER]
       Measure how CPU time grows with ten times the sources, waits, handlers, views or types.
   features

@@ -1,6 +1,7 @@
 //! Runs us and the peers against one real server. See `docs/performance.md` for the method.
 
 mod chart;
+mod controllers;
 mod link;
 mod peers;
 mod report;
@@ -19,7 +20,8 @@ use crate::report::{Measure, Samples};
 use crate::server::Server;
 
 const USAGE: &str = "options: --pods N, --deployments N, --custom, --rounds N, --idle SECONDS, \
-    --sync-only, --link MBIT,MS, --only TEXT[,TEXT], --also 'MODE OPTION...', --chart FILE";
+    --sync-only, --link MBIT,MS, --only TEXT[,TEXT], --also 'MODE OPTION...', --chart FILE, \
+    --controllers";
 
 #[derive(Default)]
 struct Options {
@@ -30,6 +32,8 @@ struct Options {
     rounds: u64,
     idle: u64,
     sync_only: bool,
+    /// Measures a controller, and compares nothing.
+    controllers: bool,
     link: Option<Link>,
     only: String,
     /// The arguments of `peer-informer` for each extra row.
@@ -49,6 +53,7 @@ fn options() -> Result<Options> {
             "--rounds" => options.rounds = value()?.parse()?,
             "--idle" => options.idle = value()?.parse()?,
             "--sync-only" => options.sync_only = true,
+            "--controllers" => options.controllers = true,
             "--link" => options.link = Some(Link::parse(&value()?).context(USAGE)?),
             "--only" => options.only = value()?,
             "--also" => options.also.push(value()?),
@@ -75,6 +80,9 @@ async fn main() -> Result<()> {
     let pods = Pods { deployments: options.deployments.unwrap_or(count.div_ceil(50)) };
     let mut server = Server::seeded(pods, count, options.custom).await?;
     let kubeconfig = server.kubeconfig(options.link)?;
+    if options.controllers {
+        return controllers::measure(&server, &kubeconfig, rounds).await;
+    }
 
     let mut running = Vec::new();
     for round in 1..=rounds {
