@@ -48,6 +48,10 @@ mod factories_page {}
 mod faults_page {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/formats.md")]
+mod formats_page {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/testing.md")]
 mod testing_page {}
 
