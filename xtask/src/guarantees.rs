@@ -29,9 +29,9 @@ fn entries_without_test(page: &str) -> Vec<&str> {
 }
 
 #[test]
-fn each_of_the_sixteen_guarantees_names_tests_that_exist() {
+fn each_guarantee_names_tests_that_exist() {
     let page = fs::read_to_string(Path::new(ROOT).join("docs/guarantees.md")).unwrap();
-    for number in 1..=16 {
+    for number in 1..=18 {
         let section = page.split("\n## ").find(|text| text.starts_with(&format!("{number}. ")));
         assert!(section.is_some_and(|text| text.contains("\n- ")), "no test for {number}");
     }
