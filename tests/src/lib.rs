@@ -52,6 +52,14 @@ mod faults_page {}
 mod formats_page {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/migrating.md")]
+mod migrating_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/operators.md")]
+mod operators_page {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/testing.md")]
 mod testing_page {}
 

@@ -169,6 +169,11 @@ impl Collection {
     pub(crate) fn resource_name(&self) -> String {
         qualified(self.plural(), self.group())
     }
+
+    /// A hash of [`resource_name`](Self::resource_name), which each object's header keeps.
+    pub(crate) fn resource_hash(&self) -> u32 {
+        xxhash_rust::xxh3::xxh3_64(self.resource_name().as_bytes()) as u32
+    }
 }
 
 /// Such as `deployments.apps in shop`.

@@ -31,6 +31,7 @@ pub mod for_controller;
 #[doc(hidden)]
 pub mod for_fake;
 mod limits;
+mod listing;
 mod packed;
 mod read;
 mod registry;
@@ -50,7 +51,10 @@ pub use discovering::{
 pub use discovery::{ApiGroup, ApiResource, Catalog, Discovery, GroupVersion, ResourceScope};
 pub use factory::Factory;
 pub use limits::Limits;
+pub use listing::Listing;
 pub use packed::Packed;
-pub use resource::{Metadata, NamespaceSet, Resource};
+pub use resource::{Metadata, NamespaceSet, OwnerRef, Resource};
 pub use transport::{Activity, RawRequest, RawResponse, Transport};
-pub use write::{DeleteOptions, OnConflict, Operation, Propagation, WriteRequest, Writer, Written};
+pub use write::{
+    DeleteOptions, OnConflict, Operation, Propagation, Subresource, WriteRequest, Writer, Written,
+};

@@ -2,7 +2,9 @@
 //!
 //! A [`Controller`] turns informers' events into keys and calls your reconciler with each. The
 //! reconciler reads the stores and writes through the factory's [`Writer`](informer_api::Writer).
-//! An [`Election`] lets one of several replicas do that, and the [`WorkQueue`] can be used alone.
+//! An [`Election`] lets one of several replicas do that, and a [`Manager`] runs the whole program.
+//! A reconciler reports through [`Condition`]s and an [`EventRecorder`]. The [`WorkQueue`] can be
+//! used alone.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -32,13 +34,20 @@
 //! # }
 //! ```
 
+mod condition;
 mod controller;
 mod election;
+mod manager;
 mod queue;
+mod recorder;
+mod text;
 
+pub use condition::{Condition, ConditionStatus};
 pub use controller::{
     Action, Controller, ControllerBuilder, ControllerPhase, ControllerStatus, Hold, HoldReason,
-    Input, ReconcileFailure, within_reconcile,
+    Input, ReconcileFailure, Retry, within_reconcile,
 };
 pub use election::{Election, ElectionBuilder, Term};
+pub use manager::{Manager, ManagerBuilder, RunOn, StopSignal};
 pub use queue::{Priority, QueueOptions, QueueStatus, Work, WorkQueue};
+pub use recorder::EventRecorder;

@@ -153,7 +153,9 @@ impl Settings {
         self
     }
 
-    pub(crate) fn page_limit(&self) -> u32 {
+    /// The number of objects to ask for in a page.
+    #[doc(hidden)]
+    pub fn page_limit(&self) -> u32 {
         self.page_size.unwrap_or(500)
     }
 

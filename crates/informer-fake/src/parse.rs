@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::{Request, Verb};
 
-/// A request that no informer, writer or discovery would send has the verb [`Verb::Raw`].
+/// A request that the fake cannot answer by itself has the verb [`Verb::Raw`].
 pub(crate) fn parse(raw: &RawRequest) -> Request {
     // Only `Factory::raw` sends `Accept: */*`, and all of its requests must go to `answer_raw`.
     let known = (!raw.accept().contains("*/*")).then(|| parse_known(raw));
@@ -81,12 +81,16 @@ fn parse_write(raw: &RawRequest, collection: Collection, object: &[&str]) -> Opt
     let is_forced = parameter(raw, "force") == "true";
     let operation = match (raw.method(), content_type, object.len()) {
         ("POST", _, 0) => Operation::Create,
+        ("DELETE", _, 0) => Operation::DeleteCollection,
+        ("POST", _, 2) if object[1] == "eviction" => Operation::Create,
+        (_, _, 2) if !matches!(object[1], "status" | "scale") => return None,
         (_, _, 0 | 3..) => return None,
         ("GET", ..) => Operation::Get,
         ("PUT", ..) => Operation::Update,
         ("DELETE", ..) => Operation::Delete,
         ("PATCH", "application/merge-patch+json", _) => Operation::MergePatch,
         ("PATCH", "application/json-patch+json", _) => Operation::JsonPatch,
+        ("PATCH", "application/strategic-merge-patch+json", _) => Operation::StrategicMergePatch,
         ("PATCH", "application/apply-patch+yaml", _) => {
             Operation::Apply(if is_forced { OnConflict::Force } else { OnConflict::Fail })
         }
@@ -96,7 +100,14 @@ fn parse_write(raw: &RawRequest, collection: Collection, object: &[&str]) -> Opt
     let name = object.first().copied().or(json["metadata"]["name"].as_str()).unwrap_or("");
     let (part, manager) = (object.get(1).copied(), parameter(raw, "fieldManager"));
     let write = WriteRequest::new(operation, collection, name, part, manager, body.to_vec().into());
-    Some(Request::of_write(&write))
+    let is_dry_run = match operation {
+        // The options in the body replace those in the query.
+        Operation::Delete | Operation::DeleteCollection if !body.is_empty() => {
+            json["dryRun"][0] == "All"
+        }
+        _ => parameter(raw, "dryRun") == "All" || json["deleteOptions"]["dryRun"][0] == "All",
+    };
+    Some(Request::of_write(&write.with_dry_run(is_dry_run)))
 }
 
 /// The value of a query parameter, empty if it is missing.

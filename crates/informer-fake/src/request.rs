@@ -12,7 +12,7 @@ use tokio::time::Instant;
 pub enum Verb {
     /// A list, or one page of it.
     List,
-    /// A list and a watch in one, which is how informers start by default.
+    /// A list and a watch in one, which is how informers start on a fake cluster.
     Stream,
     /// A watch from a version.
     Watch,
@@ -26,9 +26,9 @@ pub enum Verb {
     Create,
     /// A server-side apply.
     Apply,
-    /// A merge patch or a JSON patch.
+    /// Any patch but an apply.
     Patch,
-    /// A deletion.
+    /// A deletion of one object, or of a collection.
     Delete,
     /// A [`RawRequest`](crate::RawRequest).
     Raw,
@@ -83,7 +83,7 @@ impl Request {
             Operation::Create => Verb::Create,
             Operation::Update => Verb::Update,
             Operation::Apply(_) => Verb::Apply,
-            Operation::Delete => Verb::Delete,
+            Operation::Delete | Operation::DeleteCollection => Verb::Delete,
             _ => Verb::Patch,
         };
         let collection = write.collection();
@@ -91,7 +91,11 @@ impl Request {
         let part = write.subresource().map(|part| format!("/{part}")).unwrap_or_default();
         let key = Key::namespaced(collection.namespace().unwrap_or(""), write.name())
             .in_cluster(collection.logical_cluster().unwrap_or(""));
-        let request = Self::new(verb, &format!("{resource}{part} {key}"));
+        let note = if write.is_dry_run() { " (dry run)" } else { "" };
+        let request = match write.operation() {
+            Operation::DeleteCollection => Self::new(verb, &format!("{collection}{note}")),
+            _ => Self::new(verb, &format!("{resource}{part} {key}{note}")),
+        };
         Self { collection: Some(collection.clone()), write: Some(write.clone()), ..request }
     }
 

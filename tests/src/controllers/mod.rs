@@ -2,7 +2,10 @@
 
 mod election;
 mod failover;
+mod kube_steps;
 mod own_writes;
+mod reconciler_tools;
 mod replicas;
+mod shipped;
 mod website;
 mod writes;

@@ -2,6 +2,8 @@
 
 mod package;
 
+use std::process::Command;
+
 use anyhow::{Result, ensure};
 
 pub(crate) use self::package::package;
@@ -25,8 +27,19 @@ pub(crate) fn semver(revision: &str) -> Result<()> {
         cargo("semver-checks").arg("--version").output()?.status.success(),
         "cargo-semver-checks is missing: cargo install --locked cargo-semver-checks"
     );
+    let workspace = Workspace::load()?;
+    let git = |arguments: &[&str]| {
+        let output = Command::new("git").args(arguments).current_dir(&workspace.root).output();
+        output.map(|output| output.status.success())
+    };
+    ensure!(git(&["cat-file", "-e", revision])?, "there is no git revision {revision:?}");
     let mut failed = Vec::new();
-    for package in Workspace::load()?.published().filter(|package| package.is_library) {
+    for package in workspace.published().filter(|package| package.is_library) {
+        let manifest = format!("{revision}:crates/{}/Cargo.toml", package.name);
+        if !git(&["cat-file", "-e", &manifest])? {
+            eprintln!("{} is new since {revision}", package.name);
+            continue;
+        }
         let mut check = cargo("semver-checks");
         // Check as for a minor release whatever the version numbers say, so that any break fails.
         check.arg(format!("--baseline-rev={revision}")).arg("--release-type=minor");

@@ -69,6 +69,8 @@ impl Scratch {
     fn cargo(&self, subcommand: &str, dir: &Path) -> Command {
         let mut command = cargo(subcommand);
         command.current_dir(dir).arg("--target-dir").arg(&self.target);
+        // A user of `informer-kube` chooses this with a feature of `k8s-openapi`.
+        command.env("K8S_OPENAPI_ENABLED_VERSION", "1.34");
         command
     }
 

@@ -25,6 +25,7 @@ pub(crate) struct Reading<T> {
     /// on the format, or a change of format would look like a change of each object.
     pub(crate) has_protobuf: bool,
     pub(crate) limits: Limits,
+    pub(crate) resource_hash: u32,
 }
 
 /// The `kind` and `apiVersion` of a list's items, each as a JSON member that ends in a comma. The
@@ -76,7 +77,7 @@ impl<T: Send + 'static> Reading<T> {
         let json = Some(&frame[outline.span.clone()]).filter(|_| self.has_protobuf);
         let fingerprint = json.and_then(fingerprint_of_json).unwrap_or(outline.fingerprint);
         let header = match outline.header(key, fingerprint ^ self.decoder.salt) {
-            (header, None) => header,
+            (header, None) => header.with_resource_hash(self.resource_hash),
             (header, Some(fault)) => return Ok(Item::undecodable(header, fault)),
         };
         let edit = Edit {

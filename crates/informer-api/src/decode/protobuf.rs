@@ -97,6 +97,7 @@ impl<T: Send + 'static> Reading<T> {
             key = annotations(&object)?.in_logical_cluster(key)?;
         }
         let header = fields.header(key, object.fingerprint() ^ self.decoder.salt);
+        let header = header.with_resource_hash(self.resource_hash);
         let instance =
             TemplateInstance::new(namespace.as_bytes(), generate_name.as_bytes(), name.as_bytes());
         let hints = DecodeHints { nesting: Nesting::new(depth, limit), instance };

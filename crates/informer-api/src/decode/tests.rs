@@ -23,6 +23,7 @@ fn reading<T: DeserializeOwned + 'static>() -> Reading<T> {
         logical_clusters: false,
         has_protobuf: false,
         limits: Limits::default(),
+        resource_hash: 0,
     }
 }
 

@@ -12,13 +12,14 @@ use informer_core::{AnyInformer, Error, Informer, Resync, Settings};
 use crate::client::Client;
 use crate::clusters::Clusters;
 use crate::connection::Connection;
+use crate::failure::invalid;
 use crate::registry::{Registry, all_synced};
 use crate::resource::{Namespaces, Selection};
 use crate::starter::Starter;
 use crate::write::send_raw;
 use crate::{
-    Activity, DiscoveringBuilder, Discovery, Limits, NamespaceSet, RawRequest, Resource, Transport,
-    Writer,
+    Activity, DiscoveringBuilder, Discovery, Limits, Listing, NamespaceSet, RawRequest, Resource,
+    Transport, Writer,
 };
 
 /// Hands out informers for a cluster. Requests that would hold the same data share one.
@@ -176,6 +177,33 @@ impl Factory {
     /// it writes, so use your controller's name and keep it from one release to the next.
     pub fn writer<T>(&self, resource: Resource<T>, field_manager: &str) -> Writer<T> {
         Writer::new(&self.starter, self.registry.clone(), resource, field_manager.to_owned())
+    }
+
+    /// Reads a resource from the server, once and with no cache. It selects what
+    /// [`informer`](Self::informer) would, and needs only the right to list.
+    ///
+    /// ```
+    /// use informer_api::{Factory, Resource};
+    /// use informer_core::Error;
+    ///
+    /// async fn count_web_pods(factory: &Factory) -> Result<usize, Error> {
+    ///     let pods = Resource::<()>::new("v1", "pods").labels("app=web").metadata_only();
+    ///     Ok(factory.list(pods).all().await?.len())
+    /// }
+    /// ```
+    pub fn list<T: Send + Sync + 'static>(&self, resource: Resource<T>) -> Listing<T> {
+        Listing::new(&self.starter, resource)
+    }
+
+    /// The transport to this factory's server, to wrap or to give to another client. With several
+    /// servers, call this on the [view](Self::cluster) of one. It fails across kcp's logical
+    /// clusters.
+    pub fn transport(&self) -> Result<Arc<dyn Transport>, Error> {
+        let clusters = &self.starter.clusters;
+        if clusters.is_logical {
+            return Err(invalid("a logical cluster has no transport of its own"));
+        }
+        Ok(clusters.route(None)?.connection.client.transport.clone())
     }
 
     /// Sends a request and returns the body of the response, with a timeout of 30 s. Any status but

@@ -17,6 +17,7 @@ use tokio::sync::watch;
 pub use self::metadata::Metadata;
 pub(crate) use self::namespaces::Follower;
 pub use self::namespaces::NamespaceSet;
+pub use self::owner::OwnerRef;
 pub(crate) use self::selection::{Namespaces, Selection, field_equals};
 use crate::decode::Decoder;
 use crate::{ApiResource, Collection, Packed, ResourceScope, packed};
@@ -126,7 +127,7 @@ impl<T: 'static> Resource<T> {
     }
 
     /// Says what the objects' `kind` is, for a [`Writer`](crate::Writer) to fill in and for
-    /// [`controller_reference`](Self::controller_reference). `builtin!`, `custom!` and discovery
+    /// [`owner_reference`](Self::owner_reference). `builtin!`, `custom!` and discovery
     /// know this already.
     pub fn kind(mut self, kind: impl Into<String>) -> Self {
         self.spec.kind = Some(kind.into());
@@ -215,6 +216,11 @@ impl<T: 'static> Resource<T> {
     /// The resource's name in URLs, such as `deployments`.
     pub fn plural(&self) -> &str {
         self.spec.collection.plural()
+    }
+
+    /// The objects' kind, such as `Deployment`, if the resource [knows it](Self::kind).
+    pub fn kind_name(&self) -> Option<&str> {
+        self.spec.kind.as_deref()
     }
 }
 

@@ -13,8 +13,8 @@ use informer_core::{Informer, Sources};
 use parking_lot::Mutex;
 
 pub use self::target::EMPTY_NAMESPACE;
-pub(crate) use self::target::Target;
-use self::target::{SourceId, scope_of};
+use self::target::scope_of;
+pub(crate) use self::target::{SourceId, Target};
 use crate::decode::Decoder;
 use crate::resource::{Follower, Namespaces};
 

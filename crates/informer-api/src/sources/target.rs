@@ -21,7 +21,7 @@ use crate::resource::{Namespaces, Spec};
 pub const EMPTY_NAMESPACE: &str = "\"\"";
 
 /// A source's cluster and namespace. `None` stands for all namespaces.
-pub(super) type SourceId = (Arc<str>, Option<String>);
+pub(crate) type SourceId = (Arc<str>, Option<String>);
 
 pub(super) fn scope_of((cluster, namespace): &SourceId) -> Scope {
     let namespace =
@@ -31,7 +31,7 @@ pub(super) fn scope_of((cluster, namespace): &SourceId) -> Scope {
 
 /// What an informer should read from one server.
 pub(crate) struct Target {
-    pub(super) namespaces: Namespaces,
+    pub(crate) namespaces: Namespaces,
     connection: Arc<Connection>,
     /// The resource's spec, with its namespaces moved to `namespaces`.
     spec: Spec,
@@ -60,6 +60,11 @@ impl Target {
         Self { namespaces, connection, spec, collection, filter, version, settings }
     }
 
+    /// Reads one of kcp's logical clusters instead of all.
+    pub(crate) fn in_logical_cluster(self, name: &str) -> Self {
+        Self { collection: self.collection.with_logical_cluster(name), ..self }
+    }
+
     /// Whether both would make the same requests in any one namespace.
     pub(super) fn makes_same_requests(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.connection, &other.connection)
@@ -80,17 +85,36 @@ impl Target {
         }
     }
 
+    fn narrowed(&self, namespace: Option<&str>) -> Collection {
+        namespace.into_iter().fold(self.collection.clone(), Collection::with_namespace)
+    }
+
+    /// Such as `pods in shop on east`.
+    pub(crate) fn source_name(&self, (cluster, namespace): &SourceId) -> String {
+        let narrowed = self.narrowed(namespace.as_deref());
+        if cluster.is_empty() { narrowed.to_string() } else { format!("{narrowed} on {cluster}") }
+    }
+
     pub(super) fn source<T: Send + Sync + 'static>(
         &self,
         id: &SourceId,
         decoder: &Decoder<T>,
     ) -> Source<T> {
-        let (collection, namespace) = (&self.collection, id.1.as_deref());
-        let narrowed = namespace.into_iter().fold(collection.clone(), Collection::with_namespace);
-        let name = match &*id.0 {
-            "" => narrowed.to_string(),
-            cluster => format!("{narrowed} on {cluster}"),
+        let source = match self.version {
+            Version::Unknown => Source::new(Placeholder(PhantomData)),
+            _ => Source::new(self.list_watch(id.1.as_deref(), decoder)),
         };
+        let source = source.name(self.source_name(id)).scope(scope_of(id));
+        let source = self.spec.shard.iter().cloned().fold(source, Source::shard);
+        if self.spec.optional { source.optional() } else { source }
+    }
+
+    pub(crate) fn list_watch<T: Send + Sync + 'static>(
+        &self,
+        namespace: Option<&str>,
+        decoder: &Decoder<T>,
+    ) -> ApiListWatch<T> {
+        let collection = &self.collection;
         let is_wildcard = collection.logical_cluster().is_some();
         let reading = Reading {
             // After a switch to another version each whole object must count as changed, if only
@@ -105,24 +129,16 @@ impl Target {
             logical_clusters: is_wildcard,
             has_protobuf: collection.has_protobuf(),
             limits: self.connection.client.limits,
+            resource_hash: collection.resource_hash(),
         };
-        let connection = self.connection.clone();
         // Across logical clusters the server cannot select a namespace, so we filter by it here.
         let (mut filter, filters_locally) =
             (self.filter.clone(), is_wildcard && namespace != Some(""));
         filter.namespaces.extend(namespace.filter(|_| filters_locally).map(str::to_owned));
-        let read = if filters_locally { collection.clone() } else { narrowed };
-        let source = match self.version {
-            Version::Unknown => Source::new(Placeholder(PhantomData)),
-            version => {
-                let (shard, settings) = (self.spec.shard.clone(), self.settings.clone());
-                let options = ReadOptions { version, shard, settings };
-                Source::new(ApiListWatch::new(connection, read, reading, options, filter))
-            }
-        };
-        let source = source.name(name).scope(scope_of(id));
-        let source = self.spec.shard.iter().cloned().fold(source, Source::shard);
-        if self.spec.optional { source.optional() } else { source }
+        let read = if filters_locally { collection.clone() } else { self.narrowed(namespace) };
+        let (shard, settings) = (self.spec.shard.clone(), self.settings.clone());
+        let options = ReadOptions { version: self.version, shard, settings };
+        ApiListWatch::new(self.connection.clone(), read, reading, options, filter)
     }
 }
 

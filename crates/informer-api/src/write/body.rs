@@ -14,13 +14,20 @@ use crate::resource::Spec;
 pub(super) fn encode(
     body: &impl Serialize,
     operation: Operation,
+    subresource: Option<&str>,
     spec: &Spec,
     key: &Key,
 ) -> Result<Bytes, Error> {
     let not_json = |error| invalid(format!("the body is not JSON: {error}"));
     let mut body = serde_json::to_value(body).map_err(not_json)?;
+    if subresource == Some("status") && misses_the_status(&body, operation) {
+        return Err(invalid(
+            "the server would ignore this body: the status must be an object under `status`",
+        ));
+    }
     if matches!(operation, Operation::Create | Operation::Update | Operation::Apply(_)) {
-        complete(&mut body, spec, key)?;
+        // The other subresources have types of their own, such as `Scale`.
+        complete(&mut body, matches!(subresource, None | Some("status")).then_some(spec), key)?;
     }
     match operation {
         Operation::Get => Ok(Bytes::new()),
@@ -48,11 +55,34 @@ fn escape_for_yaml(json: &str) -> String {
     escaped
 }
 
-fn complete(object: &mut Value, spec: &Spec, key: &Key) -> Result<(), Error> {
+/// Whether a write to the status subresource has its fields outside `status`.
+fn misses_the_status(body: &Value, operation: Operation) -> bool {
+    if operation == Operation::JsonPatch {
+        let changes = || body.as_array().into_iter().flatten().filter(|it| it["op"] != "test");
+        let is_ignored = |change: &Value| {
+            let first = change["path"].as_str().and_then(|path| path.split('/').nth(1));
+            first.is_some_and(|field| !matches!(field, "status" | "metadata"))
+        };
+        return changes().next().is_some() && changes().all(is_ignored);
+    }
+    // A whole object may have no status, as in an apply that gives up all of its fields.
+    let is_expected = |name: &String| match &**name {
+        "apiVersion" | "kind" | "metadata" => true,
+        _ => name == "spec" && body["kind"].is_string(),
+    };
+    match body.get("status") {
+        Some(status) => !status.is_object() && !status.is_null(),
+        None => body.as_object().is_some_and(|fields| !fields.keys().all(is_expected)),
+    }
+}
+
+fn complete(object: &mut Value, spec: Option<&Spec>, key: &Key) -> Result<(), Error> {
     let fields = object.as_object_mut().ok_or_else(|| invalid("the body is not an object"))?;
-    fields.entry("apiVersion").or_insert_with(|| spec.collection.api_version().into());
-    if let Some(kind) = &spec.kind {
-        fields.entry("kind").or_insert_with(|| kind.as_str().into());
+    if let Some(spec) = spec {
+        fields.entry("apiVersion").or_insert_with(|| spec.collection.api_version().into());
+        if let Some(kind) = &spec.kind {
+            fields.entry("kind").or_insert_with(|| kind.as_str().into());
+        }
     }
     let metadata = &mut object["metadata"];
     if !metadata.is_object() && !metadata.is_null() {

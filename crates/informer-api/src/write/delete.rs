@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
+use serde_json::{Value, json};
 
 /// The options of a [`delete`](crate::Writer::delete). A precondition that does not hold fails it
 /// with [`Conflict`](informer_core::ErrorKind::Conflict).
@@ -53,8 +53,9 @@ impl DeleteOptions {
         Self { grace_period: Some(period), ..self }
     }
 
-    pub(super) fn body(&self) -> impl Serialize {
-        serde_json::json!({
+    /// A server ignores the query of a deletion that has a body, so a dry run is named here.
+    pub(super) fn body(&self, is_dry_run: bool) -> Value {
+        let mut body = json!({
             "preconditions": {"uid": self.uid, "resourceVersion": self.resource_version},
             "propagationPolicy": self.propagation.map(|propagation| match propagation {
                 Propagation::Background => "Background",
@@ -62,6 +63,10 @@ impl DeleteOptions {
                 Propagation::Orphan => "Orphan",
             }),
             "gracePeriodSeconds": self.grace_period.map(|period| period.as_secs_f64().ceil() as i64),
-        })
+        });
+        if is_dry_run {
+            body["dryRun"] = json!(["All"]);
+        }
+        body
     }
 }

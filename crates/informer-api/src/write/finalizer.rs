@@ -8,7 +8,7 @@ use super::writer::Writer;
 use super::written::Written;
 
 /// How many times the read and the patch are tried when other writes get in between them.
-const ATTEMPTS: u32 = 5;
+pub(super) const ATTEMPTS: u32 = 5;
 
 /// Marks the error that means that the object has been replaced by another of the same name.
 struct Replaced;

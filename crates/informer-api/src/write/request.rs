@@ -24,18 +24,23 @@ pub enum Operation {
     Delete,
     /// Replaces the object with the one in the body.
     Update,
+    /// The body is a strategic merge patch. Only other clients of a fake cluster send this.
+    StrategicMergePatch,
+    /// Deletes every object that the collection selects. Only other clients of a fake cluster send
+    /// this.
+    DeleteCollection,
 }
 
 impl Operation {
-    /// The verb that errors and logs use. Both kinds of patch are `patch`.
+    /// The verb that errors and logs use. All kinds of patch but an apply are `patch`.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Get => "get",
             Self::Create => "create",
             Self::Update => "update",
             Self::Apply(_) => "apply",
-            Self::MergePatch | Self::JsonPatch => "patch",
-            Self::Delete => "delete",
+            Self::MergePatch | Self::JsonPatch | Self::StrategicMergePatch => "patch",
+            Self::Delete | Self::DeleteCollection => "delete",
         }
     }
 }
@@ -65,6 +70,7 @@ pub struct WriteRequest {
     field_manager: String,
     #[derive_where(skip(Debug))]
     body: Bytes,
+    is_dry_run: bool,
 }
 
 impl WriteRequest {
@@ -80,7 +86,13 @@ impl WriteRequest {
     ) -> Self {
         let (name, field_manager) = (name.to_owned(), field_manager.to_owned());
         let subresource = subresource.map(str::to_owned);
-        Self { operation, collection, name, subresource, field_manager, body }
+        Self { operation, collection, name, subresource, field_manager, body, is_dry_run: false }
+    }
+
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_dry_run(self, is_dry_run: bool) -> Self {
+        Self { is_dry_run, ..self }
     }
 
     pub(super) fn to_raw(&self) -> RawRequest {
@@ -91,12 +103,17 @@ impl WriteRequest {
             Operation::Apply(_) => ("PATCH", "application/apply-patch+yaml"),
             Operation::MergePatch => ("PATCH", "application/merge-patch+json"),
             Operation::JsonPatch => ("PATCH", "application/json-patch+json"),
-            Operation::Delete => ("DELETE", "application/json"),
+            Operation::StrategicMergePatch => ("PATCH", "application/strategic-merge-patch+json"),
+            Operation::Delete | Operation::DeleteCollection => ("DELETE", "application/json"),
         };
         let mut path = self.collection.segments();
-        path.extend((self.operation != Operation::Create).then(|| self.name()));
+        let is_new_object = self.operation == Operation::Create && self.subresource.is_none();
+        path.extend((!is_new_object).then(|| self.name()));
         path.extend(self.subresource());
-        let accept = self.collection.accept(&[JSON], "").join(",");
+        let accept = match self.subresource() {
+            None | Some("status") => self.collection.accept(&[JSON], "").join(","),
+            Some(_) => JSON.to_owned(),
+        };
         let request = RawRequest::new(method, path).with_accept(accept);
         let is_forced = self.operation == Operation::Apply(OnConflict::Force);
         match self.operation {
@@ -107,7 +124,8 @@ impl WriteRequest {
             }
             _ => (request.with_body(content_type, self.body()))
                 .with_query("fieldManager", &self.field_manager)
-                .with_nonempty_query("force", if is_forced { "true" } else { "" }),
+                .with_nonempty_query("force", if is_forced { "true" } else { "" })
+                .with_nonempty_query("dryRun", if self.is_dry_run { "All" } else { "" }),
         }
     }
 
@@ -116,7 +134,7 @@ impl WriteRequest {
         self.operation
     }
 
-    /// The resource, logical cluster and namespace. It has no selectors.
+    /// The resource, logical cluster and namespace. Only the deletion of a collection has selectors.
     pub fn collection(&self) -> &Collection {
         &self.collection
     }
@@ -134,6 +152,11 @@ impl WriteRequest {
     /// The name that the server records as the manager of the written fields.
     pub fn field_manager(&self) -> &str {
         &self.field_manager
+    }
+
+    /// Whether the server is only to check the write, and not to store it.
+    pub fn is_dry_run(&self) -> bool {
+        self.is_dry_run
     }
 
     /// JSON, as the operation describes.

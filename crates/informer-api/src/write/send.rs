@@ -16,25 +16,35 @@ pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Keeps `Retry-After: 0` from causing a busy loop.
 const SHORTEST_WAIT: Duration = Duration::from_millis(100);
 
-/// A server that answers 429 has not acted on the request, so any request can be repeated. If the
-/// wait that it asks for would pass the deadline, the 429 is returned at once.
 pub(super) async fn send(
     client: &Client,
     request: RawRequest,
     timeout: Duration,
 ) -> Result<Bytes, Error> {
+    let attempts = retrying_if_throttled(timeout, || client.fetch(request.clone()));
+    if request.method() == "GET" { attempts.await } else { while_allowed(attempts).await }
+}
+
+/// A server that answers 429 has not acted on the request, so any request can be repeated. If the
+/// wait that it asks for would pass the deadline, the 429 is returned at once.
+pub(crate) async fn retrying_if_throttled<T, F: Future<Output = Result<T, Error>>>(
+    timeout: Duration,
+    attempt: impl Fn() -> F,
+) -> Result<T, Error> {
     let start = Instant::now();
-    let attempts = with_deadline(timeout, async {
+    let attempts = async move {
         loop {
-            let answer = client.fetch(request.clone()).await;
-            let throttled = answer.as_ref().err().filter(|it| it.kind() == ErrorKind::Throttled);
-            match throttled.and_then(Error::retry_after).map(|wait| wait.max(SHORTEST_WAIT)) {
+            let error = match attempt().await {
+                Err(error) if error.kind() == ErrorKind::Throttled => error,
+                answer => return answer,
+            };
+            match error.retry_after().map(|wait| wait.max(SHORTEST_WAIT)) {
                 Some(wait) if start.elapsed() + wait < timeout => sleep(wait).await,
-                _ => return answer,
+                _ => return Err(error),
             }
         }
-    });
-    if request.method() == "GET" { attempts.await } else { while_allowed(attempts).await }
+    };
+    with_deadline(timeout, attempts).await
 }
 
 pub(crate) async fn send_raw(clusters: &Clusters, request: RawRequest) -> Result<Vec<u8>, Error> {

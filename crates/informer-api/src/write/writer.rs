@@ -8,21 +8,18 @@ use derive_where::derive_where;
 use informer_core::{Error, ErrorKind, Key, Object};
 use serde::Serialize;
 
-use super::body::encode;
 use super::delete::DeleteOptions;
-use super::observer::{InFlight, write_observer};
-use super::request::{OnConflict, Operation, WriteRequest};
-use super::scope::{check_scope, is_about_the_path, served_scope};
-use super::send::{DEFAULT_TIMEOUT, send};
+use super::request::{OnConflict, Operation};
+use super::scope::is_about_the_path;
+use super::send::DEFAULT_TIMEOUT;
 use super::written::Written;
 use crate::clusters::Clusters;
-use crate::decode::Reading;
-use crate::failure::{Status, invalid};
+use crate::failure::Status;
 use crate::registry::Registry;
 use crate::starter::Starter;
 use crate::{Resource, ResourceScope};
 
-const STATUS: Option<&str> = Some("status");
+pub(super) const STATUS: Option<&str> = Some("status");
 
 /// Gets, creates, patches and deletes the objects of one resource. Made by
 /// [`Factory::writer`](crate::Factory::writer).
@@ -52,19 +49,20 @@ const STATUS: Option<&str> = Some("status");
 /// ```
 #[derive_where(Clone)]
 pub struct Writer<T> {
-    target: Arc<Target<T>>,
-    timeout: Duration,
+    pub(super) target: Arc<Target<T>>,
+    pub(super) timeout: Duration,
+    pub(super) is_dry_run: bool,
 }
 
 /// What the clones of a writer share.
-struct Target<T> {
-    clusters: Clusters,
+pub(super) struct Target<T> {
+    pub(super) clusters: Clusters,
     /// Keeps the factory's informers running.
     _registry: Arc<Registry>,
-    resource: Resource<T>,
+    pub(super) resource: Resource<T>,
     /// The scope that the resource states, or that its namespaces imply.
-    scope: Option<ResourceScope>,
-    field_manager: String,
+    pub(super) scope: Option<ResourceScope>,
+    pub(super) field_manager: String,
 }
 
 impl<T> Writer<T> {
@@ -77,7 +75,7 @@ impl<T> Writer<T> {
         let (clusters, scope) = (starter.clusters.clone(), starter.scope_of(&resource.spec));
         let resource = Resource { clones: None, ..resource };
         let target = Arc::new(Target { clusters, _registry, resource, scope, field_manager });
-        Self { target, timeout: DEFAULT_TIMEOUT }
+        Self { target, timeout: DEFAULT_TIMEOUT, is_dry_run: false }
     }
 }
 
@@ -86,6 +84,12 @@ impl<T: Send + Sync + 'static> Writer<T> {
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    /// A writer whose writes the server checks and answers as usual, but does not store.
+    #[must_use]
+    pub fn dry_run(&self) -> Self {
+        Self { is_dry_run: true, ..self.clone() }
     }
 
     /// Reads an object, with its status, from the server and not from any cache. It is cancel safe.
@@ -160,7 +164,8 @@ impl<T: Send + Sync + 'static> Writer<T> {
         self.call(Operation::MergePatch, None, &key.into(), patch).await
     }
 
-    /// Like [`merge_patch`](Self::merge_patch), for the status: `{"status": {…}}`.
+    /// Like [`merge_patch`](Self::merge_patch), for the status: `{"status": {…}}`. A patch without
+    /// that wrapper is an error. [`set_status`](Self::set_status) is usually simpler and safer.
     ///
     /// If this is cancelled, the server may still act on it.
     pub async fn merge_patch_status(
@@ -203,7 +208,8 @@ impl<T: Send + Sync + 'static> Writer<T> {
         key: impl Into<Key>,
         options: DeleteOptions,
     ) -> Result<Written<T>, Error> {
-        let mut written = self.call(Operation::Delete, None, &key.into(), &options.body()).await?;
+        let body = options.body(self.is_dry_run);
+        let mut written = self.call(Operation::Delete, None, &key.into(), &body).await?;
         if let (None, Some(uid)) = (written.header.uid(), &options.uid) {
             written.header = written.header.with_uid(uid);
         }
@@ -251,71 +257,6 @@ impl<T: Send + Sync + 'static> Writer<T> {
     /// Reads an object. Unlike `get`, this succeeds even if its value does not fit `T`.
     pub(super) async fn fetch(&self, key: &Key) -> Result<Written<T>, Error> {
         self.call(Operation::Get, None, key, &()).await
-    }
-
-    /// Checks the key and the body, sends the request, and reads the answer.
-    async fn call(
-        &self,
-        operation: Operation,
-        subresource: Option<&str>,
-        key: &Key,
-        body: &impl Serialize,
-    ) -> Result<Written<T>, Error> {
-        let Target { clusters, resource, scope, field_manager, .. } = &*self.target;
-        let spec = &resource.spec;
-        let written = async {
-            let body = encode(body, operation, spec, key)?;
-            // The server would answer each of these mistakes with a 404, which would look like a
-            // missing object.
-            check_scope(key, *scope)?;
-            if key.name().is_empty() && operation != Operation::Create {
-                return Err(invalid("the key has no name"));
-            }
-
-            let route = clusters.route(key.cluster())?;
-            let mut collection = spec.collection.clone();
-            if let Some(cluster) = route.logical_cluster {
-                collection = collection.with_logical_cluster(cluster);
-            }
-            if let Some(namespace) = key.namespace() {
-                collection = collection.with_namespace(namespace);
-            }
-            let (client, name) = (&route.connection.client, key.name());
-            let id = route.connection.collection_id(&collection);
-            let request =
-                WriteRequest::new(operation, collection, name, subresource, field_manager, body);
-            let observer = write_observer().filter(|_| operation != Operation::Get);
-            let mut in_flight = observer.map(|observer| {
-                InFlight::begin(observer, id.clone(), key.clone().in_cluster(route.name))
-            });
-            let answer = send(client, request.to_raw(), self.timeout).await;
-            if let Err(error) = &answer
-                && let Some(in_flight) = in_flight.take()
-            {
-                in_flight.fail(error);
-            }
-            if spec.scope.is_none() && answer.as_ref().is_err_and(|it| is_about_the_path(it, key)) {
-                check_scope(key, served_scope(route.connection, &spec.collection).await)?;
-            }
-
-            let reading = Reading {
-                decoder: resource.decoder.clone(),
-                keep_managed_fields: spec.keep_managed_fields,
-                logical_clusters: false,
-                has_protobuf: spec.collection.has_protobuf(),
-                limits: client.limits,
-            };
-            let json = answer?;
-            // A review, such as a `SelfSubjectAccessReview`, is answered without a name.
-            let if_nameless = (operation == Operation::Create).then_some(key);
-            let item = reading.object(&json, route.name, if_nameless);
-            let written = Written::from_answer(operation, key, &json, item, id.resource)?;
-            if let Some(in_flight) = in_flight {
-                in_flight.succeed(written.key().clone().in_cluster(route.name), written.outcome());
-            }
-            Ok(written)
-        };
-        written.await.map_err(|error| self.describe(error, operation, subresource, key))
     }
 
     /// Adds to an error what was being done, and to which object.

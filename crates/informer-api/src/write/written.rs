@@ -14,6 +14,7 @@ use super::request::Operation;
 pub struct Written<T> {
     pub(super) header: Header,
     is_gone: bool,
+    pub(super) is_dry_run: bool,
     /// Such as `deployments.apps`. It is `None` if no request has succeeded.
     resource: Option<String>,
     object: Result<Object<T>, Error>,
@@ -63,14 +64,20 @@ impl<T> Written<T> {
         let has_no_grace_period = metadata.deletion_grace_period_seconds == Some(0);
         let is_gone = (has_no_grace_period && header.finalizers().count() == 0)
             || (is_delete && !header.is_deleting());
-        Ok(Self { header, is_gone, resource: Some(resource), object: item.decode() })
+        Ok(Self {
+            header,
+            is_gone,
+            is_dry_run: false,
+            resource: Some(resource),
+            object: item.decode(),
+        })
     }
 
     /// The result for an object that is gone, when the server has not sent its last state.
     pub(super) fn gone(key: &Key, uid: Option<&str>) -> Self {
         let object = Err(Error::new(ErrorKind::NotFound, "it has been deleted").with_key(key));
         let header = uid.into_iter().fold(Header::new(key), Header::with_uid);
-        Self { header, is_gone: true, resource: None, object }
+        Self { header, is_gone: true, is_dry_run: false, resource: None, object }
     }
 
     pub(super) fn outcome(&self) -> WriteOutcome {
@@ -99,9 +106,9 @@ impl<T> Written<T> {
     /// Waits until a store of the same resource shows this write or something later. A reconciler
     /// does not need this, since its controller waits before it runs the key again.
     ///
-    /// It fails at once with [`ErrorKind::Invalid`] if the store is of another resource, or does not
-    /// watch the key's namespace or cluster. For another shard's object it succeeds at once.
-    /// Otherwise it fails as [`Store::wait_for_version`] does. It is cancel safe.
+    /// It fails at once with [`ErrorKind::Invalid`] after a dry run, and if the store is of another
+    /// resource or does not watch the key's namespace or cluster. For another shard's object it
+    /// succeeds at once. Otherwise it fails as [`Store::wait_for_version`] does. It is cancel safe.
     ///
     /// A deletion has no version, so the wait for one ends as soon as the store has no object with
     /// the deleted uid. That includes a store that has not yet seen the object being created.
@@ -110,6 +117,10 @@ impl<T> Written<T> {
         store: &Store<U>,
         timeout: Duration,
     ) -> Result<(), Error> {
+        if self.is_dry_run {
+            let error = Error::new(ErrorKind::Invalid, "it changes no store");
+            return Err(error.with_key(self.key()).during("wait for", "a dry run"));
+        }
         if let (Some(ours), Some(theirs)) = (&self.resource, resource_of(store, self.key()))
             && *ours != theirs
         {

@@ -1,24 +1,25 @@
 //! Keeps a Deployment in step with each `Website`.
 //!
 //! ```text
-//! cargo run --example website-controller [-- --lease NAMESPACE/NAME [--lease-seconds 15]]
+//! cargo run --example website-controller -- [--lease NAMESPACE/NAME [--lease-seconds 15]] [--admin ADDRESS]
 //! ```
 //!
 //! It finds the cluster as kubectl does and installs its own CRD. With `--lease`, any number of
-//! replicas can run, and one of them leads.
+//! replicas can run, and one of them leads. With `--admin`, it serves `/healthz`, `/readyz` and
+//! `/metrics`. `deploy.yaml` runs it in a cluster, with just the rights that it needs.
 
+mod options;
 mod reconciler;
 #[cfg(test)]
 mod tests;
 mod website;
 
 use std::process::ExitCode;
-use std::time::Duration;
 
-use informer_controller::Election;
-use informer_http::{Error, ErrorKind};
+use informer_controller::Manager;
+use informer_http::Error;
 
-const USAGE: &str = "usage: website-controller [--lease NAMESPACE/NAME [--lease-seconds N]]";
+use crate::options::Options;
 
 #[tokio::main]
 async fn main() -> ExitCode {
@@ -27,36 +28,13 @@ async fn main() -> ExitCode {
 }
 
 async fn run() -> Result<(), Error> {
-    let usage = || Error::new(ErrorKind::Invalid, USAGE);
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let lease = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [] => None,
-        ["--lease", lease] => Some((lease, 15)),
-        ["--lease", lease, "--lease-seconds", n] => Some((lease, n.parse().map_err(|_| usage())?)),
-        _ => return Err(usage()),
-    };
-
+    let options = Options::parse(std::env::args().skip(1))?;
     let factory = informer_http::connect().await?;
-    let election = lease.map(|(lease, seconds): (_, u32)| {
-        let duration = Duration::from_secs(seconds.into());
-        let election = Election::builder(&factory, lease).lease_duration(duration);
-        election.renew_deadline(duration * 2 / 3).retry_period(duration * 2 / 15).spawn()
-    });
-    let election = election.transpose()?;
+    let manager = Manager::builder(&factory)
+        .leader_election(options.election(&factory)?)
+        .admin(options.admin.as_deref())
+        .spawn()?;
     website::install(&factory).await?;
-    reconciler::start(&factory, election).run_until(termination()?).await
-}
-
-/// Ctrl-C, or the SIGTERM with which Kubernetes ends a pod.
-fn termination() -> std::io::Result<impl Future<Output = ()>> {
-    #[cfg(unix)]
-    let mut other = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
-    #[cfg(windows)]
-    let mut other = tokio::signal::windows::ctrl_close()?;
-    Ok(async move {
-        tokio::select! {
-            _ = tokio::signal::ctrl_c() => {}
-            _ = other.recv() => {}
-        }
-    })
+    reconciler::start(&manager)?;
+    manager.run().await
 }

@@ -1,10 +1,10 @@
-//! Builds the Deployment that a `Website` asks for, and applies it.
+//! Applies the Deployment that a `Website` asks for, and reports how that went.
 
 use std::sync::Arc;
 
-use informer_controller::{Action, Controller, Election};
+use informer_controller::{Action, Condition, Controller, EventRecorder, Manager};
 use informer_http::{
-    Error, ErrorKind, Factory, Key, Lookup, Metadata, Object, OnConflict, Resource, Store, Writer,
+    Error, ErrorKind, Key, Lookup, Metadata, Object, OnConflict, Resource, Store, Writer,
 };
 use serde_json::{Value, json};
 
@@ -15,9 +15,11 @@ struct Context {
     deployments: Store<Metadata>,
     write_websites: Writer<Website>,
     write_deployments: Writer<Metadata>,
+    events: EventRecorder,
 }
 
-pub(crate) fn start(factory: &Factory, election: Option<Election>) -> Controller {
+pub(crate) fn start(manager: &Manager) -> Result<Controller, Error> {
+    let factory = manager.factory();
     // An apply needs no copy of what is there, so the metadata is all that is cached.
     let deployment = Resource::<()>::new("apps/v1", "deployments").metadata_only();
     let (sites, deployments) = (factory.informer(websites()), factory.informer(deployment.clone()));
@@ -26,46 +28,55 @@ pub(crate) fn start(factory: &Factory, election: Option<Election>) -> Controller
         deployments: deployments.store(),
         write_websites: factory.writer(websites(), MANAGER),
         write_deployments: factory.writer(deployment, MANAGER),
+        events: manager.event_recorder(websites(), MANAGER)?,
     };
-    let mut builder = Controller::builder(factory, &sites).owns(&deployments);
-    if let Some(election) = election {
-        builder = builder.leader_election(election);
-    }
-    builder.spawn(reconcile, Arc::new(context))
+    Ok(manager.controller(&sites).owns(&deployments).spawn(reconcile, Arc::new(context)))
 }
 
 async fn reconcile(key: Key, context: Arc<Context>) -> Result<Action, Error> {
     // Kubernetes' garbage collector removes the Deployment of a website that has gone.
     let Lookup::Present(site) = context.websites.lookup(&key) else { return Ok(Action::Done) };
-    let header = site.header();
-    if header.is_deleting() {
+    if site.header().is_deleting() {
         return Ok(Action::Done);
     }
-    let existing = context.deployments.get(&key);
+    let (applied, mut status) = (apply(&site, &context).await, site.status.clone());
+    let ready = match &applied {
+        Ok(()) => {
+            // The generation is that of the spec just applied, even if the cache is behind.
+            status.observed_generation = site.header().generation();
+            Condition::new("Ready", true, "Applied").with_message("its Deployment is up to date")
+        }
+        Err(error) => {
+            context.events.warning(&site, "NotApplied", error.to_string());
+            Condition::new("Ready", false, "NotApplied").with_message(error.to_string())
+        }
+    };
+    let has_changed = ready.set_in(&mut status.conditions, &site)?;
+    let written = context.write_websites.set_status(&site, &status).await;
+    applied.and(written)?;
+    if has_changed {
+        context.events.normal(&site, "Applied", format!("its Deployment runs {}", site.spec.image));
+    }
+    tracing::info!("reconciled {key} at generation {}", site.header().generation().unwrap_or(0));
+    Ok(Action::Done)
+}
+
+async fn apply(site: &Object<Website>, context: &Context) -> Result<(), Error> {
+    let existing = context.deployments.get(site.key());
     let other = existing.as_ref().and_then(|deployment| deployment.header().controller());
     if let Some(other) = other.filter(|owner| owner.kind() != "Website") {
         let message = format!("its Deployment belongs to the {} {}", other.kind(), other.name());
         return Err(Error::new(ErrorKind::AlreadyExists, message));
     }
-
     // An apply that changes nothing makes no event, so it is safe on every run.
-    context.write_deployments.apply(&key, &deployment_for(&site)?, OnConflict::Force).await?;
-    if site.status.observed_generation != header.generation() {
-        // The generation is that of the spec just applied, even if the cache is behind.
-        let patch = json!({
-            "metadata": {"uid": header.uid()},
-            "status": {"observedGeneration": header.generation()},
-        });
-        context.write_websites.merge_patch_status(&key, &patch).await?;
-    }
-    tracing::info!("reconciled {key} at generation {}", header.generation().unwrap_or(0));
-    Ok(Action::Done)
+    context.write_deployments.apply(site.key(), &deployment_for(site)?, OnConflict::Force).await?;
+    Ok(())
 }
 
 fn deployment_for(site: &Object<Website>) -> Result<Value, Error> {
     let name = site.key().name();
     let labels = json!({"example.com/website": name});
-    let owner = websites().controller_reference(site)?;
+    let owner = websites().owner_reference(site)?.controller();
     Ok(json!({
         "kind": "Deployment",
         "metadata": {"labels": labels, "ownerReferences": [owner]},

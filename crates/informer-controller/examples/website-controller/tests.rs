@@ -1,6 +1,6 @@
 //! The reconciler on a fake cluster: no server, and no real time.
 
-use informer_controller::Controller;
+use informer_controller::{Controller, Manager};
 use informer_fake::{FakeCluster, Fault, Value, Verb, json};
 
 use crate::{reconciler, website};
@@ -9,7 +9,7 @@ async fn with_a_website() -> (FakeCluster, Controller) {
     let cluster = FakeCluster::new();
     let factory = cluster.factory();
     website::install(&factory).await.unwrap();
-    let controller = reconciler::start(&factory, None);
+    let controller = reconciler::start(&Manager::builder(&factory).spawn().unwrap()).unwrap();
     put_website(&cluster, "web");
     cluster.settle().await;
     cluster.take_writes();
@@ -32,13 +32,21 @@ fn state(cluster: &FakeCluster) -> Value {
     json!([image, spec["replicas"], status["observedGeneration"]])
 }
 
+/// The status of the website's `Ready` condition, and the generation that it is about.
+fn ready(cluster: &FakeCluster) -> Value {
+    let condition = &cluster.get("websites", "shop/web").unwrap()["status"]["conditions"][0];
+    json!([condition["status"], condition["observedGeneration"]])
+}
+
 #[tokio::test(start_paused = true)]
 async fn the_deployment_follows_the_website() {
     let (cluster, _) = with_a_website().await;
     assert_eq!(state(&cluster), json!(["nginx:1", 2, 1]));
     cluster.edit("websites", "shop/web", |site| site["spec"] = json!({"image": "nginx:2"}));
     cluster.settle().await;
-    assert_eq!(state(&cluster), json!(["nginx:2", 1, 2]));
+    assert_eq!((state(&cluster), ready(&cluster)), (json!(["nginx:2", 1, 2]), json!(["True", 2])));
+    let applied = |tag| format!("Normal Applied Website shop/web: its Deployment runs nginx:{tag}");
+    assert_eq!(cluster.recorded_events(), [applied(1), applied(2)]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -81,6 +89,9 @@ async fn the_status_waits_for_an_apply_that_fails() {
     let why = "cannot apply deployments.apps: shop/web: forbidden (HTTP 403)";
     let failures: Vec<_> = controller.status().failures().iter().map(ToString::to_string).collect();
     assert_eq!(failures, [format!("shop/web: {why}")]);
+    assert_eq!(ready(&cluster), json!(["False", 2]));
+    let warning = format!("Warning NotApplied Website shop/web: {why} (x");
+    assert!(cluster.recorded_events()[1].starts_with(&warning));
 
     cluster.heal();
     tokio::time::sleep(std::time::Duration::from_secs(2)).await;
@@ -96,7 +107,7 @@ async fn another_controllers_deployment_is_left_alone() {
     cluster.settle().await;
     put_website(&cluster, "blog");
     cluster.settle().await;
-    assert!(cluster.take_writes().is_empty());
+    assert!(cluster.take_writes().iter().all(|write| write.verb() != Verb::Apply));
     assert_eq!(
         controller.status().failures()[0].message(),
         "its Deployment belongs to the Rollout theirs"

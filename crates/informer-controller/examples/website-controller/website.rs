@@ -2,30 +2,32 @@
 
 use std::time::Duration;
 
+use informer_controller::Condition;
 use informer_http::{Error, Factory, OnConflict, Resource};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub(crate) const MANAGER: &str = "website-controller";
 const DEFINITION: &str = "websites.example.com";
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Serialize)]
 pub(crate) struct Website {
     pub(crate) spec: Spec,
     #[serde(default)]
     pub(crate) status: Status,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Serialize)]
 pub(crate) struct Spec {
     pub(crate) image: String,
     pub(crate) replicas: Option<i32>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct Status {
     pub(crate) observed_generation: Option<i64>,
+    pub(crate) conditions: Vec<Condition>,
 }
 
 pub(crate) fn websites() -> Resource<Website> {
@@ -34,12 +36,20 @@ pub(crate) fn websites() -> Resource<Website> {
 
 /// Applies the definition and waits until the server serves it.
 pub(crate) async fn install(factory: &Factory) -> Result<(), Error> {
+    let (text, number) = (json!({"type": "string"}), json!({"type": "integer"}));
+    let condition = json!({"type": "object", "required": ["type", "status"], "properties": {
+        "type": text, "status": text, "reason": text, "message": text,
+        "observedGeneration": number, "lastTransitionTime": text,
+    }});
     let schema = json!({"type": "object", "required": ["spec"], "properties": {
         "spec": {"type": "object", "required": ["image"], "properties": {
             "image": {"type": "string", "minLength": 1},
             "replicas": {"type": "integer", "format": "int32", "minimum": 0},
         }},
-        "status": {"type": "object", "properties": {"observedGeneration": {"type": "integer"}}},
+        "status": {"type": "object", "properties": {
+            "observedGeneration": number,
+            "conditions": {"type": "array", "items": condition},
+        }},
     }});
     let definition = json!({"kind": "CustomResourceDefinition", "spec": {
         "group": "example.com",

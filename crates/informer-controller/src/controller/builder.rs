@@ -15,10 +15,12 @@ use super::handle::Controller;
 use super::input::{Input, controller_of};
 use super::keys::KeyTracker;
 use super::lifecycle::{Lifecycle, Options};
-use super::worker::{Action, Reconciler};
+use super::start_gate::StartGate;
+use super::worker::{Action, Failure, Reconciler, Retry};
 use crate::{Election, QueueOptions};
 
 type Subscribe = Box<dyn FnOnce(Arc<KeyTracker>) -> Handler + Send>;
+type OnSpawn = Box<dyn FnOnce(Controller) + Send>;
 
 /// Sets up a [`Controller`] for the objects of an `Informer<T>`.
 #[must_use = "nothing runs until `spawn` is called"]
@@ -32,6 +34,7 @@ pub struct ControllerBuilder<T> {
     queue: QueueOptions,
     election: Option<Election>,
     options: Options,
+    manager: Option<(StartGate, OnSpawn)>,
 }
 
 impl Controller {
@@ -59,6 +62,7 @@ impl Controller {
             streams: Vec::new(),
             queue: QueueOptions::default(),
             election: None,
+            manager: None,
             options: Options {
                 workers: 4,
                 period: Duration::from_secs(600),
@@ -178,6 +182,16 @@ impl<T: Send + Sync + 'static> ControllerBuilder<T> {
         Self { election: Some(election), ..self }
     }
 
+    /// Makes the controller wait at `gate` before it becomes a candidate, and gives it to
+    /// `on_spawn` when it starts.
+    pub(crate) fn managed(
+        self,
+        gate: StartGate,
+        on_spawn: impl FnOnce(Controller) + Send + 'static,
+    ) -> Self {
+        Self { manager: Some((gate, Box::new(on_spawn))), ..self }
+    }
+
     /// Starts the controller, which calls `reconcile` with a key and `context`.
     ///
     /// An error is logged, shown in the status and retried with backoff. So is a panic.
@@ -195,19 +209,51 @@ impl<T: Send + Sync + 'static> ControllerBuilder<T> {
         F: Future<Output = Result<Action, E>> + Send + 'static,
         E: fmt::Display + 'static,
     {
-        let reconciler: Reconciler = Arc::new(move |key| {
-            reconcile(key, context.clone()).map_err(|error| format!("{error:#}")).boxed()
+        self.spawn_with_failure_hook(reconcile, |_, _, _| Retry::WithBackoff, context)
+    }
+
+    /// Like [`spawn`](Self::spawn), but `hook` decides when a key runs again after an error. It
+    /// gets the key, the error, and how many tries in a row have failed, which starts at 1. It must
+    /// be quick. A panic or a timeout has no such error, and is retried with backoff.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime with timers.
+    pub fn spawn_with_failure_hook<C, F, E>(
+        self,
+        reconcile: impl Fn(Key, Arc<C>) -> F + Send + Sync + 'static,
+        hook: impl Fn(&Key, &E, u32) -> Retry + Send + Sync + 'static,
+        context: Arc<C>,
+    ) -> Controller
+    where
+        C: Send + Sync + 'static,
+        F: Future<Output = Result<Action, E>> + Send + 'static,
+        E: fmt::Display + 'static,
+    {
+        let hook = Arc::new(hook);
+        let reconciler: Reconciler = Arc::new(move |key, tries| {
+            let (result, hook) = (reconcile(key.clone(), context.clone()), hook.clone());
+            let failure = move |error| Failure {
+                message: format!("{error:#}"),
+                retry: hook(&key, &error, tries),
+            };
+            result.map_err(failure).boxed()
         });
         let machine = self.election.as_ref().map(Election::machine);
         let tracker = Arc::new(KeyTracker::new(self.name, self.queue, self.caches.into(), machine));
         self.factory.inspect(|factory| factory.track(&tracker));
         let handlers = self.subscriptions.into_iter().map(|start| start(tracker.clone())).collect();
+        let (options, start_gate) = (self.options, self.manager.as_ref().map(|it| it.0.pass()));
         let lifecycle =
-            Lifecycle { tracker: tracker.clone(), handlers, reconciler, options: self.options };
+            Lifecycle { tracker: tracker.clone(), handlers, reconciler, options, start_gate };
         let ((stop, must_stop), (end, ended)) = (watch::channel(false), watch::channel(None));
         let run = lifecycle.run(self.streams, self.election, must_stop);
         tokio::spawn(run.map(move |result| end.send_replace(Some(result))));
-        Controller { tracker, stop, ended }
+        let controller = Controller { tracker, stop, ended };
+        if let Some((_, on_spawn)) = self.manager {
+            on_spawn(controller.clone());
+        }
+        controller
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use informer_core::{Error, ErrorKind, Key};
+use informer_core::{AnyInformer, Error, ErrorKind, Key};
 use tokio::sync::watch;
 
 use super::keys::KeyTracker;
@@ -30,6 +30,19 @@ pub struct Controller {
 }
 
 impl Controller {
+    /// The controller's name, as in its logs and metrics.
+    pub fn name(&self) -> &str {
+        &self.tracker.name
+    }
+
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.tracker, &other.tracker)
+    }
+
+    pub(crate) fn inputs(&self) -> Vec<AnyInformer> {
+        self.tracker.informers()
+    }
+
     /// Queues one key, as a change would.
     pub fn reconcile(&self, key: impl Into<Key>) {
         self.tracker.add(key.into(), Priority::Live);

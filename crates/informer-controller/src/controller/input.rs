@@ -79,7 +79,12 @@ impl<T: Send + Sync + 'static> Input<T> {
             // If a key were added twice, a worker could take it in between and run it twice.
             keys.sort();
             keys.dedup();
-            keys.into_iter().for_each(|key| tracker.add(key, priority));
+            for key in keys {
+                match cause {
+                    Cause::Resync => tracker.add_unchanged(key),
+                    _ => tracker.add(key, priority),
+                }
+            }
         })
     }
 }

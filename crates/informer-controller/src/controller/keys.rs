@@ -1,10 +1,10 @@
 //! Tracks which keys a controller has to reconcile, and queues each when it may run.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use informer_core::internal::{CatchUp, OwnWrite, counter};
+use informer_core::internal::{CatchUp, Counter, Histogram, OwnWrite, counter, histogram};
 use informer_core::{AnyInformer, Key};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
@@ -15,6 +15,7 @@ use tokio::time::Instant;
 use super::cache::Cache;
 use super::holds::{Held, Holds, Unseen, Verdict};
 use super::status::{ControllerPhase, ControllerStatus, ReconcileFailure};
+use super::worker::{Failure, Retry};
 use crate::election::Machine;
 use crate::{Priority, QueueOptions, WorkQueue};
 
@@ -34,6 +35,9 @@ pub(super) struct KeyTracker {
     caches: Arc<[Box<dyn Cache>]>,
     pub(super) election: Option<watch::Receiver<Machine>>,
     runtime: Handle,
+    /// Counts the reconciles that succeed, and those that fail.
+    results: [Counter; 2],
+    durations: Histogram,
     pub(super) state: Mutex<State>,
 }
 
@@ -46,6 +50,10 @@ pub(super) struct State {
     /// The tasks that wait for writes to be shown.
     tasks: JoinSet<()>,
     pub(super) failures: BTreeMap<Key, String>,
+    /// The keys that a failure hook has given up on. Timers and resyncs skip them.
+    given_up: HashSet<Key>,
+    /// True while it waits for its manager's other controllers to sync.
+    pub(super) waits_for_others: bool,
     pub(super) reconciles: u64,
     /// The key that was reconciled last, for the message of a `settle()` that gives up.
     pub(super) last: Option<Key>,
@@ -58,16 +66,31 @@ impl KeyTracker {
         caches: Arc<[Box<dyn Cache>]>,
         election: Option<watch::Receiver<Machine>>,
     ) -> Self {
-        let (missed, tasks, failures, reconciles, last) = Default::default();
+        let (missed, tasks, failures, given_up, waits_for_others, reconciles, last) =
+            Default::default();
         let (phase, holds) = (ControllerPhase::Syncing, Holds::new(&name, caches.clone()));
+        let label = ("controller", &*name);
         Self {
+            results: ["ok", "error"]
+                .map(|result| counter("informer_reconciles_total", &[label, ("result", result)])),
+            durations: histogram("informer_reconcile_duration_seconds", &[label]),
             debounce: queue.debounce,
             queue: WorkQueue::with_options(queue.name(&name)),
             name: name.into(),
             caches,
             election,
             runtime: Handle::current(),
-            state: Mutex::new(State { phase, missed, holds, tasks, failures, reconciles, last }),
+            state: Mutex::new(State {
+                phase,
+                missed,
+                holds,
+                tasks,
+                failures,
+                given_up,
+                waits_for_others,
+                reconciles,
+                last,
+            }),
         }
     }
 
@@ -85,6 +108,17 @@ impl KeyTracker {
         } else if found.is_none() && state.phase != ControllerPhase::Stopped {
             state.missed.insert(key, Instant::now());
         }
+    }
+
+    /// Adds a key for which nothing has changed, unless a failure hook has given up on it.
+    pub(super) fn add_unchanged(&self, key: Key) {
+        if !self.state.lock().given_up.contains(&key) {
+            self.add(key, Priority::Background);
+        }
+    }
+
+    pub(super) fn add_all_unchanged(self: &Arc<Self>) {
+        self.caches[0].keys().into_iter().for_each(|key| self.add_unchanged(key));
     }
 
     pub(super) fn add_all(&self) {
@@ -129,6 +163,7 @@ impl KeyTracker {
             Verdict::Drop => {
                 tracing::debug!(controller = &*self.name, ?key, "skipped: the key is not watched");
                 state.failures.remove(key);
+                state.given_up.remove(key);
             }
             Verdict::Hold(_) => self.wait_for_writes(&mut state, key),
         }
@@ -202,15 +237,21 @@ impl KeyTracker {
     }
 
     /// Records the result of one reconcile.
-    pub(super) fn record(&self, key: &Key, failure: Option<String>) {
-        let result = if failure.is_some() { "error" } else { "ok" };
-        let labels = [("controller", &*self.name), ("result", result)];
-        counter("informer_reconciles_total", &labels).increment(1);
+    pub(super) fn record(&self, key: &Key, failure: Option<&Failure>, duration: Duration) {
+        self.results[usize::from(failure.is_some())].increment(1);
+        self.durations.record(duration);
         let mut state = self.state.lock();
         (state.reconciles, state.last) = (state.reconciles + 1, Some(key.clone()));
+        let gives_up = failure.is_some_and(|failure| failure.retry == Retry::OnChange);
+        // Nothing would ever remove the entries of a deleted object that is not retried.
+        let failure = failure.filter(|_| !gives_up || self.caches[0].find(key).is_some());
         match failure {
-            Some(failure) => state.failures.insert(key.clone(), failure),
+            Some(failure) => state.failures.insert(key.clone(), failure.message.clone()),
             None => state.failures.remove(key),
+        };
+        match gives_up && failure.is_some() {
+            true => state.given_up.insert(key.clone()),
+            false => state.given_up.remove(key),
         };
     }
 

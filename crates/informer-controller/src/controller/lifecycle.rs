@@ -14,6 +14,7 @@ use tokio::time::sleep;
 
 use super::failover::{until_all_caught_up, until_keys_can_run};
 use super::keys::KeyTracker;
+use super::start_gate::GatePass;
 use super::status::ControllerPhase;
 use super::worker::{Reconciler, Worker};
 use crate::{Election, Priority, Term};
@@ -34,6 +35,7 @@ pub(super) struct Lifecycle {
     pub(super) handlers: Vec<Handler>,
     pub(super) reconciler: Reconciler,
     pub(super) options: Options,
+    pub(super) start_gate: Option<GatePass>,
 }
 
 impl Lifecycle {
@@ -91,7 +93,7 @@ impl Lifecycle {
         let period = self.options.period;
         if !period.is_zero() {
             let delay = move || jitter(period, 0.9..1.1, &mut fastrand::Rng::new());
-            triggers.spawn(repeat(self.tracker.clone(), |tracker| tracker.add_all(), delay));
+            triggers.spawn(repeat(self.tracker.clone(), KeyTracker::add_all_unchanged, delay));
         }
         triggers
     }
@@ -109,10 +111,17 @@ impl Lifecycle {
         if let Err(error) = tokio::try_join!(informers_synced, handlers_synced) {
             return error;
         }
+        if let Some(gate) = &self.start_gate {
+            gate.arrive();
+        }
         let Some(election) = election else {
             self.spawn_workers(workers, None);
             return std::future::pending().await;
         };
+        if let Some(gate) = &self.start_gate {
+            self.tracker.state.lock().waits_for_others = true;
+            gate.all_arrived().await;
+        }
         let mut steps_aside = 0;
         loop {
             self.tracker.set_phase(ControllerPhase::Standby);

@@ -10,6 +10,7 @@ mod keys;
 mod lifecycle;
 mod own_writes;
 mod settling;
+mod start_gate;
 mod status;
 #[cfg(test)]
 mod tests;
@@ -19,5 +20,6 @@ pub use self::builder::ControllerBuilder;
 pub use self::handle::Controller;
 pub use self::input::Input;
 pub use self::own_writes::within_reconcile;
+pub(crate) use self::start_gate::StartGate;
 pub use self::status::{ControllerPhase, ControllerStatus, Hold, HoldReason, ReconcileFailure};
-pub use self::worker::Action;
+pub use self::worker::{Action, Retry};

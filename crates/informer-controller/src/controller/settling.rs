@@ -42,6 +42,7 @@ impl Activity for KeyTracker {
         let (state, queue) = (self.state.lock(), self.queue.status());
         let (election, holds) = (self.election.as_ref().map(|it| it.borrow()), &state.holds);
         let is_busy = match state.phase {
+            ControllerPhase::Syncing if state.waits_for_others => false,
             ControllerPhase::Syncing => self.informers().iter().all(AnyInformer::is_synced),
             ControllerPhase::Standby => {
                 election.is_some_and(|it| it.term(Instant::now()).is_some() || !it.has_tried)

@@ -8,6 +8,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use informer_api::for_controller::observe_writes;
 use informer_core::{Error, Key};
+use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::holds::Verdict;
@@ -25,9 +26,28 @@ pub enum Action {
     RequeueAfter(Duration),
 }
 
-/// The user's reconciler, with its context bound and its error turned into text.
+/// When a key whose reconcile has failed runs again. A change makes it run sooner in every case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Retry {
+    /// After the queue's backoff, which doubles with each failure in a row.
+    WithBackoff,
+    /// After this long, and no sooner than the queue's limit on retries allows.
+    After(Duration),
+    /// Not until something changes, or you ask for it. The periodic timer skips the key, and the
+    /// count of tries starts again.
+    OnChange,
+}
+
+pub(super) struct Failure {
+    pub(super) message: String,
+    pub(super) retry: Retry,
+}
+
+/// The user's reconciler and failure hook, with the context bound and the error turned into text.
+/// It takes the key and the number of this try.
 pub(super) type Reconciler =
-    Arc<dyn Fn(Key) -> BoxFuture<'static, Result<Action, String>> + Send + Sync>;
+    Arc<dyn Fn(Key, u32) -> BoxFuture<'static, Result<Action, Failure>> + Send + Sync>;
 
 pub(super) struct Worker {
     pub(super) tracker: Arc<KeyTracker>,
@@ -53,21 +73,26 @@ impl Worker {
                 Verdict::Hold(_) => continue,
             }
             let span = tracing::info_span!("reconcile", controller = &**name, ?key);
-            let reconcile = self.reconcile(key.clone()).instrument(span.clone());
+            let (tries, start) = (work.failures().saturating_add(1), Instant::now());
+            let reconcile = self.reconcile(key.clone(), tries).instrument(span.clone());
             let Some(result) = within(self.term.as_ref(), reconcile).await else {
                 // The term has ended. Keep the key for the next one.
                 return queue.add_after(key, work.priority(), Duration::ZERO);
             };
-            self.tracker.record(&key, result.as_ref().err().cloned());
+            self.tracker.record(&key, result.as_ref().err(), start.elapsed());
             match result {
                 Ok(Action::Done) => work.done(),
                 Ok(Action::RequeueAfter(delay)) => {
                     queue.add_after(key, Priority::Background, delay);
                     work.done();
                 }
-                Err(error) => {
+                Err(Failure { message: error, retry }) => {
                     tracing::warn!(parent: &span, ?error, earlier = work.failures(), "it failed");
-                    work.retry();
+                    match retry {
+                        Retry::WithBackoff => work.retry(),
+                        Retry::After(delay) => work.retry_after(delay),
+                        Retry::OnChange => work.done(),
+                    }
                 }
             }
             // Let other tasks run, such as the lease's renewal, even if the reconciler never waits.
@@ -87,16 +112,21 @@ impl Worker {
         }
     }
 
-    async fn reconcile(&self, key: Key) -> Result<Action, String> {
-        let (term, records) = (self.term.as_ref(), self.waits_for_own_writes);
-        let writes = Arc::new(ReconcileWrites::new(&self.tracker, key.clone(), term, records));
+    async fn reconcile(&self, key: Key, tries: u32) -> Result<Action, Failure> {
+        let record =
+            self.waits_for_own_writes.then(|| (Arc::downgrade(&self.tracker), key.clone()));
+        let writes =
+            Arc::new(ReconcileWrites { record, term: self.term.as_ref().map(Term::guard) });
         // The timeout is inside `catch_unwind`, because dropping the user's future can panic too.
-        let call = async { tokio::time::timeout(self.timeout, (self.reconciler)(key)).await };
-        match AssertUnwindSafe(observe_writes(Some(writes), call)).catch_unwind().await {
-            Ok(Ok(result)) => result,
-            Ok(Err(_)) => Err(format!("the reconciler timed out after {:?}", self.timeout)),
-            Err(panic) => Err(Error::from_panic("the reconciler", &*panic).message().to_owned()),
-        }
+        let call =
+            async { tokio::time::timeout(self.timeout, (self.reconciler)(key, tries)).await };
+        let message =
+            match AssertUnwindSafe(observe_writes(Some(writes), call)).catch_unwind().await {
+                Ok(Ok(result)) => return result,
+                Ok(Err(_)) => format!("the reconciler timed out after {:?}", self.timeout),
+                Err(panic) => Error::from_panic("the reconciler", &*panic).message().to_owned(),
+            };
+        Err(Failure { message, retry: Retry::WithBackoff })
     }
 }
 

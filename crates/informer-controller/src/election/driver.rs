@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use informer_api::{Activity, Factory, Writer, Written};
+use informer_core::internal::gauge;
 use informer_core::{Error, ErrorKind, Key};
 use jiff::Timestamp;
 use serde_json::json;
@@ -15,13 +16,21 @@ use tokio::time::{Instant, sleep_until};
 use super::lease::Lease;
 use super::machine::{Machine, Request};
 
+/// Whether this replica wants the Lease. It only moves forward.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Candidacy {
+    NotYet,
+    Active,
+    /// The driver releases the Lease and ends.
+    Ended,
+}
+
 /// The other ends of the driver's channels. The clones of an `Election` and its `Term`s share this.
 pub(super) struct Handle {
     pub(super) identity: String,
     pub(super) machine: watch::Receiver<Machine>,
-    /// Set to true by the first wait for a term, which starts the driver. When this is dropped,
-    /// the driver releases the Lease and ends.
-    pub(super) wanted: watch::Sender<bool>,
+    /// Dropping this has the same effect as `Candidacy::Ended`.
+    pub(super) candidacy: watch::Sender<Candidacy>,
     pub(super) driver: Weak<Driver>,
 }
 
@@ -42,16 +51,20 @@ pub(super) struct Driver {
 }
 
 impl Driver {
-    /// Runs the election from when `wanted` becomes true until its sender is dropped, and then
-    /// releases the Lease.
-    pub(super) async fn run(self: Arc<Self>, factory: Factory, mut wanted: watch::Receiver<bool>) {
-        if wanted.wait_for(|wanted| *wanted).await.is_err() {
+    /// Runs the election while the candidacy is active, and then releases the Lease.
+    pub(super) async fn run(
+        self: Arc<Self>,
+        factory: Factory,
+        mut candidacy: watch::Receiver<Candidacy>,
+    ) {
+        let first = candidacy.wait_for(|it| *it > Candidacy::NotYet).await.map(|it| *it);
+        if first.ok() != Some(Candidacy::Active) {
             return;
         }
         factory.track(&self);
         tokio::select! {
             biased;
-            _closed = async { wanted.wait_for(|_| false).await.is_err() } => {}
+            _ended = async { candidacy.wait_for(|it| *it == Candidacy::Ended).await.is_ok() } => {}
             () = self.run_attempts() => {}
         }
         self.machine.send_modify(Machine::handle_stop);
@@ -93,6 +106,9 @@ impl Driver {
     ) -> Option<R> {
         let mut result = None;
         self.machine.send_modify(|machine| result = Some(call(machine, Instant::now())));
+        let leads = self.machine.borrow().term(Instant::now()).is_some();
+        // It is registered each time, because an election is made before a manager's recorder.
+        gauge("informer_leader", &[("lease", self.key.as_str())]).set(f64::from(leads));
         result
     }
 

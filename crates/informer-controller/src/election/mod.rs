@@ -18,10 +18,11 @@ use informer_core::{Error, ErrorKind, Key};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use self::driver::{Driver, Handle};
+use self::driver::{Candidacy, Driver, Handle};
 pub(crate) use self::machine::Machine;
 use self::machine::Timing;
 pub use self::term::Term;
+pub(crate) use self::term::TermGuard;
 
 /// Chooses one leader among the replicas of a program. Each replica makes an `Election` on the
 /// same Lease, which programs that use client-go's leader election can share too.
@@ -81,14 +82,14 @@ impl Election {
     /// Waits until this replica leads. It is cancel safe, but cancelling it leaves the replica a
     /// candidate.
     pub async fn term(&self) -> Term {
-        self.0.wanted.send_replace(true);
+        self.0.candidacy.send_modify(|it| *it = Candidacy::Active.max(*it));
         let mut machine = self.machine();
         loop {
             if let Some((number, _)) = machine.borrow_and_update().term(Instant::now()) {
                 return Term { election: self.0.clone(), number };
             }
             if machine.changed().await.is_err() {
-                // The driver's runtime is gone, so no term will come.
+                // The driver has ended, so no term will come.
                 std::future::pending::<()>().await;
             }
         }
@@ -98,12 +99,19 @@ impl Election {
     /// has been released, so that a standby need not wait for it to expire. A [`Term`] counts
     /// as a handle, so drop that first. Cancelling this only ends the waiting.
     pub async fn close(self) -> bool {
-        let Some(Handle { mut machine, wanted, .. }) = Arc::into_inner(self.0) else {
+        let Some(Handle { mut machine, candidacy, .. }) = Arc::into_inner(self.0) else {
             return false;
         };
-        drop(wanted);
+        drop(candidacy);
         while machine.changed().await.is_ok() {}
         true
+    }
+
+    /// Releases the lease whatever other handles exist, and waits for that. No term follows.
+    pub(crate) async fn end(&self) {
+        self.0.candidacy.send_replace(Candidacy::Ended);
+        let mut machine = self.machine();
+        while machine.changed().await.is_ok() {}
     }
 
     /// A view of the election that, unlike a clone, does not keep the lease from being released.
@@ -167,13 +175,13 @@ impl ElectionBuilder {
         let leases = factory.writer(resource, "leader-election").timeout(timing.renew_deadline / 2);
         let machine = Machine::new(identity.clone(), timing, fastrand::Rng::new(), Instant::now());
         let (sender, machine) = watch::channel(machine);
-        let (wanted, is_wanted) = watch::channel(false);
+        let (candidacy, candidacy_changes) = watch::channel(Candidacy::NotYet);
         let writes_by_patch = false.into();
         let driver =
             Driver { leases, key, identity: identity.clone(), machine: sender, writes_by_patch };
         let driver = Arc::new(driver);
-        let handle = Handle { identity, machine, wanted, driver: Arc::downgrade(&driver) };
-        tokio::spawn(driver.run(factory, is_wanted));
+        let handle = Handle { identity, machine, candidacy, driver: Arc::downgrade(&driver) };
+        tokio::spawn(driver.run(factory, candidacy_changes));
         Ok(Election(Arc::new(handle)))
     }
 

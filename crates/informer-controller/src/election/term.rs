@@ -5,6 +5,10 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 
+use informer_api::for_controller::WriteObserver;
+use informer_core::internal::OwnWrite;
+use informer_core::{Error, ErrorKind};
+use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::driver::Handle;
@@ -39,9 +43,8 @@ impl Term {
         self.election.driver.upgrade().and_then(|driver| driver.with_machine(step_aside));
     }
 
-    /// The term's number in the election's machine.
-    pub(crate) fn number(&self) -> u64 {
-        self.number
+    pub(crate) fn guard(&self) -> TermGuard {
+        TermGuard { machine: self.election.machine.clone(), number: self.number }
     }
 
     /// Whether the term has ended.
@@ -73,4 +76,23 @@ impl Term {
         })
         .await
     }
+}
+
+/// Forbids writes once a term has ended. Unlike a `Term`, it does not keep the lease.
+pub(crate) struct TermGuard {
+    machine: watch::Receiver<Machine>,
+    number: u64,
+}
+
+impl WriteObserver for TermGuard {
+    fn check(&self) -> Result<(), Error> {
+        match self.machine.borrow().term(Instant::now()) {
+            Some((current, _)) if current == self.number => Ok(()),
+            _ => Err(Error::new(ErrorKind::Stopped, "this replica's term as the leader has ended")),
+        }
+    }
+
+    fn began(&self) {}
+
+    fn ended(&self, _: Option<OwnWrite>) {}
 }

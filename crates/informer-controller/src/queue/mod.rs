@@ -227,9 +227,18 @@ impl<K: Clone + Eq + Hash> Work<K> {
 
     /// Releases the key as a failure. It runs again at the same priority, once its backoff has
     /// passed and the limit on retries allows.
-    pub fn retry(mut self) {
+    pub fn retry(self) {
+        self.fail(None);
+    }
+
+    /// Like [`retry`](Self::retry), with this delay in place of the backoff.
+    pub fn retry_after(self, delay: Duration) {
+        self.fail(Some(delay));
+    }
+
+    fn fail(mut self, delay: Option<Duration>) {
         self.queue.0.meters.retries.increment(1);
-        self.outcome = Outcome::Retry(self.taken.priority);
+        self.outcome = Outcome::Retry(self.taken.priority, delay);
     }
 }
 

@@ -96,7 +96,8 @@ pub(super) struct Taken<K> {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Outcome {
     Done,
-    Retry(Priority),
+    /// With no delay, the key's backoff applies.
+    Retry(Priority, Option<Duration>),
     Dropped,
 }
 
@@ -235,17 +236,17 @@ impl<K: Clone + Eq + Hash> State<K> {
         let earlier_failures = entry.failures;
         entry.failures = match outcome {
             Outcome::Done => 0,
-            Outcome::Retry(_) => earlier_failures.saturating_add(1),
+            Outcome::Retry(..) => earlier_failures.saturating_add(1),
             Outcome::Dropped => earlier_failures,
         };
         if let Some((Next::AfterWork, priority)) = entry.next {
             self.make_ready(key.clone(), priority, self.now);
         }
-        if let Outcome::Retry(priority) = outcome {
+        if let Outcome::Retry(priority, delay) = outcome {
             self.retries += 1;
             let QueueOptions { first_backoff, longest_backoff, .. } = self.options;
             let backoff = Backoff::delay(first_backoff, longest_backoff, earlier_failures);
-            self.delay(key.clone(), priority, backoff, Delay::Backoff);
+            self.delay(key.clone(), priority, delay.unwrap_or(backoff), Delay::Backoff);
         }
         self.prune(key);
     }

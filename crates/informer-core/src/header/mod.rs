@@ -35,6 +35,8 @@ pub struct Header {
     owners: Option<Arc<Owners>>,
     finalizers: Option<Arc<Finalizers>>,
     deleting: bool,
+    /// Zero if the resource is not known.
+    resource_hash: u32,
 }
 
 /// Boxed inside its `Arc`, so that a weak reference does not keep the memory.
@@ -54,6 +56,7 @@ impl Header {
             owners: None,
             finalizers: None,
             deleting: false,
+            resource_hash: 0,
         }
     }
 
@@ -119,6 +122,20 @@ impl Header {
     pub fn with_deletion_mark(mut self) -> Self {
         self.deleting = true;
         self
+    }
+
+    /// Records which resource the object was read from, since its value may not say.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_resource_hash(mut self, hash: u32) -> Self {
+        self.resource_hash = hash;
+        self
+    }
+
+    /// False if the object is known to be of another resource than the one with this hash.
+    #[doc(hidden)]
+    pub fn may_be_of_resource(&self, hash: u32) -> bool {
+        self.resource_hash == 0 || self.resource_hash == hash
     }
 
     /// The object's name in the store.

@@ -19,6 +19,17 @@ enum Body<T> {
     Missing,
 }
 
+impl<T> Body<T> {
+    fn decode(self) -> Result<T, Error> {
+        match self {
+            Self::Lazy(decode) => catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|panic| {
+                Err(Error::from_panic("the decoder or transform", &*panic))
+            }),
+            Self::Missing => Err(Error::new(ErrorKind::Undecodable, "the item has no value")),
+        }
+    }
+}
+
 impl<T: Send + 'static> Item<T> {
     /// An item whose value is already decoded.
     pub fn new(header: Header, value: T) -> Self {
@@ -57,6 +68,16 @@ impl<T: Send + 'static> Item<T> {
 }
 
 impl<T> Item<T> {
+    /// Puts the object's key in a cluster, unless the name is empty.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn in_cluster(mut self, cluster: &str) -> Self {
+        if !cluster.is_empty() {
+            self.header.key = self.header.key.in_cluster(cluster);
+        }
+        self
+    }
+
     /// The header, which needs no decoding.
     pub fn header(&self) -> &Header {
         &self.header
@@ -67,14 +88,14 @@ impl<T> Item<T> {
         self.try_decode().map_err(|failure| failure.1)
     }
 
+    /// Decodes the value, and drops the header.
+    #[doc(hidden)]
+    pub fn into_value(self) -> Result<T, Error> {
+        self.body.decode()
+    }
+
     pub(crate) fn try_decode(self) -> Result<Object<T>, Box<(Header, Error)>> {
-        let value = match self.body {
-            Body::Lazy(decode) => catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|panic| {
-                Err(Error::from_panic("the decoder or transform", &*panic))
-            }),
-            Body::Missing => Err(Error::new(ErrorKind::Undecodable, "the item has no value")),
-        };
-        match value {
+        match self.body.decode() {
             Ok(value) => Ok(Object::new(self.header, value)),
             Err(error) => {
                 let error = error.with_key(self.header.key());

@@ -110,6 +110,27 @@ impl FakeCluster {
         let of = or_panic(state.registry.named(resource));
         state.storage.table(&of.name).keys().cloned().collect()
     }
+
+    /// The Kubernetes Events in the cluster, oldest first. Each is a line such as
+    /// `Warning Failed Website shop/web: no such image (x2)`, with a count only after a repeat.
+    pub fn recorded_events(&self) -> Vec<String> {
+        let table = self.0.lock().storage.table("events");
+        let mut events: Vec<&Value> = table.values().map(|stored| &stored.json).collect();
+        // The uids are numbered in the order of creation.
+        events.sort_by_key(|event| text(&event["metadata"]["uid"]));
+        let line = |event: &Value| {
+            let [level, reason, message] = ["type", "reason", "message"].map(|it| text(&event[it]));
+            let [kind, namespace, name] =
+                ["kind", "namespace", "name"].map(|it| text(&event["involvedObject"][it]));
+            let count = event["count"].as_u64().filter(|count| *count > 1);
+            let count = count.map(|count| format!(" (x{count})")).unwrap_or_default();
+            format!(
+                "{level} {reason} {kind} {}: {message}{count}",
+                Key::namespaced(namespace, name)
+            )
+        };
+        events.into_iter().map(line).collect()
+    }
 }
 
 impl State {

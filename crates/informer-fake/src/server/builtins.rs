@@ -8,7 +8,8 @@ use super::schema;
 use super::types::Type;
 
 /// The API version, plural and kind, then `N` if it is namespaced, `S` if it has a status
-/// subresource and `G` if it has generations, then short names and (after a dot) selectable fields.
+/// subresource, `G` if it has generations and `R` if its replicas can be scaled, then short names
+/// and (after a dot) selectable fields.
 const TABLE: &str = "
 v1 configmaps ConfigMap N cm
 v1 endpoints Endpoints N ep
@@ -26,9 +27,9 @@ v1 secrets Secret N .type
 v1 serviceaccounts ServiceAccount N sa
 v1 services Service NS svc .spec.clusterIP .spec.type
 apps/v1 daemonsets DaemonSet NSG ds
-apps/v1 deployments Deployment NSG deploy
-apps/v1 replicasets ReplicaSet NSG rs .status.replicas
-apps/v1 statefulsets StatefulSet NSG sts
+apps/v1 deployments Deployment NSGR deploy
+apps/v1 replicasets ReplicaSet NSGR rs .status.replicas
+apps/v1 statefulsets StatefulSet NSGR sts
 autoscaling/v2 horizontalpodautoscalers HorizontalPodAutoscaler NS hpa
 batch/v1 cronjobs CronJob NSG cj
 batch/v1 jobs Job NSG
@@ -59,6 +60,7 @@ fn row(line: &str) -> Option<Arc<Type>> {
         is_builtin: true,
         has_status: traits.contains('S'),
         has_generation: traits.contains('G'),
+        scale: traits.contains('R').then(|| ["/spec/replicas".into(), "/status/replicas".into()]),
         fields: rest.iter().filter_map(|word| word.strip_prefix('.')).map(Into::into).collect(),
         schema: schema::of_builtin(kind),
         ..Type::custom(api)

@@ -53,6 +53,10 @@ pub(crate) fn served(definition: &Value) -> Vec<Arc<Type>> {
         let fields = list(&version["selectableFields"]).iter();
         Arc::new(Type {
             has_status: version["subresources"]["status"].is_object(),
+            scale: version["subresources"].get("scale").map(|scale| {
+                ["specReplicasPath", "statusReplicasPath"]
+                    .map(|it| text(&scale[it]).replace('.', "/"))
+            }),
             fields: fields.map(|f| text(&f["jsonPath"]).trim_start_matches('.').into()).collect(),
             schema: with_metadata(version["schema"]["openAPIV3Schema"].clone()),
             ..Type::custom(api)

@@ -17,6 +17,8 @@ mod schema;
 pub(crate) mod state;
 pub(crate) mod status;
 pub(crate) mod storage;
+mod strategic;
+mod subresources;
 pub(crate) mod types;
 mod validation;
 pub(crate) mod watches;

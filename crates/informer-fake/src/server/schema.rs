@@ -16,7 +16,12 @@ const IS_GO_TYPE: &str = "x-go-type";
 
 /// The schemas of the lists that merge, by field name, for built-in types with no schema here.
 static MERGING_LISTS: LazyLock<Value> = LazyLock::new(|| {
-    let (by_name, by_type) = (list_by("name"), list_by("type"));
+    let [by_name, by_type] = ["name", "type"].map(|key| {
+        let mut schema = list_by(key);
+        // A field of such a name need not be a list. In a CRD, it can be the schema of one.
+        schema[PRESERVES_UNKNOWN] = true.into();
+        schema
+    });
     json!({
         "containers": by_name, "initContainers": by_name, "env": by_name, "volumes": by_name,
         "conditions": by_type,

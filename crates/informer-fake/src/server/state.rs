@@ -43,6 +43,8 @@ pub(crate) struct State {
     pub(crate) faults: Faults,
     pub(crate) clients: Clients,
     pub(crate) log: Vec<Request>,
+    /// Set while a dry run is answered, so that nothing is saved or erased.
+    pub(crate) is_dry_run: bool,
     /// The number of requests and changes so far. `activity_signal` is notified of each.
     pub(crate) activity: u64,
     pub(crate) activity_signal: Arc<Notify>,
@@ -124,6 +126,9 @@ impl State {
     }
 
     fn save(&mut self, of: &Type, key: &Key, mut json: Value, owners: Owners) -> Value {
+        if self.is_dry_run {
+            return json;
+        }
         json["metadata"]["resourceVersion"] = (self.history.version + 1).to_string().into();
         self.commit(&of.name, key, Some(Stored { json: json.clone(), owners, is_corrupt: false }));
         if &*of.name == DEFINITIONS {
@@ -133,6 +138,9 @@ impl State {
     }
 
     fn erase(&mut self, of: &Type, key: &Key) {
+        if self.is_dry_run {
+            return;
+        }
         if &*of.name == DEFINITIONS {
             self.remove_resource(&key.name().into());
         }

@@ -31,6 +31,7 @@ pub(crate) fn status(code: u16, message: &str) -> Value {
         405 => "MethodNotAllowed",
         409 => "Conflict",
         410 => "Expired",
+        415 => "UnsupportedMediaType",
         422 => "Invalid",
         429 => "TooManyRequests",
         503 => "ServiceUnavailable",
@@ -69,6 +70,14 @@ pub(crate) fn failure_response(error: Error) -> Result<RawResponse, Error> {
 /// A server answers an unknown path in plain text.
 pub(crate) fn page_not_found() -> Error {
     failure(404, "404 page not found").with_extension(FailureBody("404 page not found\n".into()))
+}
+
+pub(crate) fn no_such_resource() -> Error {
+    failure(404, "the server could not find the requested resource")
+}
+
+pub(crate) fn no_strategic_merge() -> Error {
+    failure(415, "a custom resource does not accept a strategic merge patch")
 }
 
 pub(crate) fn no_streaming_lists() -> Error {

@@ -17,6 +17,8 @@ pub(crate) struct Type {
     /// True if it has a status subresource. A change of status then does not raise the generation.
     pub(crate) has_status: bool,
     pub(crate) has_generation: bool,
+    /// If it has a scale subresource, the JSON pointers to the wanted and the actual replicas.
+    pub(crate) scale: Option<[String; 2]>,
     /// What a field selector may name, beside the name and namespace.
     pub(crate) fields: Vec<String>,
     /// The OpenAPI schema of a whole object.
@@ -33,6 +35,7 @@ impl Type {
             is_builtin: false,
             has_status: true,
             has_generation: true,
+            scale: None,
             fields,
             schema,
         }

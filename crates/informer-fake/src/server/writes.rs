@@ -1,4 +1,4 @@
-//! Answers the requests of a `Writer`.
+//! Answers the requests about one object.
 
 use std::sync::Arc;
 
@@ -13,6 +13,7 @@ use super::schema::Violation;
 use super::state::State;
 use super::status::{self, Cause, failure};
 use super::storage::{Stored, encode_string_data};
+use super::strategic;
 use super::types::Type;
 use super::validation::{self, is_path_segment};
 use super::wire::Form;
@@ -25,12 +26,24 @@ const NEED_RESOURCE_VERSION: &str = "leases poddisruptionbudgets customresourced
 
 impl State {
     pub(crate) fn write(&mut self, request: &WriteRequest) -> Result<Value, Error> {
+        self.is_dry_run = request.is_dry_run();
+        let answer = match (request.operation(), request.subresource()) {
+            (Operation::DeleteCollection, _) => self.delete_collection(request.collection()),
+            (_, Some("scale")) => self.scale(request),
+            (_, Some("eviction")) => self.evict(request),
+            _ => self.write_object(request),
+        };
+        self.is_dry_run = false;
+        answer
+    }
+
+    pub(super) fn write_object(&mut self, request: &WriteRequest) -> Result<Value, Error> {
         let collection = request.collection();
         let of = &*self.registry.serving(collection)?;
         if of.is_namespaced() && collection.namespace().is_none()
             || request.subresource().is_some_and(|part| part != "status" || !of.has_status)
         {
-            return Err(failure(404, "the server could not find the requested resource"));
+            return Err(status::no_such_resource());
         }
         let operation = request.operation();
         if operation != Operation::Create && !is_path_segment(request.name()) {
@@ -45,6 +58,10 @@ impl State {
         };
         let applies = matches!(operation, Operation::Apply(_));
         let manager = Manager { name: request.field_manager().to_owned(), part, applies };
+        if applies && manager.name.is_empty() {
+            let cause = Cause::new("Required", "fieldManager", "is required for apply patch");
+            return Err(status::invalid("meta.k8s.io", "PatchOptions", "", &[cause]));
+        }
         let old = self.storage.get(of, &key).ok();
         let write = Write { of, key, manager, old, state: self };
         let body: Value = serde_json::from_slice(request.body()).unwrap_or_default();
@@ -59,6 +76,11 @@ impl State {
                 Ok(())
             })?,
             Operation::JsonPatch => write.patch(|object| apply_json_patch(object, body))?,
+            Operation::StrategicMergePatch if of.is_builtin => write.patch(|object| {
+                strategic::merge(of.schema(), object, &body);
+                Ok(())
+            })?,
+            Operation::StrategicMergePatch => return Err(status::no_strategic_merge()),
             Operation::Delete => match write.delete(&body["preconditions"])? {
                 status if status["kind"] == "Status" => return Ok(status),
                 held => held,
@@ -328,7 +350,7 @@ impl Write<'_> {
     }
 }
 
-fn apply_json_patch(object: &mut Value, operations: Value) -> Result<(), Error> {
+pub(super) fn apply_json_patch(object: &mut Value, operations: Value) -> Result<(), Error> {
     let patch: json_patch::Patch =
         serde_json::from_value(operations).map_err(|why| failure(400, &why.to_string()))?;
     for mut operation in patch.0 {

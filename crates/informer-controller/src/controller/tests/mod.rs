@@ -1,6 +1,7 @@
 //! Controllers on a fake cluster.
 
 mod failover;
+mod failure_hook;
 mod inputs;
 mod leading;
 mod own_writes;

@@ -100,7 +100,7 @@ impl Model {
         match outcome {
             Outcome::Done => self.failures[key] = 0,
             Outcome::Dropped => {}
-            Outcome::Retry(priority) => {
+            Outcome::Retry(priority, _) => {
                 let delay = (FIRST_BACKOFF << self.failures[key].min(10)).min(LONGEST_BACKOFF);
                 self.failures[key] += 1;
                 self.retries += 1;
@@ -150,7 +150,7 @@ impl Model {
 fn step() -> impl Strategy<Value = Step> {
     let priority = || prop_oneof![3 => Just(Live), 1 => Just(Background)];
     let outcome = prop_oneof![
-        1 => Just(Outcome::Done), 1 => Just(Outcome::Dropped), 4 => priority().prop_map(Outcome::Retry)
+        1 => Just(Outcome::Done), 1 => Just(Outcome::Dropped), 4 => priority().prop_map(|it| Outcome::Retry(it, None))
     ];
     prop_oneof![
         50 => (0..KEYS, priority()).prop_map(|(key, priority)| Step::Add(key, priority)),
