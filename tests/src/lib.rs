@@ -3,6 +3,8 @@
 //! `cargo xtask e2e [FILTER]` runs them. Each topic is a module built on `rig`.
 
 #[cfg(test)]
+mod cluster_sets;
+#[cfg(test)]
 mod command;
 #[cfg(test)]
 mod connecting;
@@ -58,6 +60,10 @@ mod migrating_page {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/operators.md")]
 mod operators_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/sharding.md")]
+mod sharding_page {}
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/testing.md")]

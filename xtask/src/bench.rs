@@ -13,7 +13,9 @@ pub(crate) fn bench(args: &[String]) -> Result<()> {
                 .args(["--package", BENCHMARKS, "--bench=micro", "--"])
                 .args(filter));
         }
-        Some((first, rest)) if first == "scale" || first == "growth" => (first.as_str(), rest),
+        Some((first, rest)) if ["scale", "growth", "fleet"].contains(&&**first) => {
+            (first.as_str(), rest)
+        }
         _ => ("compare", args),
     };
     // One build for all, so that the dependencies are compiled once.

@@ -43,6 +43,10 @@ Tasks:
       Measure the informer alone: memory and reads at scale, or criterion's benchmarks.
   bench --controllers [--pods N] [--rounds N]
       Measure a failover with those pods as the input, and how long writes hold a key.
+  bench --shards [--pods N]
+      Measure the reconciles and the memory of 1, 2 and 4 replicas of a shard group.
+  bench fleet
+      Measure 500 fake clusters in one set, and then a thousand joins and leaves.
   bench growth [FILTER]
       Measure how CPU time grows with ten times the sources, waits, handlers, views or types.
   features

@@ -26,6 +26,7 @@ mod discovering;
 mod discovery;
 mod factory;
 mod failure;
+mod followers;
 #[doc(hidden)]
 pub mod for_controller;
 #[doc(hidden)]
@@ -49,7 +50,9 @@ pub use discovering::{
     ResourceSubscription, ServedResources,
 };
 pub use discovery::{ApiGroup, ApiResource, Catalog, Discovery, GroupVersion, ResourceScope};
-pub use factory::Factory;
+pub use factory::{
+    ClusterProvider, ClusterSet, ClusterStatus, Factory, ProvidedClusters, ProviderHandle,
+};
 pub use limits::Limits;
 pub use listing::Listing;
 pub use packed::Packed;

@@ -46,7 +46,7 @@ impl<T: Send + Sync + 'static> Listing<T> {
         let (clusters, mut parts) = (&starter.clusters, VecDeque::new());
         let view = clusters.view.as_deref();
         let is_shown = |cluster: &str| clusters.is_logical || view.is_none_or(|it| it == cluster);
-        for member in clusters.members.iter().filter(|member| is_shown(&member.cluster)) {
+        for member in clusters.members.list().iter().filter(|member| is_shown(&member.cluster)) {
             let mut target = starter.target(member, &resource.spec, Version::Exact);
             if let Some(view) = view.filter(|_| clusters.is_logical) {
                 target = target.in_logical_cluster(view);
@@ -73,12 +73,13 @@ impl<T: Send + Sync + 'static> Listing<T> {
         let reader = &*reader.get_or_insert_with(|| target.list_watch(id.1.as_deref(), decoder));
         let request = ListRequest::new().with_limit(self.page_size);
         let request = page_token.iter().fold(request, ListRequest::with_page_token);
+        let shard = spec.current_shard();
         let read = || async {
             let (mut list, mut objects) = (reader.list(request.clone()).await?, Vec::new());
             while let Some(part) = list.try_next().await? {
                 match part {
                     ListPart::Item(item)
-                        if spec.shard.as_ref().is_none_or(|it| it.contains(item.header())) =>
+                        if shard.as_ref().is_none_or(|it| it.contains(item.header())) =>
                     {
                         objects.push(item.in_cluster(&id.0).decode()?);
                     }

@@ -63,6 +63,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "NAME", help_heading = "Cluster")]
     pub(crate) context: Vec<String>,
 
+    /// Every context, as they are added and removed; each key starts with `context|`
+    #[arg(long, conflicts_with = "context", help_heading = "Cluster")]
+    pub(crate) all_contexts: bool,
+
     /// List again from the server this often, such as 30s or 10m
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub(crate) resync: Option<Duration>,
@@ -94,7 +98,7 @@ pub(crate) struct Args {
     /// Run on an in-memory cluster, with faults, and check the cache
     #[arg(long, conflicts_with_all = [
         "namespace", "all_namespaces", "selector", "field_selector", "kubeconfig", "context",
-        "resync", "once",
+        "all_contexts", "resync", "once",
     ])]
     pub(crate) demo: bool,
 

@@ -9,19 +9,55 @@ use informer_http::{
 };
 use serde_json::Value;
 use tokio::sync::mpsc::Sender;
-use tokio::time::{Instant, timeout};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::args::Args;
+use crate::console;
 use crate::output::Held;
 use crate::resolve::resolve;
 
+/// A context that has been removed is followed until its events have paused for this long. They are
+/// all queued by the time of the removal.
+const LAST_EVENTS: Duration = Duration::from_millis(200);
+
 pub(crate) struct Cluster {
-    /// The context's name, which is printed before each key if there are several contexts.
-    pub(crate) prefix: Option<String>,
+    /// The context's name, if there can be several contexts.
+    pub(crate) name: Option<String>,
     pub(crate) factory: Factory,
+    /// True if the factory's keys start with that name already.
+    has_named_keys: bool,
+    is_removed: watch::Sender<bool>,
+}
+
+impl Cluster {
+    pub(crate) fn new(name: Option<&str>, factory: Factory, has_named_keys: bool) -> Arc<Self> {
+        let (name, is_removed) = (name.map(str::to_owned), watch::Sender::new(false));
+        Arc::new(Self { name, factory, has_named_keys, is_removed })
+    }
+
+    /// What has to be printed before each key.
+    pub(crate) fn prefix(&self) -> Option<&str> {
+        self.name.as_deref().filter(|_| !self.has_named_keys)
+    }
+
+    pub(crate) fn mark_removed(&self) {
+        self.is_removed.send_replace(true);
+    }
+
+    /// The result of `next`, or `None` if the context has been removed and `next` stays pending.
+    async fn unless_removed<T>(&self, next: impl Future<Output = T>) -> Option<T> {
+        let removed = async {
+            _ = self.is_removed.subscribe().wait_for(|it| *it).await;
+            sleep(LAST_EVENTS).await;
+        };
+        tokio::select! { biased; next = next => Some(next), () = removed => None }
+    }
 }
 
 pub(crate) enum Message {
+    Joined(Arc<Cluster>),
+    Left(Arc<Cluster>),
     Event(Arc<Cluster>, ApiResource, Event<Held>),
     /// Discovery failed, and will be tried again.
     DiscoveryFailed(Arc<Cluster>, Error),
@@ -36,16 +72,26 @@ struct Follower {
 }
 
 /// Sends one cluster's events to `messages`. It ends after the first sync with `--once`, and
-/// otherwise only on an error that a retry cannot fix.
+/// otherwise only when the context is removed, or on an error that a retry cannot fix.
 pub(crate) async fn follow(cluster: Arc<Cluster>, args: Arc<Args>, messages: Sender<Message>) {
     let follower = Follower { cluster, args, messages, started: Instant::now() };
-    let outcome =
-        if follower.args.all { follower.every_type().await } else { follower.named_types().await };
-    if let Err(mut error) = outcome {
-        if let Some(context) = &follower.cluster.prefix {
+    let Follower { cluster, args, .. } = &follower;
+    follower.send(Message::Joined(cluster.clone())).await;
+    let outcome = if args.all { follower.every_type().await } else { follower.named_types().await };
+    if let Err(mut error) = outcome
+        && !*cluster.is_removed.borrow()
+    {
+        if let Some(context) = &cluster.name {
             error = Error::new(error.kind(), format!("{context}: {error}"));
         }
-        follower.send(Message::Fatal(error)).await;
+        if args.once || !args.all_contexts {
+            return follower.send(Message::Fatal(error)).await;
+        }
+        console::note(format!("warning: {error}; this context is left out"));
+    }
+    if !args.once {
+        cluster.factory.shutdown().await;
+        follower.send(Message::Left(cluster.clone())).await;
     }
 }
 
@@ -69,7 +115,10 @@ impl Follower {
     async fn named_types(&self) -> Result<(), Error> {
         let mut wanted = Vec::new();
         for (typed, name) in self.args.targets().unwrap_or_default() {
-            let target = (self.resolve(typed).await?, name);
+            let Some(found) = self.cluster.unless_removed(self.resolve(typed)).await else {
+                return Ok(());
+            };
+            let target = (found?, name);
             if !wanted.contains(&target) {
                 wanted.push(target);
             }
@@ -107,7 +156,7 @@ impl Follower {
 
     async fn forward(&self, resource: ApiResource, mut events: Events<Held>) -> Result<(), Error> {
         let mut synced = false;
-        while let Some(event) = events.recv().await {
+        while let Some(Some(event)) = self.cluster.unless_removed(events.recv()).await {
             match event {
                 Event::Synced if self.args.once => break,
                 Event::Synced => synced = true,
@@ -131,7 +180,7 @@ impl Follower {
         let types = builder.spawn();
         let mut events = types.events();
         let stream = async {
-            while let Some(event) = events.recv().await {
+            while let Some(Some(event)) = self.cluster.unless_removed(events.recv()).await {
                 let cluster = self.cluster.clone();
                 match event {
                     ResourceEvent::Of { resource, event, .. } => {

@@ -33,10 +33,24 @@ fn is_disconnect(error: &Error) -> bool {
 }
 
 impl Health {
-    pub(crate) fn new(clusters: &[Arc<Cluster>], verbose: bool) -> Self {
-        let report =
-            |cluster| ClusterHealth { cluster, disconnected: false, failures: BTreeSet::new() };
-        Self { reports: clusters.iter().cloned().map(report).collect(), verbose, synced: false }
+    pub(crate) fn new(verbose: bool) -> Self {
+        Self { reports: Vec::new(), verbose, synced: false }
+    }
+
+    pub(crate) fn add(&mut self, cluster: Arc<Cluster>) {
+        self.reports.push(ClusterHealth {
+            cluster,
+            disconnected: false,
+            failures: BTreeSet::new(),
+        });
+    }
+
+    pub(crate) fn remove(&mut self, cluster: &Arc<Cluster>) {
+        self.reports.retain(|report| !Arc::ptr_eq(&report.cluster, cluster));
+    }
+
+    pub(crate) fn clusters(&self) -> impl Iterator<Item = &Arc<Cluster>> {
+        self.reports.iter().map(|report| &report.cluster)
     }
 
     pub(crate) fn needs_checking(&self) -> bool {
@@ -117,7 +131,7 @@ impl ClusterHealth {
     }
 
     fn say(&self, text: &str) {
-        match &self.cluster.prefix {
+        match &self.cluster.name {
             Some(context) => console::note(format!("{context}: {text}")),
             None => console::note(text),
         }

@@ -2,6 +2,7 @@
 
 mod args;
 mod console;
+mod contexts;
 mod demo;
 mod follow;
 mod health;

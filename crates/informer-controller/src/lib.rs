@@ -40,6 +40,7 @@ mod election;
 mod manager;
 mod queue;
 mod recorder;
+mod shard_group;
 mod text;
 
 pub use condition::{Condition, ConditionStatus};
@@ -51,3 +52,4 @@ pub use election::{Election, ElectionBuilder, Term};
 pub use manager::{Manager, ManagerBuilder, RunOn, StopSignal};
 pub use queue::{Priority, QueueOptions, QueueStatus, Work, WorkQueue};
 pub use recorder::EventRecorder;
+pub use shard_group::{ShardBy, ShardGroup, ShardGroupBuilder};

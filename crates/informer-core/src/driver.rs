@@ -16,6 +16,7 @@ use tracing::Instrument;
 
 use crate::deadline::observe_hold;
 use crate::machine::{Input, Machine, Request, Update};
+use crate::slots::Slots;
 use crate::{Error, ListWatch, SourceStatus, Watch};
 
 /// The most inputs that one turn handles. They share one commit and one wake-up of each subscriber.
@@ -27,6 +28,7 @@ pub(crate) enum Command<T> {
     Replace(Arc<dyn ListWatch<Value = T>>),
     Resync(u64),
     CatchUp(u64),
+    Slots(Slots),
     Period(Duration),
     /// The driver drops this sender once it has committed every input that is ready.
     Flush(oneshot::Sender<()>),
@@ -78,6 +80,7 @@ impl<T: Send + Sync + 'static> Driver<T> {
                 }
                 Some(Command::Resync(ticket)) => self.machine.handle_resync(ticket, now),
                 Some(Command::CatchUp(ticket)) => self.machine.handle_catch_up(ticket, now),
+                Some(Command::Slots(slots)) => self.machine.handle_slots(slots, now),
                 Some(Command::Period(period)) => self.machine.handle_period(period, now),
                 Some(Command::Flush(done)) => self.flushes.push(done),
                 None => return Poll::Ready(()),

@@ -56,6 +56,7 @@ mod scope;
 mod selector;
 mod settings;
 mod shard;
+mod slots;
 mod source;
 mod state;
 mod status;

@@ -1,5 +1,6 @@
 //! One replica's share of a collection.
 
+use crate::slots::{SlotBy, Slots};
 use crate::{Error, ErrorKind, Header, Key};
 
 /// One of several parts that together hold each object exactly once.
@@ -8,7 +9,17 @@ use crate::{Error, ErrorKind, Header, Key};
 /// Texts that differ only in their last character or two hash close together, so `team-1` to
 /// `team-9` will mostly share a shard.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Shard {
+pub struct Shard(Part);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Part {
+    Range(Range),
+    /// A replica's share in a shard group.
+    Slots(SlotBy, Slots),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Range {
     field: Field,
     index: u32,
     count: u32,
@@ -39,44 +50,60 @@ impl Shard {
             let message = format!("there is no shard {index} of {count}: they are counted from 0");
             return Err(Error::new(ErrorKind::Invalid, message));
         }
-        Ok(Self { field, index, count })
+        Ok(Self(Part::Range(Range { field, index, count })))
+    }
+
+    /// The objects in these slots. A server cannot select them.
+    #[doc(hidden)]
+    pub fn of_slots(by: SlotBy, slots: Slots) -> Self {
+        Self(Part::Slots(by, slots))
     }
 
     /// Whether the object is in this shard.
     pub fn contains(&self, header: &Header) -> bool {
-        match self.field {
-            Field::Namespace => self.covers(header.key().namespace()),
-            Field::Uid => self.covers(header.uid()),
+        match &self.0 {
+            Part::Range(range) if range.field == Field::Uid => range.covers(header.uid()),
+            Part::Range(range) => range.covers(header.key().namespace()),
+            Part::Slots(by, slots) => by.of_object(header) & slots != 0,
         }
     }
 
     /// The `shardSelector` parameter with which an API server sends only this shard's objects.
     pub fn selector(&self) -> String {
-        let field = if self.field == Field::Uid { "uid" } else { "namespace" };
-        let [start, end] = [self.index, self.index + 1]
-            .map(|index| (u128::from(index) << 64).div_ceil(self.count.into()));
+        let Part::Range(Range { field, index, count }) = self.0 else { return String::new() };
+        let field = if field == Field::Uid { "uid" } else { "namespace" };
+        let [start, end] =
+            [index, index + 1].map(|index| (u128::from(index) << 64).div_ceil(count.into()));
         format!("shardRange(object.metadata.{field}, '0x{start:016x}', '0x{end:016x}')")
     }
 
-    /// Whether any object of this key would be in this shard.
-    pub(crate) fn contains_key(&self, key: &Key) -> bool {
-        self.count == 1 || self.field == Field::Namespace && self.covers(key.namespace())
+    /// Whether an object of this key is in this shard, or `None` if the key does not decide that.
+    pub(crate) fn has_key(&self, key: &Key) -> Option<bool> {
+        match &self.0 {
+            Part::Range(Range { count: 1, .. }) | Part::Slots(_, Slots::MAX) => Some(true),
+            Part::Range(range) => {
+                (range.field == Field::Namespace).then(|| range.covers(key.namespace()))
+            }
+            Part::Slots(by, slots) => Some(by.of_key(key)? & slots != 0),
+        }
     }
 
-    /// Whether no object of this key would be in this shard.
-    pub(crate) fn excludes_key(&self, key: &Key) -> bool {
-        self.field == Field::Namespace && !self.covers(key.namespace())
+    /// The slots that it has, if it is made of slots.
+    pub(crate) fn slots(&self) -> Option<(SlotBy, Slots)> {
+        if let Part::Slots(by, slots) = self.0 { Some((by, slots)) } else { None }
     }
+}
 
+impl Range {
     fn covers(&self, text: Option<&str>) -> bool {
-        let hash = fnv1a(text.unwrap_or(""));
+        let hash = fnv1a(text.unwrap_or("").bytes());
         (u128::from(hash) * u128::from(self.count)) >> 64 == u128::from(self.index)
     }
 }
 
-fn fnv1a(text: &str) -> u64 {
+pub(crate) fn fnv1a(bytes: impl Iterator<Item = u8>) -> u64 {
     let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
-    text.bytes().fold(0xcbf2_9ce4_8422_2325, step)
+    bytes.fold(0xcbf2_9ce4_8422_2325, step)
 }
 
 #[cfg(test)]
@@ -93,7 +120,7 @@ mod tests {
     /// FNV's published vectors, which fall in the quarters 3, 2 and 2 and the tenths 7, 6 and 5.
     #[test]
     fn shards_are_equal_ranges_of_fnv_1a() {
-        let hashes = ["", "a", "foobar"].map(fnv1a);
+        let hashes = ["", "a", "foobar"].map(|text| fnv1a(text.bytes()));
         assert_eq!(hashes, [0xcbf29ce484222325, 0xaf63dc4c8601ec8c, 0x85944171f73967e8]);
         let holders = |text: &str, count| {
             let (named, with_uid) = (Header::new(Key::namespaced(text, "x")), Header::new("n/x"));

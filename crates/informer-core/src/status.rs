@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::slots::{SlotBy, Slots};
 use crate::source::SourceSpec;
 use crate::{Error, ErrorKind, Key, Scope, Shard};
 
@@ -173,6 +174,8 @@ pub struct SourceStatus {
     pub(crate) name: Arc<str>,
     pub(crate) scope: Scope,
     pub(crate) shard: Option<Shard>,
+    /// The slots that its shard has gained since the last list.
+    pub(crate) unlisted_slots: Slots,
     pub(crate) phase: Phase,
     pub(crate) synced: bool,
     pub(crate) resource_version: Option<Arc<str>>,
@@ -197,6 +200,7 @@ impl SourceStatus {
             name: spec.name.clone(),
             scope: spec.scope.clone(),
             shard: spec.shard.clone(),
+            unlisted_slots: 0,
             phase: Phase::Listing,
             synced: false,
             resource_version: None,
@@ -301,7 +305,14 @@ impl SourceStatus {
     /// Whether the source may exclude this key of its scope, because it may belong to another
     /// shard.
     pub(crate) fn may_exclude(&self, key: &Key) -> bool {
-        self.shard.as_ref().is_some_and(|shard| !shard.contains_key(key))
+        self.shard.as_ref().is_some_and(|shard| shard.has_key(key) != Some(true))
+    }
+
+    /// Whether the source has listed the part of its scope that this key is in.
+    pub(crate) fn has_listed(&self, key: &Key) -> bool {
+        let slot = |(by, _): (SlotBy, _)| by.of_key(key).unwrap_or(Slots::MAX);
+        let slot = self.shard.as_ref().and_then(Shard::slots).map_or(0, slot);
+        self.synced && slot & self.unlisted_slots == 0
     }
 
     /// An error that says "NAME `problem`", and why if a request failed.

@@ -23,6 +23,7 @@ mod credentials;
 mod endpoint;
 mod input;
 mod load;
+mod providers;
 #[cfg(test)]
 mod tests;
 mod transport;
@@ -32,3 +33,4 @@ pub use connect::connect;
 pub use informer_api::*;
 pub use informer_core::*;
 pub use load::Kubeconfig;
+pub use providers::{KubeconfigContexts, KubeconfigFolder, KubeconfigSecrets};

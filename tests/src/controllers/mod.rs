@@ -6,6 +6,7 @@ mod kube_steps;
 mod own_writes;
 mod reconciler_tools;
 mod replicas;
+mod shard_group;
 mod shipped;
 mod website;
 mod writes;

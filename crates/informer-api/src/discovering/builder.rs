@@ -6,11 +6,10 @@ use std::time::Duration;
 use derive_where::derive_where;
 use serde::de::DeserializeOwned;
 
-use super::informer_set::InformerSet;
-use super::snapshot::Report;
-use super::source_task::{ResourceFilter, SourceTask};
+use super::informer_set::{InformerSet, SetOptions};
+use super::source_task::ResourceFilter;
 use super::view::View;
-use super::{CrdResources, DiscoveringFactory, ResourceSource, ServedResources};
+use super::{DiscoveringFactory, ResourceSource};
 use crate::registry::Registry;
 use crate::starter::Starter;
 use crate::{ApiResource, Collection, Metadata, Packed, Resource};
@@ -49,8 +48,8 @@ impl<T: Send + Sync + 'static> DiscoveringBuilder<T> {
     /// watched while any of them lists it, at the version that the earliest of those prefers. With
     /// several servers, the source describes all of them.
     ///
-    /// The default is [`ServedResources`], [following CRDs](ServedResources::following_crds), for
-    /// each server. Across kcp's logical clusters, [`CrdResources`] is added before it.
+    /// The default is [`ServedResources`](crate::ServedResources), following CRDs, for each server.
+    /// Across kcp's logical clusters, [`CrdResources`](crate::CrdResources) is added before it.
     pub fn source(mut self, source: impl ResourceSource) -> Self {
         self.options.sources.push(Box::new(source));
         self
@@ -116,26 +115,10 @@ impl<T: Send + Sync + 'static> DiscoveringBuilder<T> {
         let Options { starter, registry, sources, filters, poll_interval, every_version } =
             self.options;
         let clusters = starter.clusters.clone();
-        let mut sources: Vec<(Arc<str>, _)> =
-            sources.into_iter().map(|each| ("".into(), each)).collect();
-        if sources.is_empty() {
-            for member in clusters.members.iter() {
-                let server = Starter { clusters: clusters.only(member), ..starter.clone() };
-                // kcp's discovery across clusters leaves out what workspaces define themselves.
-                if clusters.is_logical {
-                    sources.push((member.cluster.clone(), Box::new(CrdResources::start(&server))));
-                }
-                let served = ServedResources::start(&server, poll_interval).following_crds();
-                sources.push((member.cluster.clone(), Box::new(served)));
-            }
-        }
-        let empty = |cluster: &Arc<str>| Report { cluster: cluster.clone(), ..Report::default() };
-        let reports = sources.iter().map(|(cluster, _)| Arc::new(empty(cluster))).collect();
-        let set = InformerSet::new(starter, self.template, every_version, reports);
+        let poll_interval = sources.is_empty().then_some(poll_interval);
+        let options = SetOptions { every_version, filters, poll_interval };
+        let set = InformerSet::start(starter, self.template, options, sources);
         registry.add_group(set.clone());
-        for (number, (_, source)) in sources.into_iter().enumerate() {
-            SourceTask::spawn(&set, number, source, filters.clone());
-        }
         DiscoveringFactory(View { set, clusters })
     }
 }

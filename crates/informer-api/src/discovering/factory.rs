@@ -9,7 +9,7 @@ use derive_where::derive_where;
 use futures_util::future::try_join_all;
 use informer_core::{Error, ErrorKind, Informer, Object, Resync, Resyncing};
 
-use super::informer_set::stopped;
+use super::lifecycle::stopped;
 use super::view::View;
 use super::{
     ResourceChanges, ResourceEvent, ResourceEvents, ResourceHandler, ResourceIndex,

@@ -1,19 +1,18 @@
 //! Keeps the running informers equal to the types that each `ResourceSource` reports.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
-use async_trait::async_trait;
-use futures_util::future::try_join;
-use informer_core::{AnyInformer, Error, ErrorKind};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
-use tokio::time::sleep_until;
 
 use super::snapshot::{Listener, Report, Resources, Snapshot, TypeInformer, TypeKey};
+use super::source_task::{ResourceFilter, SourceTask};
+use super::{CrdResources, ResourceSource, ServedResources};
+use crate::clusters::{ClusterFollower, Member};
 use crate::read::Version;
-use crate::registry::{InformerGroup, first_failure};
 use crate::resource::Spec;
 use crate::starter::Starter;
 use crate::{ApiResource, Catalog, Collection, Resource};
@@ -24,20 +23,39 @@ pub(super) struct InformerSet<T> {
     pub(super) runtime: Handle,
     /// The options and the decoder for every type. Its own group, version and plural are not used.
     template: Resource<T>,
-    every_version: bool,
+    pub(super) options: SetOptions,
     /// Held for the whole of each change, so that changes and snapshots keep their order.
-    state: Mutex<State<T>>,
+    pub(super) state: Mutex<State<T>>,
     pub(super) snapshots: watch::Sender<Arc<Snapshot<T>>>,
     /// Each of the set's tasks holds a receiver, so the channel closes when the last has ended.
     pub(super) tasks: watch::Sender<()>,
 }
 
-struct State<T> {
-    /// One for each server, in the order of the factory's members.
-    servers: Vec<WantedTypes>,
+pub(super) struct SetOptions {
+    pub(super) every_version: bool,
+    pub(super) filters: Vec<ResourceFilter>,
+    /// How often each server's own resource source polls. It is `None` if the user has given the
+    /// sources.
+    pub(super) poll_interval: Option<Duration>,
+}
+
+pub(super) struct State<T> {
+    /// By the member's position.
+    servers: BTreeMap<u64, Server>,
+    /// The position of each server, by its cluster.
+    positions: HashMap<Arc<str>, u64>,
     listeners: Vec<Weak<dyn Listener<T>>>,
+    /// The last number that was given to an informer or to a resource source.
     last_serial: u64,
 }
+
+struct Server {
+    member: Arc<Member>,
+    wanted: WantedTypes,
+}
+
+/// Resource sources that have a report and no task yet, with the number of that report.
+type NewSources = Vec<(u64, Box<dyn ResourceSource>)>;
 
 /// The types that are to be watched on one server.
 #[derive(Clone, Default)]
@@ -54,23 +72,71 @@ impl<T> State<T> {
 }
 
 impl<T: Send + Sync + 'static> InformerSet<T> {
-    pub(super) fn new(
+    pub(super) fn start(
         starter: Starter,
         template: Resource<T>,
-        every_version: bool,
-        reports: Vec<Arc<Report>>,
+        options: SetOptions,
+        given: Vec<Box<dyn ResourceSource>>,
     ) -> Arc<Self> {
-        let servers = vec![WantedTypes::default(); starter.clusters.members.len()];
-        let snapshot = Snapshot { types: Arc::default(), reports, stopped: false };
-        Arc::new(Self {
+        let mut sources: NewSources = (1..).zip(given).collect();
+        let reports = sources.iter().map(|(number, _)| (*number, Arc::default())).collect();
+        let mut first = Snapshot { types: Arc::default(), reports, stopped: false };
+        let ((servers, positions, listeners), last_serial) =
+            (Default::default(), sources.len() as u64);
+        let set = Arc::new(Self {
             starter,
             runtime: Handle::current(),
             template,
-            every_version,
-            state: Mutex::new(State { servers, listeners: Vec::new(), last_serial: 0 }),
-            snapshots: watch::Sender::new(Arc::new(snapshot)),
+            options,
+            state: Mutex::new(State { servers, positions, listeners, last_serial }),
+            snapshots: watch::Sender::new(Arc::new(first.running_copy())),
             tasks: watch::Sender::new(()),
-        })
+        });
+        // Follow the members before reading them, so that no change in between is missed.
+        let (mut state, clusters) = (set.state.lock(), &set.starter.clusters);
+        if clusters.is_changing() {
+            clusters.members.follow(Arc::<Self>::downgrade(&set));
+        }
+        for member in clusters.members.list() {
+            sources.extend(set.add_server(&mut state, &mut first, member, None));
+        }
+        set.publish(&state, first);
+        drop(state);
+        sources.into_iter().for_each(|(number, source)| SourceTask::spawn(&set, number, source));
+        set
+    }
+
+    /// Adds a server, and its default resource sources. Until they answer, they repeat the report
+    /// of the server that this one replaces, so that no informer stops meanwhile.
+    fn add_server(
+        &self,
+        state: &mut State<T>,
+        next: &mut Snapshot<T>,
+        member: Arc<Member>,
+        replaced: Option<Arc<Report>>,
+    ) -> NewSources {
+        let mut sources: Vec<Box<dyn ResourceSource>> = Vec::new();
+        if let Some(interval) = self.options.poll_interval {
+            let clusters = &self.starter.clusters;
+            let server = Starter { clusters: clusters.only(&member), ..self.starter.clone() };
+            // kcp's discovery across clusters leaves out what workspaces define themselves.
+            if clusters.is_logical {
+                sources.push(Box::new(CrdResources::start(&server)));
+            }
+            sources.push(Box::new(ServedResources::start(&server, interval).following_crds()));
+        }
+        let empty = || Arc::new(Report { cluster: member.cluster.clone(), ..Report::default() });
+        let report = replaced.unwrap_or_else(empty);
+        let number = |source| {
+            state.last_serial += 1;
+            next.reports.insert(state.last_serial, report.clone());
+            (state.last_serial, source)
+        };
+        let sources = sources.into_iter().map(number).collect();
+        let wanted = self.wanted_types(next, &member.cluster);
+        state.positions.insert(member.cluster.clone(), member.position);
+        state.servers.insert(member.position, Server { member, wanted });
+        sources
     }
 
     pub(super) fn snapshot(&self) -> Arc<Snapshot<T>> {
@@ -78,7 +144,7 @@ impl<T: Send + Sync + 'static> InformerSet<T> {
     }
 
     pub(super) fn key_of(&self, resource: &ApiResource) -> TypeKey {
-        let version = self.every_version.then(|| resource.version().to_owned());
+        let version = self.options.every_version.then(|| resource.version().to_owned());
         (resource.group().to_owned(), resource.plural().to_owned(), version)
     }
 
@@ -95,24 +161,24 @@ impl<T: Send + Sync + 'static> InformerSet<T> {
         snapshot
     }
 
-    /// Applies a new report from the resource source with this index.
-    pub(super) fn report(&self, source: usize, report: Report) {
+    /// Applies a new report from the resource source with this number.
+    pub(super) fn report(&self, source: u64, report: Report) {
         let (mut state, before) = (self.state.lock(), self.snapshot());
-        if before.stopped {
+        if before.stopped || !before.reports.contains_key(&source) {
             return;
         }
-        let clusters = &self.starter.clusters;
-        let one_server = clusters.positions.get(&report.cluster).map(|server| *server..server + 1);
-        let (types, reports) = (before.types.clone(), before.reports.clone());
-        let mut next = Snapshot { types, reports, stopped: false };
-        next.reports[source] = Arc::new(report);
+        let positions = match state.positions.get(&report.cluster) {
+            Some(position) => *position..=*position,
+            None => 0..=u64::MAX,
+        };
+        let mut next = before.running_copy();
+        next.reports.insert(source, Arc::new(report));
 
         // Each type that has changed, with the servers on which it has.
-        let mut changed = BTreeMap::<TypeKey, BTreeSet<usize>>::new();
-        for server in one_server.unwrap_or(0..clusters.members.len()) {
-            let new = self.wanted_types(&next, &clusters.members[server].cluster);
-            let old = std::mem::replace(&mut state.servers[server], new);
-            let new = &state.servers[server];
+        let mut changed = BTreeMap::<TypeKey, BTreeSet<u64>>::new();
+        for (&server, Server { member, wanted }) in state.servers.range_mut(positions) {
+            let old = std::mem::replace(wanted, self.wanted_types(&next, &member.cluster));
+            let new = &*wanted;
             for key in next.types.keys().chain(new.types.keys()) {
                 if (old.is_complete, old.types.get(key)) != (new.is_complete, new.types.get(key)) {
                     changed.entry(key.clone()).or_default().insert(server);
@@ -128,8 +194,11 @@ impl<T: Send + Sync + 'static> InformerSet<T> {
     fn wanted_types(&self, snapshot: &Snapshot<T>, cluster: &str) -> WantedTypes {
         let reports = || snapshot.reports_in(Some(cluster));
         let catalog = Catalog::merged(reports().map(|report| &report.wanted));
-        let resources =
-            if self.every_version { catalog.resources() } else { catalog.preferred_resources() };
+        let resources = if self.options.every_version {
+            catalog.resources()
+        } else {
+            catalog.preferred_resources()
+        };
         WantedTypes {
             is_complete: reports().all(|report| report.ready),
             types: resources.into_iter().map(|each| (self.key_of(each), each.clone())).collect(),
@@ -142,32 +211,29 @@ impl<T: Send + Sync + 'static> InformerSet<T> {
         state: &mut State<T>,
         next: &mut Snapshot<T>,
         key: TypeKey,
-        mut servers: BTreeSet<usize>,
+        mut servers: BTreeSet<u64>,
     ) {
         let types = Arc::make_mut(&mut next.types);
-        let Some(first_found) = state.servers.iter().find_map(|each| each.types.get(&key)).cloned()
-        else {
+        let first_found = state.servers.values().find_map(|each| each.wanted.types.get(&key));
+        let Some(first_found) = first_found.cloned() else {
             // No server wants the type. Its objects may still exist, so they are reported as
             // deleted with cause *unwatched*.
             types.remove(&key).inspect(|gone| gone.informer.stop_and_clear());
             return;
         };
         let running = types.entry(key.clone()).or_insert_with(|| {
-            servers.extend(0..state.servers.len());
-            self.start(state, &first_found)
+            servers.extend(state.servers.keys());
+            self.start_type(state, &first_found)
         });
-        let version = if self.every_version { Version::Exact } else { Version::Preferred };
+        running.resources.set_main(&first_found);
+        let version = if self.options.every_version { Version::Exact } else { Version::Preferred };
         let targets = servers.into_iter().map(|server| {
-            let (member, served) = (&self.starter.clusters.members[server], &state.servers[server]);
+            let Server { member, wanted: served } = &state.servers[&server];
             // A server that has not said what it serves gets a placeholder source. Without one, the
             // informer would count as synced before that server had answered.
             let placeholder = (!served.is_complete).then_some((&first_found, Version::Unknown));
             let read = served.types.get(&key).map(|resource| (resource, version)).or(placeholder);
-            running.resources.set(
-                &first_found,
-                &member.cluster,
-                read.map(|(resource, _)| resource),
-            );
+            running.resources.set(&member.cluster, read.map(|(resource, _)| resource));
             let target =
                 |(resource, version)| self.starter.target(member, &self.spec(resource), version);
             (member.cluster.clone(), read.map(target))
@@ -175,12 +241,13 @@ impl<T: Send + Sync + 'static> InformerSet<T> {
         running.sources.update(&running.informer, targets);
     }
 
-    fn start(&self, state: &mut State<T>, resource: &ApiResource) -> Arc<TypeInformer<T>> {
-        let name = match self.every_version {
+    fn start_type(&self, state: &mut State<T>, resource: &ApiResource) -> Arc<TypeInformer<T>> {
+        let name = match self.options.every_version {
             true => format!("{resource} {}", resource.version()),
             false => resource.to_string(),
         };
         let (informer, sources) = self.starter.start_empty(name, self.template.decoder.clone());
+        self.starter.declare(&sources, state.servers.values().map(|server| &server.member));
         state.last_serial += 1;
         let resources = Resources::new(resource.clone());
         let started = TypeInformer { serial: state.last_serial, informer, sources, resources };
@@ -197,93 +264,40 @@ impl<T: Send + Sync + 'static> InformerSet<T> {
         Spec { collection, scope, optional: true, ..self.template.spec.clone() }
     }
 
-    fn publish(&self, state: &State<T>, snapshot: Snapshot<T>) {
+    pub(super) fn publish(&self, state: &State<T>, snapshot: Snapshot<T>) {
         state.listeners().for_each(|each| each.snapshot_changed(&snapshot));
         self.snapshots.send_replace(Arc::new(snapshot));
     }
 }
 
-/// Returns `Ok` if every resource source of the view is ready in this snapshot. Otherwise it fails
-/// at the earliest `waits_fail_from`, or stays pending if there is none.
-async fn ready<T>(snapshot: &Snapshot<T>, view: Option<&str>) -> Result<(), Error> {
-    let unready: Vec<&Report> = snapshot.reports_in(view).filter(|each| !each.ready).collect();
-    let refusals = unready.iter().filter_map(|each| each.waits_fail_from.zip(each.error.as_ref()));
-    match refusals.min_by_key(|(at, _)| *at) {
-        Some((at, error)) => {
-            sleep_until(at).await;
-            Err(error.clone())
-        }
-        None if unready.is_empty() => Ok(()),
-        None => std::future::pending().await,
-    }
-}
-
-#[async_trait]
-impl<T: Send + Sync + 'static> InformerGroup for InformerSet<T> {
-    fn informers(&self, view: Option<&str>) -> Vec<AnyInformer> {
-        let snapshot = self.snapshot();
-        snapshot.types.values().filter_map(|each| Some(each.in_view(view)?.1.into())).collect()
-    }
-
-    fn unready(&self, view: Option<&str>) -> Vec<String> {
-        let snapshot = self.snapshot();
-        let unready = snapshot.reports_in(view).filter(|report| !report.ready && !snapshot.stopped);
-        let reason = |report: &Report| match (&report.error, &*report.cluster) {
-            (Some(error), _) => error.to_string(),
-            (None, "") => "the resources are still being discovered".to_owned(),
-            (None, cluster) => format!("the resources on {cluster} are still being discovered"),
-        };
-        unready.map(reason).collect()
-    }
-
-    async fn synced(&self, view: Option<&str>) -> Result<(), Error> {
-        let mut snapshots = self.snapshots.subscribe();
-        loop {
-            let snapshot = snapshots.borrow_and_update().clone();
-            if snapshot.stopped {
-                return Err(stopped());
-            }
-            let informers = self.informers(view);
-            let both = try_join(ready(&snapshot, view), first_failure(&informers));
-            tokio::select! {
-                biased;
-                _ = snapshots.changed() => {}
-                result = both => if !self.is_stopped() {
-                    return result.map(drop);
-                },
-            }
-        }
-    }
-
-    fn stop(&self) {
-        let (state, before) = (self.state.lock(), self.snapshot());
+impl<T: Send + Sync + 'static> ClusterFollower for InformerSet<T> {
+    fn cluster_changed(self: Arc<Self>, name: &str) {
+        let (_runtime, mut state, before) =
+            (self.runtime.enter(), self.state.lock(), self.snapshot());
         if before.stopped {
             return;
         }
-        let (task, reports) = (self.tasks.subscribe(), before.reports.clone());
-        self.publish(&state, Snapshot { types: Arc::default(), reports, stopped: true });
-        before.types.values().for_each(|each| each.informer.stop());
-        drop(state);
-        // The stores are freed as soon as their requests are closed, whether or not anybody waits.
-        self.runtime.spawn(async move {
-            for each in before.types.values() {
-                each.informer.stopped().await;
+        let (mut next, mut sources) = (before.running_copy(), Vec::new());
+        let replaced = next.reports.values().find(|report| &*report.cluster == name).cloned();
+        next.reports.retain(|_, report| &*report.cluster != name);
+        let _old = state.positions.remove(name).map(|position| state.servers.remove(&position));
+        let member = self.starter.clusters.members.get(name);
+        let mut keys: BTreeSet<TypeKey> = next.types.keys().cloned().collect();
+        if let Some(member) = &member {
+            sources = self.add_server(&mut state, &mut next, member.clone(), replaced);
+            keys.extend(state.servers[&member.position].wanted.types.keys().cloned());
+        }
+        for key in keys {
+            if let Some(running) = next.types.get(&key).filter(|_| member.is_none()) {
+                running.sources.update(&running.informer, [(name.into(), None)]);
+                running.resources.forget(name);
             }
-            drop((before, task));
-        });
+            let servers = member.iter().map(|member| member.position).collect();
+            self.update_type(&mut state, &mut next, key, servers);
+        }
+        next.types.values().for_each(|running| running.sources.declare(name, member.is_some()));
+        self.publish(&state, next);
+        drop(state);
+        sources.into_iter().for_each(|(number, source)| SourceTask::spawn(&self, number, source));
     }
-
-    fn is_stopped(&self) -> bool {
-        self.snapshots.borrow().stopped
-    }
-
-    async fn stopped(&self) {
-        let mut snapshots = self.snapshots.subscribe();
-        let _cannot_fail = snapshots.wait_for(|snapshot| snapshot.stopped).await.map(drop);
-        self.tasks.closed().await;
-    }
-}
-
-pub(super) fn stopped() -> Error {
-    Error::new(ErrorKind::Stopped, "the discovering factory has been stopped")
 }

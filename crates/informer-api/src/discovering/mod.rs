@@ -13,6 +13,7 @@ mod handler;
 mod inbox;
 mod index;
 mod informer_set;
+mod lifecycle;
 mod snapshot;
 mod source_task;
 mod sources;

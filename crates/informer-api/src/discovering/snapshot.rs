@@ -32,14 +32,22 @@ impl Resources {
         Self(Arc::new(Mutex::new(ByCluster { main, each: HashMap::new() })))
     }
 
+    pub(super) fn set_main(&self, main: &ApiResource) {
+        self.0.lock().main = main.clone();
+    }
+
     /// Records what is now read from one cluster, if anything.
-    pub(super) fn set(&self, main: &ApiResource, cluster: &Arc<str>, read: Option<&ApiResource>) {
+    pub(super) fn set(&self, cluster: &Arc<str>, read: Option<&ApiResource>) {
         let mut resources = self.0.lock();
-        resources.main = main.clone();
         match read {
             Some(resource) => _ = resources.each.insert(cluster.clone(), (resource.clone(), true)),
             None => resources.each.get_mut(cluster).into_iter().for_each(|entry| entry.1 = false),
         }
+    }
+
+    /// Forgets a cluster that has left the factory.
+    pub(super) fn forget(&self, cluster: &str) {
+        self.0.lock().each.remove(cluster);
     }
 
     /// The resource that an object or an event belongs to.
@@ -104,11 +112,16 @@ pub(super) struct Report {
 pub(super) struct Snapshot<T> {
     pub(super) types: Arc<BTreeMap<TypeKey, Arc<TypeInformer<T>>>>,
     /// One for each resource source.
-    pub(super) reports: Vec<Arc<Report>>,
+    pub(super) reports: BTreeMap<u64, Arc<Report>>,
     pub(super) stopped: bool,
 }
 
 impl<T> Snapshot<T> {
+    /// A copy to make the next snapshot from.
+    pub(super) fn running_copy(&self) -> Self {
+        Self { types: self.types.clone(), reports: self.reports.clone(), stopped: false }
+    }
+
     /// The reports that describe the cluster of a view, or all of them for `None`.
     pub(super) fn reports_in<'a>(
         &'a self,
@@ -116,7 +129,7 @@ impl<T> Snapshot<T> {
     ) -> impl Iterator<Item = &'a Report> {
         let applies =
             move |cluster: &str| cluster.is_empty() || view.is_none_or(|view| view == cluster);
-        self.reports.iter().map(|report| &**report).filter(move |report| applies(&report.cluster))
+        self.reports.values().map(|report| &**report).filter(move |report| applies(&report.cluster))
     }
 }
 

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::ResourceSource;
 use super::informer_set::InformerSet;
-use super::snapshot::Report;
+use super::snapshot::{Report, Snapshot};
 use crate::ApiResource;
 use crate::discovery::on_cluster;
 use crate::registry::InformerGroup;
@@ -20,26 +20,25 @@ pub(super) type ResourceFilter = Arc<dyn Fn(&ApiResource) -> bool + Send + Sync>
 pub(super) struct SourceTask<T: Send + Sync + 'static> {
     set: Weak<InformerSet<T>>,
     /// Which of the set's sources this is.
-    number: usize,
+    number: u64,
     filters: Vec<ResourceFilter>,
     report: Report,
 }
 
 impl<T: Send + Sync + 'static> SourceTask<T> {
-    /// Follows the source until the set is stopped or dropped.
-    pub(super) fn spawn(
-        set: &Arc<InformerSet<T>>,
-        number: usize,
-        source: Box<dyn ResourceSource>,
-        filters: Vec<ResourceFilter>,
-    ) {
-        let report = Report::clone(&set.snapshot().reports[number]);
+    /// Follows the source until the set is stopped or dropped, or no longer has its report.
+    pub(super) fn spawn(set: &Arc<InformerSet<T>>, number: u64, source: Box<dyn ResourceSource>) {
+        let Some(report) = set.snapshot().reports.get(&number).map(|it| Report::clone(it)) else {
+            return;
+        };
+        let filters = set.options.filters.clone();
         let mut this = Self { set: Arc::downgrade(set), number, filters, report };
         let (mut snapshots, task) = (set.snapshots.subscribe(), set.tasks.subscribe());
         set.runtime.spawn(async move {
+            let is_over = |it: &Arc<Snapshot<T>>| it.stopped || !it.reports.contains_key(&number);
             tokio::select! {
                 biased;
-                _ = async { snapshots.wait_for(|snapshot| snapshot.stopped).await.map(drop) } => {}
+                _ = async { snapshots.wait_for(is_over).await.map(drop) } => {}
                 () = this.run(source) => {}
             }
             drop(task);
@@ -93,10 +92,12 @@ impl<T: Send + Sync + 'static> SourceTask<T> {
 }
 
 impl<T: Send + Sync + 'static> Drop for SourceTask<T> {
-    /// If the set is still running, this task was dropped because its runtime shut down. Stopping
-    /// the set wakes any tasks that wait for it on other runtimes.
+    /// If the set still wants this source, the task was dropped because its runtime shut down.
+    /// Stopping the set wakes any tasks that wait for it on other runtimes.
     fn drop(&mut self) {
-        if let Some(set) = self.set.upgrade() {
+        if let Some(set) = self.set.upgrade()
+            && set.snapshot().reports.contains_key(&self.number)
+        {
             set.stop();
         }
     }

@@ -6,7 +6,8 @@ use std::time::Duration;
 use derive_where::derive_where;
 use informer_core::Error;
 
-use super::informer_set::{InformerSet, stopped};
+use super::informer_set::InformerSet;
+use super::lifecycle::stopped;
 use crate::clusters::Clusters;
 use crate::registry::{InformerGroup, all_synced};
 

@@ -9,29 +9,33 @@ use informer_core::Error;
 use super::cache::{Discovery, Origin};
 use super::catalog::Catalog;
 
-/// What any of these named servers serves. There must be at least one.
-pub(crate) struct Union(pub(crate) Vec<(Arc<str>, Discovery)>);
+type Servers = Vec<(Arc<str>, Discovery)>;
+
+/// What any of some named servers serves. The closure gives the servers that there are now.
+pub(crate) struct Union(pub(crate) Box<dyn Fn() -> Servers + Send + Sync>);
 
 #[async_trait]
 impl Origin for Union {
     /// A server that fails contributes its last known catalog. It is an error only if all fail.
     async fn catalog(&self, _: &Catalog) -> Result<Catalog, Error> {
-        let answers = join_all(self.0.iter().map(|(_, server)| server.refresh())).await;
-        let failed = self.0.iter().zip(answers);
+        let servers = self.0();
+        let answers = join_all(servers.iter().map(|(_, server)| server.refresh())).await;
+        let failed = servers.iter().zip(answers);
         let mut failed: Vec<Error> = failed
             .filter_map(|((name, _), answer)| Some(on_cluster(name, answer.err()?)))
             .collect();
-        if failed.len() == self.0.len() {
+        if !failed.is_empty() && failed.len() == servers.len() {
             return Err(failed.swap_remove(0));
         }
         failed.iter().for_each(|error| tracing::warn!("{error}"));
-        let known: Vec<_> = self.0.iter().map(|(_, server)| server.last_catalog()).collect();
+        let known: Vec<_> = servers.iter().map(|(_, server)| server.last_catalog()).collect();
         Ok(Catalog::merged(&known))
     }
 
     async fn serves(&self, api_version: &str, plural: &str) -> Result<bool, Error> {
+        let servers = self.0();
         let answers =
-            join_all(self.0.iter().map(|(_, server)| server.serves(api_version, plural))).await;
+            join_all(servers.iter().map(|(_, server)| server.serves(api_version, plural))).await;
         if answers.iter().any(|answer| matches!(answer, Ok(true))) {
             return Ok(true);
         }

@@ -1,6 +1,9 @@
 //! The handle that users hold. It only passes each call down to one of its parts: the set of
 //! [`Clusters`], the [`Starter`] of informers, or the [`Registry`] of shared ones.
 
+mod cluster_set;
+mod cluster_status;
+mod provider;
 mod resource_sources;
 
 use std::fmt;
@@ -9,6 +12,9 @@ use std::time::Duration;
 
 use informer_core::{AnyInformer, Error, Informer, Resync, Settings};
 
+pub use self::cluster_set::ClusterSet;
+pub use self::cluster_status::ClusterStatus;
+pub use self::provider::{ClusterProvider, ProvidedClusters, ProviderHandle};
 use crate::client::Client;
 use crate::clusters::Clusters;
 use crate::connection::Connection;
@@ -70,8 +76,15 @@ impl Factory {
         Ok(Self::new(Clusters::join(servers)?, named[0].1.settings.clone()))
     }
 
+    /// Like [`from_clusters`](Self::from_clusters), for servers that come and go. Its informers,
+    /// discovering factories and writers follow the set. It has the default settings.
+    pub fn from_cluster_set(set: &ClusterSet) -> Self {
+        Self::new(set.0.clone(), Settings::default())
+    }
+
     fn new(clusters: Clusters, settings: Settings) -> Self {
-        let starter = Starter { clusters, selection: Selection::default(), settings };
+        let starter =
+            Starter { clusters, selection: Selection::default(), settings, is_unfiltered: false };
         Self { starter, registry: Arc::default() }
     }
 
@@ -264,7 +277,7 @@ impl Factory {
     /// serves. A server that does not answer contributes what it last served; to get its error, use
     /// the discovery of its [view](Self::cluster).
     pub fn discovery(&self) -> Discovery {
-        self.starter.clusters.discovery.clone()
+        self.starter.clusters.discovery()
     }
 
     /// Makes a fake cluster's `settle()` wait for `activity` too, until that is dropped. On a real

@@ -6,11 +6,13 @@ mod namespaces;
 mod owner;
 mod selection;
 mod shard;
+mod slots;
 
 use std::fmt;
 
 use derive_where::derive_where;
 use informer_core::Shard;
+use informer_core::internal::SlotBy;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
@@ -19,6 +21,8 @@ pub(crate) use self::namespaces::Follower;
 pub use self::namespaces::NamespaceSet;
 pub use self::owner::OwnerRef;
 pub(crate) use self::selection::{Namespaces, Selection, field_equals};
+pub(crate) use self::slots::SlotFollower;
+pub use self::slots::SlotSet;
 use crate::decode::Decoder;
 use crate::{ApiResource, Collection, Packed, ResourceScope, packed};
 
@@ -53,11 +57,21 @@ pub(crate) struct Spec {
     pub(crate) collection: Collection,
     pub(crate) selection: Selection,
     pub(crate) shard: Option<Shard>,
+    /// The share in a shard group, which takes the place of `shard`.
+    pub(crate) slots: Option<(SlotSet, SlotBy)>,
     /// The scope and the kind are `None` if they are not known.
     pub(crate) scope: Option<ResourceScope>,
     pub(crate) kind: Option<String>,
     pub(crate) keep_managed_fields: bool,
     pub(crate) optional: bool,
+}
+
+impl Spec {
+    /// The shard that it keeps at this moment.
+    pub(crate) fn current_shard(&self) -> Option<Shard> {
+        let share = self.slots.as_ref().map(|(set, by)| Shard::of_slots(*by, set.get()));
+        share.or_else(|| self.shard.clone())
+    }
 }
 
 impl<T: DeserializeOwned + 'static> Resource<T> {
@@ -70,6 +84,7 @@ impl<T: DeserializeOwned + 'static> Resource<T> {
             collection: Collection::new(api_version, plural),
             selection: Selection::default(),
             shard: None,
+            slots: None,
             scope: None,
             kind: None,
             keep_managed_fields: false,

@@ -1,11 +1,13 @@
 //! A set of namespaces that can change while informers follow it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
+
+use crate::followers::Followers;
 
 /// Namespaces that come and go, for [`Resource::namespace_set`](crate::Resource::namespace_set).
 ///
@@ -17,8 +19,7 @@ pub struct NamespaceSet(Arc<Mutex<Members>>);
 #[derive(Default)]
 struct Members {
     names: BTreeSet<String>,
-    /// Keyed by address, so that a follower is registered only once.
-    followers: HashMap<usize, Weak<dyn Follower>>,
+    followers: Followers<dyn Follower>,
 }
 
 /// The sources of an informer that follows a set.
@@ -32,7 +33,7 @@ impl NamespaceSet {
     /// A set with these namespaces.
     pub fn new(namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let names = namespaces.into_iter().map(Into::into).collect();
-        Self(Arc::new(Mutex::new(Members { names, followers: HashMap::new() })))
+        Self(Arc::new(Mutex::new(Members { names, followers: Followers::default() })))
     }
 
     /// Starts watching a namespace, and returns whether it is new. Its objects arrive with cause
@@ -53,7 +54,7 @@ impl NamespaceSet {
         if !edit(&mut members.names) {
             return false;
         }
-        let followers: Vec<_> = members.followers.values().filter_map(Weak::upgrade).collect();
+        let followers = members.followers.alive();
         drop(members);
         followers.iter().for_each(|follower| follower.namespace_changed(namespace));
         true
@@ -69,13 +70,7 @@ impl NamespaceSet {
     }
 
     pub(crate) fn follow(&self, follower: Weak<dyn Follower>) {
-        let followers = &mut self.0.lock().followers;
-        // Remove dead followers only when the map would grow, so that each addition takes amortized
-        // constant time.
-        if followers.len() == followers.capacity() {
-            followers.retain(|_, other| other.strong_count() > 0);
-        }
-        followers.insert(follower.as_ptr().addr(), follower);
+        self.0.lock().followers.add(follower);
     }
 }
 

@@ -2,7 +2,8 @@
 //!
 //! An informer has one source for each cluster and namespace. The informer's owner says what to
 //! read from each cluster, as a [`Target`], and a [`SourceSet`] starts, replaces and stops sources
-//! to match. It does so again whenever a `NamespaceSet` that a target follows changes.
+//! to match. It does so again whenever a `NamespaceSet` that a target follows changes, and passes on
+//! the changes of a shard group's slots.
 
 mod target;
 
@@ -16,7 +17,7 @@ pub use self::target::EMPTY_NAMESPACE;
 use self::target::scope_of;
 pub(crate) use self::target::{SourceId, Target};
 use crate::decode::Decoder;
-use crate::resource::{Follower, Namespaces};
+use crate::resource::{Follower, Namespaces, SlotFollower, SlotSet};
 
 /// The sources of one informer. It does not keep the informer running. Once it is dropped the
 /// sources stay as they are, and no longer follow a `NamespaceSet`.
@@ -59,12 +60,24 @@ impl<T: Send + Sync + 'static> SourceSet<T> {
             if let Namespaces::Changing(set) = &target.namespaces {
                 set.follow(Arc::<Self>::downgrade(self));
             }
+            if let Some((set, _)) = &target.spec.slots {
+                set.follow(Arc::<Self>::downgrade(self));
+            }
             affected
                 .extend(target.namespaces.list().into_iter().map(|each| (cluster.clone(), each)));
             target.notify_observer(informer, &cluster);
             state.targets.insert(cluster, Arc::new(target));
         }
         self.apply(&mut state, affected);
+    }
+
+    /// Tells the informer whether it has this cluster, even while it has no source there.
+    pub(crate) fn declare(&self, cluster: &str, exists: bool) {
+        if exists {
+            self.sources.add_clusters([cluster])
+        } else {
+            self.sources.remove_cluster(cluster)
+        }
     }
 
     /// Starts, replaces or stops each of these sources, as the targets say.
@@ -103,5 +116,13 @@ impl<T: Send + Sync + 'static> Follower for SourceSet<T> {
         let ids = state.targets.keys().map(|cluster| (cluster.clone(), Some(namespace.to_owned())));
         let affected = ids.collect();
         self.apply(&mut state, affected);
+    }
+}
+
+impl<T: Send + Sync + 'static> SlotFollower for SourceSet<T> {
+    fn slots_changed(&self, set: &SlotSet) {
+        // Under the lock, so that no source is added with older slots in between.
+        let _state = self.state.lock();
+        self.sources.set_slots(set.get());
     }
 }

@@ -34,7 +34,7 @@ pub(crate) struct Target {
     pub(crate) namespaces: Namespaces,
     connection: Arc<Connection>,
     /// The resource's spec, with its namespaces moved to `namespaces`.
-    spec: Spec,
+    pub(super) spec: Spec,
     /// What the server is asked for, with the selectors and with no namespace.
     collection: Collection,
     /// The part of the field selector that kcp cannot apply across logical clusters.
@@ -105,7 +105,7 @@ impl Target {
             _ => Source::new(self.list_watch(id.1.as_deref(), decoder)),
         };
         let source = source.name(self.source_name(id)).scope(scope_of(id));
-        let source = self.spec.shard.iter().cloned().fold(source, Source::shard);
+        let source = self.spec.current_shard().into_iter().fold(source, Source::shard);
         if self.spec.optional { source.optional() } else { source }
     }
 

@@ -7,7 +7,7 @@ use informer_core::{Error, Item, Key};
 use serde::Serialize;
 
 use super::body::encode;
-use super::observer::{InFlight, write_observer};
+use super::observer::{InFlight, Place, write_observer};
 use super::request::{Operation, WriteRequest};
 use super::scope::{check_scope, is_about_the_path, served_scope};
 use super::send::send;
@@ -107,8 +107,9 @@ impl<T: Send + Sync + 'static> Writer<T> {
         let (client, name) = (&route.connection.client, key.name());
         let observer = write_observer().filter(|_| operation != Operation::Get && !self.is_dry_run);
         let mut in_flight = observer.map(|observer| {
-            let id = route.connection.collection_id(&collection);
-            InFlight::begin(observer, id, key.in_cluster(route.name))
+            let (clusters, connection) = (clusters.clone(), route.connection.clone());
+            let place = Place { clusters, connection, collection: collection.clone() };
+            InFlight::begin(observer, place, key.in_cluster(route.name))
         });
         let request =
             WriteRequest::new(operation, collection, name, subresource, field_manager, body);
@@ -120,7 +121,7 @@ impl<T: Send + Sync + 'static> Writer<T> {
             in_flight.fail(error);
         }
         if spec.scope.is_none() && answer.as_ref().is_err_and(|it| is_about_the_path(it, key)) {
-            check_scope(key, served_scope(route.connection, &spec.collection).await)?;
+            check_scope(key, served_scope(&route.connection, &spec.collection).await)?;
         }
         Ok(Answer { json: answer?, cluster: route.name, spec, limits: client.limits, in_flight })
     }

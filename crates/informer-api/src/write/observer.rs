@@ -5,9 +5,13 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 
-use informer_core::internal::{CollectionId, OwnWrite, WriteOutcome};
+use informer_core::internal::{OwnWrite, WriteOutcome};
 use informer_core::{Error, Key};
 use tokio::time::Instant;
+
+use crate::Collection;
+use crate::clusters::Clusters;
+use crate::connection::Connection;
 
 tokio::task_local! {
     static OBSERVER: Option<Arc<dyn WriteObserver>>;
@@ -53,22 +57,25 @@ pub(super) async fn while_allowed<T>(
     .await
 }
 
+/// Where a write is sent.
+pub(super) struct Place {
+    pub(super) clusters: Clusters,
+    pub(super) connection: Arc<Connection>,
+    pub(super) collection: Collection,
+}
+
 /// A write that an observer has been told of. Dropping it reports the outcome, which is unknown
 /// unless it has been set. So a cancelled write is reported too.
 pub(super) struct InFlight {
     observer: Arc<dyn WriteObserver>,
-    collection: CollectionId,
+    place: Place,
     outcome: Option<(Key, WriteOutcome)>,
 }
 
 impl InFlight {
-    pub(super) fn begin(
-        observer: Arc<dyn WriteObserver>,
-        collection: CollectionId,
-        key: Key,
-    ) -> Self {
+    pub(super) fn begin(observer: Arc<dyn WriteObserver>, place: Place, key: Key) -> Self {
         observer.began();
-        Self { observer, collection, outcome: Some((key, WriteOutcome::Unknown)) }
+        Self { observer, place, outcome: Some((key, WriteOutcome::Unknown)) }
     }
 
     pub(super) fn fail(mut self, error: &Error) {
@@ -84,13 +91,16 @@ impl InFlight {
 
 impl Drop for InFlight {
     fn drop(&mut self) {
-        let (collection, ended) = (self.collection.clone(), Instant::now());
-        let outcome = self.outcome.take();
-        self.observer.ended(outcome.map(|(key, outcome)| OwnWrite {
-            collection,
-            key,
-            outcome,
-            ended,
-        }));
+        let Place { clusters, connection, collection } = &self.place;
+        let write = self.outcome.take().and_then(|(key, outcome)| {
+            // If the cluster has been replaced meanwhile, the answer's version may mean nothing to
+            // the informers.
+            let current = clusters.route(key.cluster()).ok()?.connection;
+            let is_same = Arc::ptr_eq(&current, connection);
+            let outcome = if is_same { outcome } else { WriteOutcome::Unknown };
+            let collection = current.collection_id(collection);
+            Some(OwnWrite { collection, key, outcome, ended: Instant::now() })
+        });
+        self.observer.ended(write);
     }
 }

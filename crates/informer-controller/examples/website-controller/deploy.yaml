@@ -33,6 +33,7 @@ kind: Role
 metadata: {name: leader-election, namespace: website-system}
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
+  # With --shard-group in place of --lease, use [create, patch, delete, list, watch].
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,12 +1,14 @@
 //! Keeps a Deployment in step with each `Website`.
 //!
 //! ```text
-//! cargo run --example website-controller -- [--lease NAMESPACE/NAME [--lease-seconds 15]] [--admin ADDRESS]
+//! cargo run --example website-controller -- [--admin ADDRESS]
+//!     [--lease NAMESPACE/NAME | --shard-group NAMESPACE/NAME] [--lease-seconds 15]
 //! ```
 //!
-//! It finds the cluster as kubectl does and installs its own CRD. With `--lease`, any number of
-//! replicas can run, and one of them leads. With `--admin`, it serves `/healthz`, `/readyz` and
-//! `/metrics`. `deploy.yaml` runs it in a cluster, with just the rights that it needs.
+//! It finds the cluster as kubectl does and installs its own CRD. Any number of replicas can run:
+//! with `--lease` one of them leads, and with `--shard-group` they divide the namespaces among them.
+//! With `--admin`, it serves `/healthz`, `/readyz` and `/metrics`. `deploy.yaml` runs it in a
+//! cluster, with just the rights that it needs.
 
 mod options;
 mod reconciler;
@@ -32,6 +34,7 @@ async fn run() -> Result<(), Error> {
     let factory = informer_http::connect().await?;
     let manager = Manager::builder(&factory)
         .leader_election(options.election(&factory)?)
+        .shard_group(options.shard_group(&factory)?)
         .admin(options.admin.as_deref())
         .spawn()?;
     website::install(&factory).await?;

@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
-use informer_controller::Election;
+use informer_controller::{Election, ShardGroup};
 use informer_http::{Error, ErrorKind, Factory};
 
-const USAGE: &str =
-    "usage: website-controller [--lease NAMESPACE/NAME [--lease-seconds N]] [--admin ADDRESS]";
+const USAGE: &str = "usage: website-controller [--admin ADDRESS] \
+    [--lease NAMESPACE/NAME | --shard-group NAMESPACE/NAME] [--lease-seconds N]";
 
 #[derive(Default)]
 pub(crate) struct Options {
     lease: Option<String>,
+    shard_group: Option<String>,
     lease_seconds: Option<u32>,
     pub(crate) admin: Option<String>,
 }
@@ -25,20 +26,36 @@ impl Options {
                 "--lease-seconds" => {
                     options.lease_seconds = Some(value.parse().map_err(|_| usage())?)
                 }
+                "--shard-group" => options.shard_group = Some(value),
                 "--admin" => options.admin = Some(value),
                 _ => return Err(usage()),
             }
         }
-        if options.lease_seconds.is_some() && options.lease.is_none() {
-            return Err(usage());
+        match (&options.lease, &options.shard_group, options.lease_seconds) {
+            (Some(_), Some(_), _) | (None, None, Some(_)) => Err(usage()),
+            _ => Ok(options),
         }
-        Ok(options)
+    }
+
+    /// The lease duration, the renew deadline and the retry period.
+    fn times(&self) -> [Duration; 3] {
+        [15, 10, 2]
+            .map(|part| Duration::from_secs(self.lease_seconds.unwrap_or(15).into()) * part / 15)
     }
 
     pub(crate) fn election(&self, factory: &Factory) -> Result<Option<Election>, Error> {
-        let Some(lease) = &self.lease else { return Ok(None) };
-        let duration = Duration::from_secs(self.lease_seconds.unwrap_or(15).into());
+        let (Some(lease), [duration, deadline, period]) = (&self.lease, self.times()) else {
+            return Ok(None);
+        };
         let election = Election::builder(factory, &**lease).lease_duration(duration);
-        election.renew_deadline(duration * 2 / 3).retry_period(duration * 2 / 15).spawn().map(Some)
+        election.renew_deadline(deadline).retry_period(period).spawn().map(Some)
+    }
+
+    pub(crate) fn shard_group(&self, factory: &Factory) -> Result<Option<ShardGroup>, Error> {
+        let (Some(name), [duration, deadline, period]) = (&self.shard_group, self.times()) else {
+            return Ok(None);
+        };
+        let group = ShardGroup::builder(factory, &**name).lease_duration(duration);
+        group.renew_deadline(deadline).retry_period(period).spawn().map(Some)
     }
 }

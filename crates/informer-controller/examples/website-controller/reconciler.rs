@@ -22,7 +22,11 @@ pub(crate) fn start(manager: &Manager) -> Result<Controller, Error> {
     let factory = manager.factory();
     // An apply needs no copy of what is there, so the metadata is all that is cached.
     let deployment = Resource::<()>::new("apps/v1", "deployments").metadata_only();
-    let (sites, deployments) = (factory.informer(websites()), factory.informer(deployment.clone()));
+    let (sites, deployments) = match manager.shard_group() {
+        Some(group) => (group.share_of(websites()), group.owned_share_of(deployment.clone())),
+        None => (websites(), deployment.clone()),
+    };
+    let (sites, deployments) = (factory.informer(sites), factory.informer(deployments));
     let context = Context {
         websites: sites.store(),
         deployments: deployments.store(),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::stream::{BoxStream, Stream, StreamExt};
 use futures_util::{FutureExt, TryFutureExt};
 use informer_api::Factory;
-use informer_core::{Handler, Informer, Key, Object};
+use informer_core::{AnyInformer, Handler, Informer, Key, Object};
 use tokio::sync::watch;
 
 use super::cache::Cache;
@@ -17,9 +17,9 @@ use super::keys::KeyTracker;
 use super::lifecycle::{Lifecycle, Options};
 use super::start_gate::StartGate;
 use super::worker::{Action, Failure, Reconciler, Retry};
-use crate::{Election, QueueOptions};
+use crate::{Election, QueueOptions, ShardGroup};
 
-type Subscribe = Box<dyn FnOnce(Arc<KeyTracker>) -> Handler + Send>;
+type Subscribe = Box<dyn FnOnce(Arc<KeyTracker>) -> (Handler, bool) + Send>;
 type OnSpawn = Box<dyn FnOnce(Controller) + Send>;
 
 /// Sets up a [`Controller`] for the objects of an `Informer<T>`.
@@ -33,6 +33,7 @@ pub struct ControllerBuilder<T> {
     streams: Vec<BoxStream<'static, Key>>,
     queue: QueueOptions,
     election: Option<Election>,
+    shard_group: Option<ShardGroup>,
     options: Options,
     manager: Option<(StartGate, OnSpawn)>,
 }
@@ -62,6 +63,7 @@ impl Controller {
             streams: Vec::new(),
             queue: QueueOptions::default(),
             election: None,
+            shard_group: None,
             manager: None,
             options: Options {
                 workers: 4,
@@ -83,7 +85,9 @@ impl<T: Send + Sync + 'static> ControllerBuilder<T> {
         map: impl Fn(&Object<U>, bool) -> I + Send + 'static,
     ) -> Self {
         self.caches.push(Box::new(input.informer.clone()));
-        self.subscriptions.push(Box::new(move |tracker| input.subscribe(tracker, map)));
+        let must_sync = !AnyInformer::from(&input.informer).has_changing_clusters();
+        self.subscriptions
+            .push(Box::new(move |tracker| (input.subscribe(tracker, map), must_sync)));
         self
     }
 
@@ -179,7 +183,14 @@ impl<T: Send + Sync + 'static> ControllerBuilder<T> {
     /// synced, and [closes](Election::close) its handle when it ends. Controllers can share one
     /// election through its clones.
     pub fn leader_election(self, election: Election) -> Self {
-        Self { election: Some(election), ..self }
+        Self { election: Some(election), shard_group: None, ..self }
+    }
+
+    /// Reconciles only the keys that this replica holds in a shard group, in place of any election.
+    /// The replica joins once the controller is synced, and leaves when the last controller that
+    /// shares the group ends.
+    pub fn shard_group(self, group: ShardGroup) -> Self {
+        Self { shard_group: Some(group), election: None, ..self }
     }
 
     /// Makes the controller wait at `gate` before it becomes a candidate, and gives it to
@@ -239,13 +250,22 @@ impl<T: Send + Sync + 'static> ControllerBuilder<T> {
             };
             result.map_err(failure).boxed()
         });
+        let shard_group = self.shard_group.inspect(ShardGroup::add_user);
+        let share = shard_group.as_ref().map(|group| group.share().clone());
         let machine = self.election.as_ref().map(Election::machine);
-        let tracker = Arc::new(KeyTracker::new(self.name, self.queue, self.caches.into(), machine));
+        let tracker =
+            Arc::new(KeyTracker::new(self.name, self.queue, self.caches.into(), machine, share));
         self.factory.inspect(|factory| factory.track(&tracker));
         let handlers = self.subscriptions.into_iter().map(|start| start(tracker.clone())).collect();
         let (options, start_gate) = (self.options, self.manager.as_ref().map(|it| it.0.pass()));
-        let lifecycle =
-            Lifecycle { tracker: tracker.clone(), handlers, reconciler, options, start_gate };
+        let lifecycle = Lifecycle {
+            tracker: tracker.clone(),
+            handlers,
+            reconciler,
+            options,
+            start_gate,
+            shard_group,
+        };
         let ((stop, must_stop), (end, ended)) = (watch::channel(false), watch::channel(None));
         let run = lifecycle.run(self.streams, self.election, must_stop);
         tokio::spawn(run.map(move |result| end.send_replace(Some(result))));

@@ -13,6 +13,8 @@ pub(super) trait Cache: Send + Sync {
     fn find(&self, key: &Key) -> Option<Key>;
     /// Why the store cannot say whether the object exists, if it cannot.
     fn unknown(&self, key: &Key) -> Option<Unknown>;
+    /// Whether the store is still to list the part that work on this key is likely to read.
+    fn awaits_sync(&self, key: &Key) -> bool;
     /// See [`OwnWrite::key_in`].
     fn key_of(&self, write: &OwnWrite, other_cluster: Option<&str>) -> Option<Key>;
     /// See [`OwnWrite::is_shown_by`].
@@ -38,6 +40,18 @@ impl<T: Send + Sync + 'static> Cache for Informer<T> {
         match self.store().lookup(key) {
             Lookup::Unknown(why) => Some(why),
             Lookup::Present(_) | Lookup::Absent => None,
+        }
+    }
+
+    fn awaits_sync(&self, key: &Key) -> bool {
+        match (self.unknown(key), key.cluster()) {
+            (Some(Unknown::NotSynced), _) => true,
+            // The store may read other namespaces of the key's cluster.
+            (Some(Unknown::NotWatched), Some(cluster)) if !self.is_synced() => {
+                self.informer().has_changing_clusters()
+                    && self.cluster(cluster).status().sources().iter().any(|it| !it.is_synced())
+            }
+            _ => false,
         }
     }
 

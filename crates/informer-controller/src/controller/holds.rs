@@ -15,6 +15,7 @@ use tokio::time::Instant;
 use super::cache::Cache;
 use super::status::{Hold, HoldReason};
 use crate::Priority;
+use crate::shard_group::{Share, Standing};
 
 /// The server is asked about a write only once its key is due, or else after this long, so that the
 /// record of it can be dropped.
@@ -23,7 +24,7 @@ const CHECK_IDLE_WRITE_AFTER: Duration = Duration::from_secs(120);
 /// What is to be done with a key that is due.
 pub(super) enum Verdict {
     Run,
-    /// The primary informer does not watch it.
+    /// The primary informer does not watch it, or another replica holds it.
     Drop,
     Hold(HoldReason),
 }
@@ -35,9 +36,14 @@ pub(super) struct Holds {
     pub(super) held: BTreeMap<Key, Held>,
     /// By the key whose reconcile made them.
     writes: HashMap<Key, Writes>,
-    /// One for each input, from the start of a term until all sources have caught up.
+    /// One for each input, from the start of a term or the last gain of slots.
     pub(super) catch_ups: Vec<CatchUp>,
-    gauges: [(HoldReason, Gauge); 5],
+    share: Option<Arc<Share>>,
+    /// The number of the gain of slots that `catch_ups` were started for.
+    pub(super) known_gain: u64,
+    /// The slots of this gain and of earlier ones have no catch-up to wait for.
+    pub(super) caught_up_gain: u64,
+    gauges: [(HoldReason, Gauge); 6],
     duration: Histogram,
 }
 
@@ -66,14 +72,28 @@ pub(super) struct Unseen {
 }
 
 impl Holds {
-    pub(super) fn new(controller: &str, caches: Arc<[Box<dyn Cache>]>) -> Self {
+    pub(super) fn new(
+        controller: &str,
+        caches: Arc<[Box<dyn Cache>]>,
+        share: Option<Arc<Share>>,
+    ) -> Self {
         let gauges = HoldReason::ALL.map(|reason| {
             let labels = [("controller", controller), ("reason", reason.as_str())];
             (reason, gauge("informer_held_keys", &labels))
         });
         let duration = histogram("informer_hold_duration_seconds", &[("controller", controller)]);
-        let (held, writes, catch_ups) = Default::default();
-        Self { caches, held, writes, catch_ups, gauges, duration }
+        let (held, writes, catch_ups, known_gain, caught_up_gain) = Default::default();
+        Self {
+            caches,
+            held,
+            writes,
+            catch_ups,
+            share,
+            known_gain,
+            caught_up_gain,
+            gauges,
+            duration,
+        }
     }
 
     /// Decides about a key that is due, and adds it to the held keys or removes it from them.
@@ -94,15 +114,22 @@ impl Holds {
     }
 
     pub(super) fn verdict(&self, key: &Key) -> Verdict {
-        let is_unsynced =
-            |cache: &dyn Cache| matches!(cache.unknown(key), Some(Unknown::NotSynced));
+        let needs_catch_up = match self.share.as_ref().map(|share| share.standing(key)) {
+            Some(Standing::Theirs) => return Verdict::Drop,
+            Some(Standing::NotRenewed) => return Verdict::Hold(HoldReason::LeaseNotRenewed),
+            Some(Standing::Ours(gain)) if gain > self.known_gain => {
+                return Verdict::Hold(HoldReason::CatchingUp);
+            }
+            Some(Standing::Ours(gain)) => gain > self.caught_up_gain,
+            None => true,
+        };
         Verdict::Hold(match self.caches[0].unknown(key) {
             Some(Unknown::NotWatched) => return Verdict::Drop,
             Some(Unknown::Undecodable(_)) => HoldReason::Undecodable,
             Some(_) => HoldReason::NotSynced,
             // A namespace or a cluster that joins later syncs in each informer at its own pace.
-            None if self.caches[1..].iter().any(|it| is_unsynced(&**it)) => HoldReason::NotSynced,
-            None if self.source_behind(key).is_some() => HoldReason::CatchingUp,
+            None if self.caches[1..].iter().any(|it| it.awaits_sync(key)) => HoldReason::NotSynced,
+            None if needs_catch_up && self.source_behind(key).is_some() => HoldReason::CatchingUp,
             None => match self.writes.get(key) {
                 Some(writes) if writes.unseen.iter().any(|it| it.is_unknown()) => {
                     HoldReason::UnknownOutcome
@@ -181,11 +208,10 @@ impl Holds {
         match reason {
             HoldReason::Undecodable => Some(self.caches[0].unknown(key)?.to_string()),
             HoldReason::NotSynced => {
-                let mut caches = self.caches.iter();
-                let cache =
-                    caches.find(|it| matches!(it.unknown(key), Some(Unknown::NotSynced)))?;
+                let cache = self.caches.iter().find(|it| it.awaits_sync(key))?;
                 Some(format!("the cache of {} has not synced", cache.informer().name()))
             }
+            HoldReason::LeaseNotRenewed => Some("the Lease has not been renewed in time".into()),
             HoldReason::CatchingUp => Some(not_caught_up(self.source_behind(key)?)),
             HoldReason::OwnWrite | HoldReason::UnknownOutcome => {
                 let writes = self.writes.get(key)?;

@@ -17,6 +17,7 @@ use super::holds::{Held, Holds, Unseen, Verdict};
 use super::status::{ControllerPhase, ControllerStatus, ReconcileFailure};
 use super::worker::{Failure, Retry};
 use crate::election::Machine;
+use crate::shard_group::{Share, Standing};
 use crate::{Priority, QueueOptions, WorkQueue};
 
 /// How long a standby remembers the key of a deleted object. The leader may have died before it
@@ -34,6 +35,7 @@ pub(super) struct KeyTracker {
     /// One for each input. The first is the primary informer.
     caches: Arc<[Box<dyn Cache>]>,
     pub(super) election: Option<watch::Receiver<Machine>>,
+    pub(super) share: Option<Arc<Share>>,
     runtime: Handle,
     /// Counts the reconciles that succeed, and those that fail.
     results: [Counter; 2],
@@ -65,10 +67,12 @@ impl KeyTracker {
         queue: QueueOptions,
         caches: Arc<[Box<dyn Cache>]>,
         election: Option<watch::Receiver<Machine>>,
+        share: Option<Arc<Share>>,
     ) -> Self {
         let (missed, tasks, failures, given_up, waits_for_others, reconciles, last) =
             Default::default();
-        let (phase, holds) = (ControllerPhase::Syncing, Holds::new(&name, caches.clone()));
+        let (phase, holds) =
+            (ControllerPhase::Syncing, Holds::new(&name, caches.clone(), share.clone()));
         let label = ("controller", &*name);
         Self {
             results: ["ok", "error"]
@@ -79,6 +83,7 @@ impl KeyTracker {
             name: name.into(),
             caches,
             election,
+            share,
             runtime: Handle::current(),
             state: Mutex::new(State {
                 phase,
@@ -153,6 +158,22 @@ impl KeyTracker {
         }
     }
 
+    /// Starts a catch-up for the slots that have come with the gains up to this one, and queues their
+    /// keys that the store has. An informer that caches only this replica's share adds them later.
+    pub(super) fn slots_gained(&self, share: &Share, gain: u64) {
+        let mut state = self.state.lock();
+        state.holds.catch_ups = self.informers().into_iter().map(CatchUp::start).collect();
+        let before = std::mem::replace(&mut state.holds.known_gain, gain);
+        drop(state);
+        let is_new = |key: &Key| match share.standing(key) {
+            Standing::Ours(gain) => gain > before,
+            Standing::NotRenewed => true,
+            Standing::Theirs => false,
+        };
+        let keys = self.caches[0].keys().into_iter().filter(is_new);
+        keys.for_each(|key| self.add(key, Priority::Background));
+    }
+
     /// Decides about a key that a worker has taken. If it is held, it is queued again when it may
     /// run.
     pub(super) fn admit(self: &Arc<Self>, key: &Key, priority: Priority) -> Verdict {
@@ -225,6 +246,11 @@ impl KeyTracker {
     /// timer, because a state can become known with no event, or with one that a predicate rejects.
     pub(super) fn recheck(self: &Arc<Self>) {
         let mut state = self.state.lock();
+        if let Some(share) = &self.share {
+            let is_ours = |key: &Key| !matches!(share.standing(key), Standing::Theirs);
+            state.failures.retain(|key, _| is_ours(key));
+            state.given_up.retain(is_ours);
+        }
         state.missed.retain(|_, since| since.elapsed() < KEEP_MISSED_FOR);
         let held: Vec<Key> = state.holds.held.keys().cloned().collect();
         held.iter().for_each(|key| self.reconsider(&mut state, key));

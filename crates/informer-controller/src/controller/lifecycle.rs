@@ -17,7 +17,8 @@ use super::keys::KeyTracker;
 use super::start_gate::GatePass;
 use super::status::ControllerPhase;
 use super::worker::{Reconciler, Worker};
-use crate::{Election, Priority, Term};
+use crate::shard_group::Share;
+use crate::{Election, Priority, ShardGroup, Term};
 
 const RECHECK_EVERY: Duration = Duration::from_secs(1);
 
@@ -32,10 +33,13 @@ pub(super) struct Options {
 
 pub(super) struct Lifecycle {
     pub(super) tracker: Arc<KeyTracker>,
-    pub(super) handlers: Vec<Handler>,
+    /// Each with whether the controller waits for it to sync.
+    pub(super) handlers: Vec<(Handler, bool)>,
     pub(super) reconciler: Reconciler,
     pub(super) options: Options,
     pub(super) start_gate: Option<GatePass>,
+    /// If this is set, there is no election.
+    pub(super) shard_group: Option<ShardGroup>,
 }
 
 impl Lifecycle {
@@ -69,6 +73,9 @@ impl Lifecycle {
         if let Some(election) = election {
             election.close().await;
         }
+        if let Some(group) = &self.shard_group {
+            group.remove_user().await;
+        }
         let target = format!("the controller {}", self.tracker.name);
         served.map_err(|cause| {
             let error = Error::new(cause.kind(), cause.to_string()).during("run", target);
@@ -99,29 +106,76 @@ impl Lifecycle {
     }
 
     /// Waits for the inputs to sync, and then runs workers: always, or with an election during each
-    /// term. It returns only if an input fails to sync.
+    /// term. It returns only if an input fails to sync, or the shard group cannot be joined.
     async fn serve(
         &self,
         informers: &[AnyInformer],
         election: Option<&Election>,
         workers: &mut JoinSet<()>,
     ) -> Error {
-        let informers_synced = try_join_all(informers.iter().map(AnyInformer::synced));
-        let handlers_synced = try_join_all(self.handlers.iter().map(Handler::synced));
+        // In a set of clusters that can change, each key waits only for its own cluster.
+        let informers = informers.iter().filter(|informer| !informer.has_changing_clusters());
+        let handlers = self.handlers.iter().filter(|(_, must_sync)| *must_sync);
+        let informers_synced = try_join_all(informers.map(AnyInformer::synced));
+        let handlers_synced = try_join_all(handlers.map(|(handler, _)| handler.synced()));
         if let Err(error) = tokio::try_join!(informers_synced, handlers_synced) {
             return error;
         }
         if let Some(gate) = &self.start_gate {
             gate.arrive();
+            if election.is_some() || self.shard_group.is_some() {
+                self.tracker.state.lock().waits_for_others = true;
+                gate.all_arrived().await;
+            }
         }
-        let Some(election) = election else {
-            self.spawn_workers(workers, None);
-            return std::future::pending().await;
-        };
-        if let Some(gate) = &self.start_gate {
-            self.tracker.state.lock().waits_for_others = true;
-            gate.all_arrived().await;
+        if let Some(election) = election {
+            return self.serve_as_leader(election, workers).await;
         }
+        self.spawn_workers(workers, None);
+        let Some(group) = &self.shard_group else { return std::future::pending().await };
+        group.join();
+        tokio::select! {
+            error = group.failure() => error,
+            error = self.follow_gains(group.share()) => error,
+        }
+    }
+
+    /// How long a catch-up may take. If no replica can read the input, each step aside only
+    /// interrupts the other controllers, so it happens ever more seldom.
+    fn catch_up_timeout(&self, steps_aside: u32) -> Duration {
+        self.options.catch_up_timeout.saturating_mul(1 << steps_aside.min(5))
+    }
+
+    /// Catches up after each gain of slots, or leaves them to the other replicas. It never returns.
+    async fn follow_gains(&self, share: &Share) -> Error {
+        let (tracker, mut gains, mut steps_aside) = (&self.tracker, share.announced.subscribe(), 0);
+        loop {
+            let gain = *gains.borrow_and_update();
+            let catch_up = async {
+                if gain > 0 {
+                    tracker.slots_gained(share, gain);
+                }
+                match until_keys_can_run(tracker, self.catch_up_timeout(steps_aside)).await {
+                    Ok(()) => {
+                        steps_aside = 0;
+                        until_all_caught_up(tracker).await;
+                        tracker.state.lock().holds.caught_up_gain = gain;
+                        tracker.recheck();
+                    }
+                    Err(why) => {
+                        tracing::warn!(controller = &*tracker.name, "stepping aside: {why}");
+                        steps_aside += 1;
+                        share.step_aside();
+                    }
+                }
+                std::future::pending().await
+            };
+            tokio::select! { biased; _ = gains.changed() => {} () = catch_up => {} }
+        }
+    }
+
+    /// Runs workers during each term. It never returns.
+    async fn serve_as_leader(&self, election: &Election, workers: &mut JoinSet<()>) -> Error {
         let mut steps_aside = 0;
         loop {
             self.tracker.set_phase(ControllerPhase::Standby);
@@ -129,9 +183,7 @@ impl Lifecycle {
             join(workers).await;
             let term = election.term().await;
             self.tracker.set_phase(ControllerPhase::CatchingUp);
-            // If no replica can read the input, each step aside only interrupts the controllers
-            // that share the election. So it happens ever more seldom.
-            let timeout = self.options.catch_up_timeout.saturating_mul(1 << steps_aside.min(5));
+            let timeout = self.catch_up_timeout(steps_aside);
             match term.run(until_keys_can_run(&self.tracker, timeout)).await {
                 Some(Ok(())) => {
                     steps_aside = 0;
@@ -164,7 +216,7 @@ impl Lifecycle {
 /// Removes the handlers, which would otherwise keep their informers running.
 impl Drop for Lifecycle {
     fn drop(&mut self) {
-        self.handlers.iter().for_each(Handler::remove);
+        self.handlers.iter().for_each(|(handler, _)| handler.remove());
         self.tracker.set_phase(ControllerPhase::Stopped);
     }
 }

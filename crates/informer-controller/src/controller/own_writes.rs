@@ -7,7 +7,6 @@ use informer_core::internal::OwnWrite;
 use informer_core::{Error, Key};
 
 use super::keys::KeyTracker;
-use crate::election::TermGuard;
 
 /// Makes the writes of `work` count as those of the reconcile that calls this function. Use it
 /// for a task that the reconciler spawns, whose writes the controller otherwise knows nothing of.
@@ -38,7 +37,8 @@ pub fn within_reconcile<F: Future>(work: F) -> impl Future<Output = F::Output> {
 pub(super) struct ReconcileWrites {
     /// Where to record them, unless the controller does not wait for its own writes.
     pub(super) record: Option<(Weak<KeyTracker>, Key)>,
-    pub(super) term: Option<TermGuard>,
+    /// Forbids them once the term or the key's shard is lost.
+    pub(super) guard: Option<Box<dyn WriteObserver>>,
 }
 
 impl ReconcileWrites {
@@ -50,7 +50,7 @@ impl ReconcileWrites {
 
 impl WriteObserver for ReconcileWrites {
     fn check(&self) -> Result<(), Error> {
-        self.term.as_ref().map_or(Ok(()), TermGuard::check)
+        self.guard.as_ref().map_or(Ok(()), |guard| guard.check())
     }
 
     fn began(&self) {

@@ -54,6 +54,7 @@ impl Activity for KeyTracker {
             ControllerPhase::Draining => true,
             ControllerPhase::Running => {
                 !queue.is_idle()
+                    || self.share.iter().any(|it| *it.announced.borrow() != holds.known_gain)
                     || self.queue.has_timer_within(self.settle_window())
                     || holds.catch_ups.iter().any(is_catching_up)
                     || holds.held.iter().any(|(key, held)| ends_soon(holds, key, held))

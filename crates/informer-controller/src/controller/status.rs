@@ -116,21 +116,25 @@ pub enum HoldReason {
     Undecodable,
     /// An input has not synced its namespace or cluster.
     NotSynced,
-    /// This replica has become the leader, and a source that the key needs has not caught up.
+    /// This replica has become the leader or has gained the key's shard, and a source that the key
+    /// needs has not caught up.
     CatchingUp,
     /// An input does not show a write of the key's earlier reconciles yet.
     OwnWrite,
     /// It is not known whether the server made such a write.
     UnknownOutcome,
+    /// This replica's Lease in its shard group has not been renewed in time.
+    LeaseNotRenewed,
 }
 
 impl HoldReason {
-    pub(super) const ALL: [Self; 5] = [
+    pub(super) const ALL: [Self; 6] = [
         Self::Undecodable,
         Self::NotSynced,
         Self::CatchingUp,
         Self::OwnWrite,
         Self::UnknownOutcome,
+        Self::LeaseNotRenewed,
     ];
 
     /// The reason as one `snake_case` word, as in the metric's label.
@@ -141,6 +145,7 @@ impl HoldReason {
             Self::CatchingUp => "catching_up",
             Self::OwnWrite => "own_write",
             Self::UnknownOutcome => "unknown_outcome",
+            Self::LeaseNotRenewed => "lease_not_renewed",
         }
     }
 

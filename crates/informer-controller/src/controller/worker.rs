@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use informer_api::for_controller::observe_writes;
+use informer_api::for_controller::{WriteObserver, observe_writes};
 use informer_core::{Error, Key};
 use tokio::time::Instant;
 use tracing::Instrument;
@@ -74,10 +74,12 @@ impl Worker {
             }
             let span = tracing::info_span!("reconcile", controller = &**name, ?key);
             let (tries, start) = (work.failures().saturating_add(1), Instant::now());
-            let reconcile = self.reconcile(key.clone(), tries).instrument(span.clone());
-            let Some(result) = within(self.term.as_ref(), reconcile).await else {
-                // The term has ended. Keep the key for the next one.
-                return queue.add_after(key, work.priority(), Duration::ZERO);
+            let Some(result) =
+                self.reconcile_while_ours(&key, tries).instrument(span.clone()).await
+            else {
+                // The term has ended or the key's shard is lost. Decide about the key again later.
+                queue.add_after(key, work.priority(), Duration::ZERO);
+                continue;
             };
             self.tracker.record(&key, result.as_ref().err(), start.elapsed());
             match result {
@@ -112,11 +114,26 @@ impl Worker {
         }
     }
 
-    async fn reconcile(&self, key: Key, tries: u32) -> Result<Action, Failure> {
+    /// `None` if the reconcile could not start or was cancelled.
+    async fn reconcile_while_ours(&self, key: &Key, tries: u32) -> Option<Result<Action, Failure>> {
+        let Some(share) = &self.tracker.share else {
+            let guard = self.term.as_ref().map(|term| Box::new(term.guard()) as _);
+            return within(self.term.as_ref(), self.reconcile(key.clone(), tries, guard)).await;
+        };
+        let known_gain = self.tracker.state.lock().holds.known_gain;
+        let running = share.enter(key, known_gain)?;
+        running.run(self.reconcile(key.clone(), tries, Some(Box::new(running.0.clone())))).await
+    }
+
+    async fn reconcile(
+        &self,
+        key: Key,
+        tries: u32,
+        guard: Option<Box<dyn WriteObserver>>,
+    ) -> Result<Action, Failure> {
         let record =
             self.waits_for_own_writes.then(|| (Arc::downgrade(&self.tracker), key.clone()));
-        let writes =
-            Arc::new(ReconcileWrites { record, term: self.term.as_ref().map(Term::guard) });
+        let writes = Arc::new(ReconcileWrites { record, guard });
         // The timeout is inside `catch_unwind`, because dropping the user's future can panic too.
         let call =
             async { tokio::time::timeout(self.timeout, (self.reconciler)(key, tries)).await };

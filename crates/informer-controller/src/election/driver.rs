@@ -18,7 +18,7 @@ use super::machine::{Machine, Request};
 
 /// Whether this replica wants the Lease. It only moves forward.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Candidacy {
+pub(crate) enum Candidacy {
     NotYet,
     Active,
     /// The driver releases the Lease and ends.

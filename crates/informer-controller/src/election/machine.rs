@@ -20,18 +20,11 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::lease::Lease;
+use super::timing::Timing;
 
 /// For how many retry periods a replica that has stepped aside leaves the Lease to the others. A
 /// standby that uses client-go reads it at least every 2.2 periods.
-const PERIODS_ASIDE: u32 = 3;
-
-/// The settings of an election. `ElectionBuilder` explains each.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Timing {
-    pub(super) lease_duration: Duration,
-    pub(super) renew_deadline: Duration,
-    pub(super) retry_period: Duration,
-}
+pub(crate) const PERIODS_ASIDE: u32 = 3;
 
 /// A request for the driver to send. Its answer goes to [`Machine::handle_answer`].
 pub(super) enum Request {

@@ -9,6 +9,7 @@ mod machine;
 mod term;
 #[cfg(test)]
 mod tests;
+mod timing;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,11 +19,13 @@ use informer_core::{Error, ErrorKind, Key};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use self::driver::{Candidacy, Driver, Handle};
+pub(crate) use self::driver::Candidacy;
+use self::driver::{Driver, Handle};
 pub(crate) use self::machine::Machine;
-use self::machine::Timing;
+pub(crate) use self::machine::PERIODS_ASIDE;
 pub use self::term::Term;
-pub(crate) use self::term::TermGuard;
+pub(crate) use self::term::run_while;
+pub(crate) use self::timing::{Timing, default_identity};
 
 /// Chooses one leader among the replicas of a program. Each replica makes an `Election` on the
 /// same Lease, which programs that use client-go's leader election can share too.
@@ -45,17 +48,8 @@ pub struct Election(Arc<Handle>);
 impl Election {
     /// Sets up an election on the Lease `namespace/name`, which is created if it is missing.
     pub fn builder(factory: &Factory, lease: impl Into<Key>) -> ElectionBuilder {
-        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "informer".to_owned());
-        ElectionBuilder {
-            factory: factory.clone(),
-            lease: lease.into(),
-            identity: format!("{host}_{:016x}", fastrand::u64(..)),
-            timing: Timing {
-                lease_duration: Duration::from_secs(15),
-                renew_deadline: Duration::from_secs(10),
-                retry_period: Duration::from_secs(2),
-            },
-        }
+        let (factory, lease) = (factory.clone(), lease.into());
+        ElectionBuilder { factory, lease, identity: default_identity(), timing: Timing::DEFAULT }
     }
 
     /// This replica's identity: what it writes into the Lease as the holder.
@@ -187,17 +181,9 @@ impl ElectionBuilder {
 
     /// What is wrong with the settings, if anything.
     fn problem(&self) -> Option<&'static str> {
-        let Timing { lease_duration, renew_deadline, retry_period } = self.timing;
         let is_bad_key = self.lease.namespace().is_none() || self.lease.name().is_empty();
-        let renews_late = renew_deadline >= lease_duration;
-        let checks = [
-            (self.identity.is_empty(), "the identity is empty"),
-            (is_bad_key, "its key must be namespace/name"),
-            (retry_period.is_zero(), "the retry period is zero"),
-            (retry_period >= renew_deadline, "the retry period must be below the renew deadline"),
-            (renews_late, "the renew deadline must be below the lease duration"),
-            (lease_duration.as_secs() >= i32::MAX as u64, "the lease duration is too long"),
-        ];
-        checks.into_iter().find_map(|(fails, problem)| fails.then_some(problem))
+        (self.identity.is_empty().then_some("the identity is empty"))
+            .or(is_bad_key.then_some("its key must be namespace/name"))
+            .or(self.timing.problem())
     }
 }

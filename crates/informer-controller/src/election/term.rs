@@ -69,13 +69,22 @@ impl Term {
     /// The clock is checked before every poll, so a process that was frozen past the deadline does
     /// not poll `work` again. It is as cancel safe as `work`.
     pub async fn run<F: Future>(&self, work: F) -> Option<F::Output> {
-        let (mut work, mut over) = (pin!(work), pin!(self.over()));
-        poll_fn(|cx| match self.is_over() || over.as_mut().poll(cx).is_ready() {
-            true => Poll::Ready(None),
-            false => work.as_mut().poll(cx).map(Some),
-        })
-        .await
+        run_while(|| !self.is_over(), self.over(), work).await
     }
+}
+
+/// Runs `work` until `over` completes. `is_allowed` is asked before every poll.
+pub(crate) async fn run_while<F: Future>(
+    is_allowed: impl Fn() -> bool,
+    over: impl Future<Output = ()>,
+    work: F,
+) -> Option<F::Output> {
+    let (mut work, mut over) = (pin!(work), pin!(over));
+    poll_fn(move |cx| match !is_allowed() || over.as_mut().poll(cx).is_ready() {
+        true => Poll::Ready(None),
+        false => work.as_mut().poll(cx).map(Some),
+    })
+    .await
 }
 
 /// Forbids writes once a term has ended. Unlike a `Term`, it does not keep the lease.

@@ -9,7 +9,7 @@ use informer_core::Error;
 
 use super::Manager;
 use super::supervisor::{RenderMetrics, Supervisor};
-use crate::Election;
+use crate::{Election, ShardGroup};
 
 /// Sets up a [`Manager`].
 #[derive_where(Debug)]
@@ -17,6 +17,7 @@ use crate::Election;
 pub struct ManagerBuilder {
     factory: Factory,
     election: Option<Election>,
+    shard_group: Option<ShardGroup>,
     drain_timeout: Duration,
     stale_after: Duration,
     #[derive_where(skip(Debug))]
@@ -33,6 +34,7 @@ impl Manager {
         ManagerBuilder {
             factory: factory.clone(),
             election: None,
+            shard_group: None,
             drain_timeout: Duration::from_secs(20),
             stale_after: Duration::from_secs(30),
             render_metrics: None,
@@ -52,6 +54,12 @@ impl ManagerBuilder {
     /// Lease even if you have kept a clone of the election.
     pub fn leader_election(self, election: impl Into<Option<Election>>) -> Self {
         Self { election: election.into(), ..self }
+    }
+
+    /// Divides the controllers' keys among the replicas of a group. It takes a `ShardGroup` or an
+    /// `Option` of one. An election then applies only to the leader's tasks.
+    pub fn shard_group(self, group: impl Into<Option<ShardGroup>>) -> Self {
+        Self { shard_group: group.into(), ..self }
     }
 
     /// Sets how long a shutdown waits for the parts before it cancels them. Default: 20 s, which
@@ -108,6 +116,7 @@ impl ManagerBuilder {
         let supervisor = Arc::new(Supervisor {
             factory: self.factory,
             election: self.election,
+            shard_group: self.shard_group.inspect(ShardGroup::add_user),
             drain_timeout: self.drain_timeout,
             stale_after: self.stale_after,
             render_metrics,

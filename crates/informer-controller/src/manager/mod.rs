@@ -22,7 +22,7 @@ pub use self::builder::ManagerBuilder;
 use self::signals::Signals;
 use self::supervisor::Supervisor;
 pub use self::task::{RunOn, StopSignal};
-use crate::{Controller, ControllerBuilder, EventRecorder, Input};
+use crate::{Controller, ControllerBuilder, EventRecorder, Input, ShardGroup};
 
 /// Runs several controllers and background tasks, which are its *parts*, under one optional
 /// election.
@@ -70,8 +70,13 @@ impl Manager {
         &self.supervisor.factory
     }
 
+    /// The shard group that it was made with, if there is one.
+    pub fn shard_group(&self) -> Option<&ShardGroup> {
+        self.supervisor.shard_group.as_ref()
+    }
+
     /// Sets up a controller as [`Controller::builder`] does. Once spawned, it is a part of this
-    /// manager and runs under its election.
+    /// manager and runs under its shard group, or else its election.
     pub fn controller<T: Send + Sync + 'static>(
         &self,
         primary: impl Into<Input<T>>,
@@ -81,6 +86,8 @@ impl Manager {
         let builder = builder.drain_timeout(supervisor.drain_timeout);
         let builder =
             supervisor.election.iter().cloned().fold(builder, ControllerBuilder::leader_election);
+        let builder =
+            supervisor.shard_group.iter().cloned().fold(builder, ControllerBuilder::shard_group);
         builder.managed(supervisor.start_gate.clone(), move |it| supervisor.add_controller(it))
     }
 
@@ -165,7 +172,8 @@ impl Manager {
 
     /// For a readiness probe. It succeeds from the first part until a shutdown begins, while the
     /// factory's informers and the controllers' inputs are all synced and not
-    /// [stale](ManagerBuilder::stale_after). A standby can be ready.
+    /// [stale](ManagerBuilder::stale_after). A standby can be ready. Of a
+    /// [`ClusterSet`](informer_api::ClusterSet), one cluster that is ready is enough.
     pub fn check_ready(&self) -> Result<(), Error> {
         self.supervisor.check_ready()
     }

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use informer_api::{Activity, Factory};
-use informer_core::{Error, ErrorKind};
+use informer_core::{AnyInformer, Error, ErrorKind, SourceStatus};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
 use crate::controller::StartGate;
 use crate::recorder::Sender;
-use crate::{Controller, Election};
+use crate::{Controller, Election, ShardGroup};
 
 /// How long a shutdown waits for the last Events.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
@@ -22,6 +22,7 @@ pub(super) type RenderMetrics = Box<dyn Fn() -> String + Send + Sync>;
 pub(super) struct Supervisor {
     pub(super) factory: Factory,
     pub(super) election: Option<Election>,
+    pub(super) shard_group: Option<ShardGroup>,
     pub(super) drain_timeout: Duration,
     pub(super) stale_after: Duration,
     pub(super) render_metrics: Option<RenderMetrics>,
@@ -44,9 +45,8 @@ pub(super) struct State {
 impl Supervisor {
     pub(super) async fn run(self: Arc<Self>) {
         self.until(|state| state.is_stopping && state.running_parts == 0).await;
-        if let Some(election) = &self.election {
-            election.end().await;
-        }
+        let election = join_all(self.election.iter().map(Election::end));
+        tokio::join!(election, join_all(self.shard_group.iter().map(ShardGroup::remove_user)));
         let senders: Vec<_> = self.recorders.lock().iter().filter_map(Weak::upgrade).collect();
         _ = timeout(FLUSH_TIMEOUT, join_all(senders.iter().map(|sender| sender.flush()))).await;
         self.factory.shutdown().await;
@@ -130,7 +130,18 @@ impl Supervisor {
             ));
         }
         informers.extend(self.controllers.lock().iter().flat_map(Controller::inputs));
-        informers.iter().try_for_each(|informer| informer.check_ready(self.stale_after))
+        informers.iter().try_for_each(|informer| self.check_informer(informer))
+    }
+
+    /// In a set of clusters that can change, one that is ready is enough.
+    fn check_informer(&self, informer: &AnyInformer) -> Result<(), Error> {
+        informer.check_ready(self.stale_after).or_else(|error| {
+            let is_fresh =
+                |it: &SourceStatus| it.stale_for().is_none_or(|it| it <= self.stale_after);
+            let status = informer.status();
+            let has_ready = status.sources().iter().any(|it| it.is_synced() && is_fresh(it));
+            if informer.has_changing_clusters() && has_ready { Ok(()) } else { Err(error) }
+        })
     }
 }
 

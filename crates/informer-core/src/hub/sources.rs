@@ -14,6 +14,7 @@ use super::publisher::Publisher;
 use crate::driver::{self, Command};
 use crate::machine::{Machine, Update};
 use crate::mailbox::Mailbox;
+use crate::slots::Slots;
 use crate::status::stopped;
 use crate::{Error, ErrorKind, Key, ListWatch, Scope, Settings, Source, SourceStatus};
 
@@ -116,6 +117,20 @@ impl<T> SourceSet<T> {
         // Dropping the old `ListWatch` can run users' code, so the lock is released first.
         drop(drivers);
         sent.is_ok()
+    }
+
+    pub(crate) fn set_slots(&self, slots: Slots) {
+        let drivers = self.drivers.lock();
+        drivers
+            .by_scope
+            .values()
+            .for_each(|driver| _ = driver.commands.send(Command::Slots(slots)));
+    }
+
+    pub(crate) fn mark_clusters_changing(&self) {
+        let Some(mut change) = self.publisher.change() else { return };
+        change.state.sources.has_changing_clusters = true;
+        change.publish(&[], &[]);
     }
 
     /// Calls `edit` with the declared clusters and each of `names`, and publishes the result.

@@ -40,6 +40,13 @@ impl AnyInformer {
         Self { view: self.view.view_of(name), ..self.clone() }
     }
 
+    /// Whether it shows a set of clusters that can change. Such an informer may never be synced as
+    /// a whole, so a controller waits for each cluster alone.
+    #[doc(hidden)]
+    pub fn has_changing_clusters(&self) -> bool {
+        self.view.cluster().is_none() && self.hub.source_table().has_changing_clusters
+    }
+
     /// See [`Informer::status`].
     pub fn status(&self) -> Status {
         self.hub.status(&self.view)

@@ -9,6 +9,7 @@ use tokio::runtime::Handle;
 
 use super::Informer;
 use crate::hub::Hub;
+use crate::slots::Slots;
 use crate::status::stopped;
 use crate::{Error, Scope, Settings, Source, Store};
 
@@ -79,6 +80,18 @@ impl<T: Send + Sync + 'static> Sources<T> {
     pub fn remove_cluster(&self, name: &str) {
         let remove = |declared: &mut OrdSet<_>, name| declared.remove(&name);
         self.hub.upgrade().inspect(|hub| hub.sources.declare(&[name.into()], remove));
+    }
+
+    /// Changes the slots of every source whose shard is made of slots.
+    #[doc(hidden)]
+    pub fn set_slots(&self, slots: Slots) {
+        self.hub.upgrade().inspect(|hub| hub.sources.set_slots(slots));
+    }
+
+    /// See [`AnyInformer::has_changing_clusters`](crate::AnyInformer::has_changing_clusters).
+    #[doc(hidden)]
+    pub fn mark_clusters_changing(&self) {
+        self.hub.upgrade().inspect(|hub| hub.sources.mark_clusters_changing());
     }
 
     /// Whether the informer has stopped.

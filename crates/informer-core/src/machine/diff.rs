@@ -1,11 +1,11 @@
 //! The objects of one source, and the diff that turns a watch event or a new list into events.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use derive_where::derive_where;
 
-use crate::{Cause, Error, Event, Header, Item, Key, Object};
+use crate::{Cause, Error, Event, Header, Item, Key, Object, Shard};
 
 /// A batch of changes that is published to the store and the subscribers in one step.
 #[derive_where(Default)]
@@ -114,6 +114,23 @@ impl<T> Contents<T> {
             }
         }
         self.update.events.push(Event::Deleted { last, cause: Cause::Watch });
+    }
+
+    /// Drops an object that still exists but is no longer this source's, if it is held.
+    pub(super) fn unwatch(&mut self, key: &Key) {
+        self.clear_error(key);
+        if let Some(Stored { object: last, .. }) = self.stored.remove(key) {
+            self.update.events.push(Event::Deleted { last, cause: Cause::Unwatched });
+        }
+    }
+
+    /// Drops the objects that are not in this shard.
+    pub(super) fn keep_only(&mut self, shard: &Shard) {
+        let headers = self.stored.values().map(|stored| stored.object.header());
+        let others = headers.chain(self.undecodable.values()).filter(|it| !shard.contains(it));
+        let others: BTreeSet<Key> = others.map(|header| header.key().clone()).collect();
+        others.iter().for_each(|key| self.unwatch(key));
+        self.stored.shrink_to_fit();
     }
 
     pub(super) fn begin(&mut self, purpose: Purpose) -> Listing<T> {

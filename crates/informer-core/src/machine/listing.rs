@@ -333,7 +333,7 @@ impl<T> Machine<T> {
             self.resyncs.due = self.resyncs.period.map(|period| now + period);
         }
         self.status.resyncs_served = attempt.ticket;
-        self.status.synced = true;
+        (self.status.synced, self.status.unlisted_slots) = (true, 0);
         self.status.stale_since = None;
         self.status.refusal = None;
         self.contents.finish(attempt.listing);

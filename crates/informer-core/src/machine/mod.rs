@@ -25,10 +25,12 @@ pub(crate) use self::diff::Update;
 use self::listing::{ListHistory, Paging, Streaming};
 use self::recovery::Recovery;
 use self::watching::Watching;
+use crate::Shard;
 use crate::backoff::Backoff;
 use crate::deadline::no_answer;
 use crate::header::Interner;
 use crate::list_watch::RetryAtOnce;
+use crate::slots::Slots;
 use crate::source::SourceSpec;
 use crate::{
     Error, ErrorKind, Item, ListPart, ListRequest, Phase, Settings, SourceStatus, WatchEvent,
@@ -275,6 +277,22 @@ impl<T> Machine<T> {
         self.start_next(now);
     }
 
+    /// Changes the slots of a source whose shard is made of slots. The objects of those that it
+    /// loses are dropped at once, and those that it gains take a list.
+    pub(crate) fn handle_slots(&mut self, new: Slots, now: Instant) {
+        let Some((by, old)) = self.status.shard.as_ref().and_then(Shard::slots) else { return };
+        let shard = self.status.shard.insert(Shard::of_slots(by, new));
+        self.contents.keep_only(shard);
+        self.status.unlisted_slots = (self.status.unlisted_slots | !old) & new;
+        // A list in progress has been filtered by the old slots.
+        let is_listing = matches!(self.state, State::Paging(_) | State::Streaming(_));
+        if new & !old != 0 || is_listing && new != old {
+            // This rules out a list from the server's cache, which could be behind.
+            self.downgrade(Position::Restored);
+            self.start_next(now);
+        }
+    }
+
     /// Shortens the period of resyncs from the server.
     pub(crate) fn handle_period(&mut self, period: Duration, now: Instant) {
         if self.resyncs.period.is_none_or(|current| period < current) {
@@ -354,6 +372,10 @@ impl<T> Machine<T> {
         }
         item.header.key = key;
         if self.status.shard.as_ref().is_some_and(|shard| !shard.contains(item.header())) {
+            // A change of its owner can move an object to another shard.
+            if self.status.phase != Phase::Listing {
+                self.contents.unwatch(item.header().key());
+            }
             return None;
         }
         self.interner.intern(&mut item.header);

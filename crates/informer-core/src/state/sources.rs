@@ -21,6 +21,8 @@ pub(crate) struct SourceTable {
     pub(crate) stale: usize,
     /// The clusters that exist even while no source names them. See `Sources::add_clusters`.
     pub(crate) declared_clusters: OrdSet<Arc<str>>,
+    /// True if clusters can join and leave at any time.
+    pub(crate) has_changing_clusters: bool,
 }
 
 impl SourceTable {

@@ -46,7 +46,7 @@ impl WriteOutcome {
     fn is_outside(&self, shard: &Shard, key: &Key) -> bool {
         match self {
             Self::Stored(header) => !shard.contains(header),
-            Self::Removed(_) | Self::Unknown => shard.excludes_key(key),
+            Self::Removed(_) | Self::Unknown => shard.has_key(key) == Some(false),
         }
     }
 

@@ -45,7 +45,7 @@ impl<T> Snapshot<T> {
         match self.state.sources.for_key(&key).filter(|_| !self.stopped) {
             _ if !self.state.has_cluster_of(&self.view) => Lookup::Unknown(Unknown::NotWatched),
             Some(source) if source.may_exclude(&key) => Lookup::Unknown(Unknown::NotWatched),
-            Some(source) if source.synced => Lookup::Absent,
+            Some(source) if source.has_listed(&key) => Lookup::Absent,
             Some(_) => Lookup::Unknown(Unknown::NotSynced),
             None => Lookup::Unknown(Unknown::NotWatched),
         }

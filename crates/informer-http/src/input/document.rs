@@ -59,6 +59,10 @@ impl<'a> Fields<'a> {
         self.map.as_object().into_iter().flat_map(|map| map.keys()).map(String::as_str)
     }
 
+    pub(crate) fn whole(&self) -> &'a Value {
+        self.map
+    }
+
     pub(crate) fn value(&self, field: &str) -> &'a Value {
         &self.map[field]
     }

@@ -46,6 +46,39 @@ impl Entry<'_> {
     }
 }
 
+/// What a kubeconfig from bytes may use of this machine.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Allowed {
+    pub(super) plugins: bool,
+    pub(super) local_files: bool,
+}
+
+impl Allowed {
+    /// Fails if these entries use more than that. It runs before anything is read or run.
+    pub(super) fn check(self, cluster: &Entry, user: Option<&Entry>) -> Result<(), Error> {
+        let refuse = |entry: &Entry, field, what, method| {
+            let why = format!(
+                "a kubeconfig from bytes or from a Secret may not {what}; if you trust whoever wrote \
+                 it, call `{method}()`"
+            );
+            Err(entry.fields.invalid(field, why))
+        };
+        let of_user = ["tokenFile", "client-certificate", "client-key"].map(|field| (user, field));
+        for (entry, field) in [(Some(cluster), "certificate-authority")].into_iter().chain(of_user)
+        {
+            if let Some(entry) = entry.filter(|_| !self.local_files)
+                && entry.fields.text(field)?.is_some()
+            {
+                return refuse(entry, field, "name a local file", "allow_local_files");
+            }
+        }
+        match user.filter(|user| !self.plugins && !user.fields.value("exec").is_null()) {
+            Some(user) => refuse(user, "exec", "run a plugin", "allow_plugins"),
+            None => Ok(()),
+        }
+    }
+}
+
 pub(super) fn cluster(entry: &Entry, environment: &Environment) -> Result<Config, Error> {
     let fields = &entry.fields;
     let mut config = Config::in_environment(fields.required("server")?.to_owned(), environment);

@@ -1,17 +1,18 @@
-//! Finds and merges kubeconfig files by kubectl's rules.
+//! Finds kubeconfig files and chooses a context, by kubectl's rules.
 
-use std::collections::{HashMap, HashSet};
-use std::io;
-use std::path::{Path, PathBuf};
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::{fmt, io};
 
-use informer_core::{Error, ErrorKind};
+use informer_core::Error;
 
-use super::entries::{self, Entry};
+use super::entries::Allowed;
 use super::in_cluster;
+use super::merged::{Document, Merged, Text, parse, place_of};
 use crate::config::Config;
-use crate::input::document::{self, Fields};
 use crate::input::environment::Environment;
-use crate::input::file::read_file;
+use crate::input::file::{check_size, read_file};
 use crate::input::origin::invalid;
 
 /// Loads a [`Config`] as kubectl would with `--kubeconfig`, `--context` and `--namespace`.
@@ -24,8 +25,20 @@ use crate::input::origin::invalid;
 #[derive(Clone, Debug, Default)]
 pub struct Kubeconfig {
     path: Option<PathBuf>,
+    bytes: Option<Secret>,
+    allowed: Allowed,
     context: Option<String>,
     namespace: Option<String>,
+}
+
+/// The text of a kubeconfig, which `Debug` must not show.
+#[derive(Clone)]
+struct Secret(Arc<[u8]>);
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes", self.0.len())
+    }
 }
 
 impl Kubeconfig {
@@ -34,10 +47,39 @@ impl Kubeconfig {
         Self::default()
     }
 
+    /// A loader for a kubeconfig that is in memory, such as one from a Secret. If it has no
+    /// `current-context`, its only context is used.
+    ///
+    /// Whoever wrote it may not be trusted with this process. So loading fails if the chosen entries
+    /// name a plugin or a local file, unless you [allow plugins](Self::allow_plugins) or
+    /// [files](Self::allow_local_files). It never falls back to the pod's service account.
+    pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Self {
+        Self { bytes: Some(Secret(bytes.into().into())), ..Self::default() }
+    }
+
+    /// Lets a kubeconfig [from bytes](Self::from_bytes) have `exec`, and so run any program.
+    #[must_use]
+    pub fn allow_plugins(mut self) -> Self {
+        self.allowed.plugins = true;
+        self
+    }
+
+    /// Lets a kubeconfig [from bytes](Self::from_bytes) name local files, and so send any of them to
+    /// its server as a token. A relative path starts at the current directory.
+    #[must_use]
+    pub fn allow_local_files(mut self) -> Self {
+        self.allowed.local_files = true;
+        self
+    }
+
     /// Reads this file alone, which must exist. As with the other overrides, empty means unset.
     #[must_use]
     pub fn path(self, path: impl Into<PathBuf>) -> Self {
-        Self { path: Some(path.into()).filter(|path| !path.as_os_str().is_empty()), ..self }
+        Self {
+            path: Some(path.into()).filter(|path| !path.as_os_str().is_empty()),
+            bytes: None,
+            ..self
+        }
     }
 
     /// Uses this context in place of `current-context`.
@@ -53,34 +95,59 @@ impl Kubeconfig {
     }
 
     /// Reads the files, which blocks, and checks the chosen context. It runs no plugin and makes
-    /// no request. An error is [`ErrorKind::Invalid`] and names the file, the entry and the field.
+    /// no request. An error is [`Invalid`](informer_core::ErrorKind::Invalid) and names the file, the
+    /// entry and the field.
     pub fn load(&self) -> Result<Config, Error> {
         self.load_in(&Environment::of_process())
     }
 
     pub(crate) fn load_in(&self, environment: &Environment) -> Result<Config, Error> {
-        let paths = self.paths(environment);
+        let documents = parse(&self.read(environment)?)?;
+        let merged = self.merge(&documents, environment)?;
+        let only = || merged.only_context().filter(|_| self.bytes.is_some());
+        let field = if self.context.is_some() { "context" } else { "current-context" };
+        match self.context.as_deref().or(merged.current_context.as_deref()).or_else(only) {
+            Some(name) => Ok(self.with_namespace(merged.config(field, name, environment)?)),
+            None if self.bytes.is_some() => Err(merged.no_current_context()),
+            None => match in_cluster::server(environment) {
+                Ok(_) => Ok(self.with_namespace(in_cluster::config(environment)?)),
+                Err(why) if documents.is_empty() => Err(merged.no_file(&why)),
+                Err(_) => Err(merged.no_current_context()),
+            },
+        }
+    }
+
+    pub(crate) fn with_namespace(&self, mut config: Config) -> Config {
+        config.namespace = self.namespace.clone().unwrap_or(config.namespace);
+        config
+    }
+
+    /// Reads the files that exist, which blocks.
+    pub(crate) fn read(&self, environment: &Environment) -> Result<Vec<Text>, Error> {
+        if let Some(Secret(bytes)) = &self.bytes {
+            check_size(bytes).map_err(|error| invalid(&place_of(None), "cannot be read", error))?;
+            return Ok(vec![(None, bytes.to_vec())]);
+        }
         let mut files = Vec::new();
-        for path in &paths {
-            match read_file(path) {
-                Ok(bytes) => files.push((path, document::parse(&place_of(path), &bytes, 1)?)),
+        for path in self.paths(environment) {
+            match read_file(&path) {
+                Ok(bytes) => files.push((Some(path), bytes)),
                 Err(error) if error.kind() == io::ErrorKind::NotFound && self.path.is_none() => {}
-                Err(error) => return Err(invalid(&place_of(path), "cannot be read", error)),
+                Err(error) => return Err(invalid(&place_of(Some(&path)), "cannot be read", error)),
             }
         }
-        let mut merged = Merged::default();
-        for (path, documents) in &files {
-            merged.add(path, &Fields::of(&place_of(path), documents.first())?)?;
+        Ok(files)
+    }
+
+    pub(crate) fn merge<'a>(
+        &self,
+        documents: &'a [Document],
+        environment: &Environment,
+    ) -> Result<Merged<'a>, Error> {
+        match self.bytes {
+            Some(_) => Merged::new(documents, &[], Some(self.allowed)),
+            None => Merged::new(documents, &self.paths(environment), None),
         }
-        let mut config = match self.context.as_ref().or(merged.current_context.as_ref()) {
-            Some(name) => self.in_context(name, &merged, &paths, environment)?,
-            None => match in_cluster::server(environment) {
-                Ok(_) => in_cluster::config(environment)?,
-                Err(why) => return Err(merged.nothing_chosen(&paths, files.len(), &why)),
-            },
-        };
-        config.namespace = self.namespace.clone().unwrap_or(config.namespace);
-        Ok(config)
     }
 
     fn paths(&self, environment: &Environment) -> Vec<PathBuf> {
@@ -94,125 +161,5 @@ impl Kubeconfig {
         std::env::split_paths(list)
             .filter(|path| !path.as_os_str().is_empty() && seen.insert(path.clone()))
             .collect()
-    }
-
-    fn in_context(
-        &self,
-        name: &str,
-        merged: &Merged,
-        paths: &[PathBuf],
-        environment: &Environment,
-    ) -> Result<Config, Error> {
-        let Some(context) = merged.contexts.get(name) else {
-            let field = if self.context.is_some() { "context" } else { "current-context" };
-            let why = no_such_entry("context", name, &merged.contexts);
-            return Err(invalid(&format!("kubeconfig {}: ", listed(paths)), field, why));
-        };
-        let context = &context.fields;
-        let cluster = context.required("cluster")?;
-        let cluster = (merged.clusters.get(cluster)).ok_or_else(|| {
-            context.invalid("cluster", no_such_entry("cluster", cluster, &merged.clusters))
-        })?;
-        let mut config = entries::cluster(cluster, environment)?;
-        if let Some(user) = context.text("user")? {
-            match merged.users.get(user) {
-                Some(user) => entries::user(user, cluster, environment, &mut config)?,
-                // kubectl does not refuse this either.
-                None => tracing::warn!(
-                    "{}; going on without credentials",
-                    context.invalid("user", no_such_entry("user", user, &merged.users))
-                ),
-            }
-        }
-        config.context = Some(name.to_owned());
-        // Inside a pod, kubectl prefers the pod's namespace to `default`.
-        let of_pod = || {
-            in_cluster::server(environment).ok().and_then(|_| in_cluster::namespace(environment))
-        };
-        let namespace = context.text("namespace")?.map(str::to_owned).or_else(of_pod);
-        config.namespace = namespace.unwrap_or(config.namespace);
-        config.checked()
-    }
-}
-
-/// The merged kubeconfig files. The first file to define a name supplies the whole entry.
-#[derive(Default)]
-struct Merged<'a> {
-    current_context: Option<String>,
-    clusters: HashMap<String, Entry<'a>>,
-    users: HashMap<String, Entry<'a>>,
-    contexts: HashMap<String, Entry<'a>>,
-}
-
-impl<'a> Merged<'a> {
-    fn add(&mut self, path: &Path, file: &Fields<'a>) -> Result<(), Error> {
-        let place = file.place();
-        for (field, expected) in [("kind", "Config"), ("apiVersion", "v1")] {
-            if file.text(field)?.is_some_and(|found| found != expected) {
-                return Err(file.invalid(field, format!("must be {expected} in a kubeconfig")));
-            }
-        }
-        let current_context = file.text("current-context")?.map(str::to_owned);
-        self.current_context = self.current_context.take().or(current_context);
-        // Absolute, so that files are found again after the program changes its directory.
-        let mut directory = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        directory.pop();
-        for (list, kind, entries) in [
-            ("clusters", "cluster", &mut self.clusters),
-            ("users", "user", &mut self.users),
-            ("contexts", "context", &mut self.contexts),
-        ] {
-            let mut seen = HashSet::new();
-            for item in file.list(list)? {
-                let name = item.text("name")?.unwrap_or_default();
-                if !seen.insert(name.to_owned()) {
-                    return Err(file.invalid(list, format!("the name {name:?} is used twice")));
-                }
-                let fields = item.section(kind)?.unwrap_or_default();
-                let fields = fields.at(format!("{place}{kind} {name:?}: "));
-                let directory = directory.clone();
-                entries.entry(name.to_owned()).or_insert(Entry { fields, directory });
-            }
-        }
-        Ok(())
-    }
-
-    fn nothing_chosen(&self, paths: &[PathBuf], files: usize, no_service_account: &str) -> Error {
-        let paths = listed(paths);
-        let message = match files {
-            0 => format!(
-                "no cluster is configured: there is no kubeconfig at {paths}, \
-                 and no service account ({no_service_account})"
-            ),
-            _ => format!(
-                "kubeconfig {paths}: current-context: is not set ({})",
-                choices("context", &self.contexts)
-            ),
-        };
-        Error::new(ErrorKind::Invalid, message)
-    }
-}
-
-fn place_of(path: &Path) -> String {
-    format!("kubeconfig {}: ", path.display())
-}
-
-fn listed(paths: &[PathBuf]) -> String {
-    let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
-    if paths.is_empty() { "$KUBECONFIG".to_owned() } else { paths.join(", ") }
-}
-
-fn no_such_entry(kind: &str, name: &str, entries: &HashMap<String, Entry>) -> String {
-    format!("there is no {kind} {name:?} ({})", choices(kind, entries))
-}
-
-fn choices(kind: &str, entries: &HashMap<String, Entry>) -> String {
-    const SHOWN: usize = 10;
-    let mut names: Vec<_> = entries.keys().map(|name| format!("{name:?}")).collect();
-    names.sort();
-    match names.len() {
-        0 => format!("no {kind} is defined"),
-        1..=SHOWN => format!("the {kind}s are {}", names.join(", ")),
-        all => format!("the {kind}s are {} and {} more", names[..SHOWN].join(", "), all - SHOWN),
     }
 }

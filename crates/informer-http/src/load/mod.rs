@@ -4,6 +4,7 @@ mod check;
 mod entries;
 mod in_cluster;
 mod kubeconfig;
+pub(crate) mod merged;
 
 use informer_core::Error;
 

@@ -4,6 +4,7 @@ mod compression;
 mod loading;
 #[cfg(unix)]
 mod plugins;
+mod providers;
 mod proxies;
 mod requests;
 mod rotation;

@@ -6,6 +6,7 @@ mod link;
 mod peers;
 mod report;
 mod server;
+mod shards;
 
 use std::time::{Duration, Instant};
 
@@ -21,7 +22,7 @@ use crate::server::Server;
 
 const USAGE: &str = "options: --pods N, --deployments N, --custom, --rounds N, --idle SECONDS, \
     --sync-only, --link MBIT,MS, --only TEXT[,TEXT], --also 'MODE OPTION...', --chart FILE, \
-    --controllers";
+    --controllers, --shards";
 
 #[derive(Default)]
 struct Options {
@@ -34,6 +35,7 @@ struct Options {
     sync_only: bool,
     /// Measures a controller, and compares nothing.
     controllers: bool,
+    shards: bool,
     link: Option<Link>,
     only: String,
     /// The arguments of `peer-informer` for each extra row.
@@ -54,6 +56,7 @@ fn options() -> Result<Options> {
             "--idle" => options.idle = value()?.parse()?,
             "--sync-only" => options.sync_only = true,
             "--controllers" => options.controllers = true,
+            "--shards" => options.shards = true,
             "--link" => options.link = Some(Link::parse(&value()?).context(USAGE)?),
             "--only" => options.only = value()?,
             "--also" => options.also.push(value()?),
@@ -66,6 +69,9 @@ fn options() -> Result<Options> {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
+    if std::env::args().nth(1).is_some_and(|first| first == "--replica") {
+        return shards::replica(std::env::args().nth(2)).await;
+    }
     let options = options()?;
     let Options { count, rounds, .. } = options;
     let mut peers = peers::all(options.custom)?;
@@ -80,6 +86,9 @@ async fn main() -> Result<()> {
     let pods = Pods { deployments: options.deployments.unwrap_or(count.div_ceil(50)) };
     let mut server = Server::seeded(pods, count, options.custom).await?;
     let kubeconfig = server.kubeconfig(options.link)?;
+    if options.shards {
+        return shards::measure(&kubeconfig).await;
+    }
     if options.controllers {
         return controllers::measure(&server, &kubeconfig, rounds).await;
     }

@@ -219,8 +219,7 @@ impl ResourceSource for ServedResources {
     async fn changed(&mut self) {
         self.until_due().await;
         self.last = Instant::now();
-        let answer =
-            Self::poll(self.starter.clusters.discovery.clone(), self.catalog.clone()).await;
+        let answer = Self::poll(self.starter.clusters.discovery(), self.catalog.clone()).await;
         self.extra_poll.0.store(false, Ordering::Relaxed);
         match answer {
             Ok(catalog) => {

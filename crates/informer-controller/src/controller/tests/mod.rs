@@ -1,5 +1,6 @@
 //! Controllers on a fake cluster.
 
+mod cluster_set;
 mod failover;
 mod failure_hook;
 mod inputs;

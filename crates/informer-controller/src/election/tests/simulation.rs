@@ -11,8 +11,9 @@ use jiff::Timestamp;
 use serde_json::json;
 use tokio::time::Instant;
 
+use crate::election::Timing;
 use crate::election::lease::Lease;
-use crate::election::machine::{Machine, Request, Timing};
+use crate::election::machine::{Machine, Request};
 
 const TIMING: Timing = Timing {
     lease_duration: Duration::from_secs(15),

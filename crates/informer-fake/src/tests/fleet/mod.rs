@@ -1,5 +1,6 @@
 //! Tests of factories: shared informers, types that come and go, and many clusters.
 
+mod cluster_set;
 mod clusters;
 mod discovering;
 mod factory;
