@@ -95,7 +95,8 @@ async fn the_command_follows_contexts_as_they_are_added_and_removed() {
         let mut command = Program::start(binary("informer"), &arguments, &file);
         assert_eq!(command.line().await, line("ADDED", "east", one.key("a")));
         fs::write(&file, "contexts: [").unwrap();
-        assert!(command.error_line().await.starts_with("warning: kubeconfig "));
+        // The server's warnings about deprecated types may come first.
+        while !command.error_line().await.starts_with("warning: kubeconfig ") {}
         let user = one.server.fresh_admin();
         fs::write(
             &file,
