@@ -9,6 +9,7 @@ use informer_http::{
     ProvidedClusters, Resync,
 };
 use tokio::sync::mpsc::Sender;
+use tokio::task::JoinHandle;
 
 use crate::args::Args;
 use crate::console;
@@ -91,14 +92,20 @@ async fn follow_all(
 struct AllContexts {
     args: Arc<Args>,
     messages: Sender<Message>,
-    /// Each context is the only member of a set, so that it can be replaced and removed.
-    running: BTreeMap<String, (ClusterSet, Arc<Cluster>)>,
+    running: BTreeMap<String, Running>,
+}
+
+struct Running {
+    /// The context is its only member, so that it can be replaced and removed.
+    set: ClusterSet,
+    cluster: Arc<Cluster>,
+    follower: JoinHandle<()>,
 }
 
 impl AllContexts {
     /// Returns what is wrong with the contexts that cannot be used.
     fn update(&mut self, contexts: ProvidedClusters) -> BTreeSet<String> {
-        self.running.retain(|name, (set, cluster)| {
+        self.running.retain(|name, Running { set, cluster, .. }| {
             if !contexts.contains_key(name) {
                 set.remove(name);
                 cluster.mark_removed();
@@ -113,15 +120,20 @@ impl AllContexts {
     }
 
     fn insert(&mut self, name: &str, factory: &Factory) -> Result<(), Error> {
-        if let Some((set, _)) = self.running.get(name) {
+        // A context that was left out gets another try once its configuration has changed.
+        if let Some(Running { set, cluster, follower }) = self.running.get(name)
+            && (!follower.is_finished()
+                || Arc::ptr_eq(&cluster.factory.transport()?, &factory.transport()?))
+        {
             return set.insert(name, factory);
         }
         let set = ClusterSet::new();
         set.insert(name, factory)?;
         let view = Factory::from_cluster_set(&set).cluster(name)?;
         let cluster = Cluster::new(Some(name), resyncing(&self.args, view), true);
-        tokio::spawn(follow(cluster.clone(), self.args.clone(), self.messages.clone()));
-        self.running.insert(name.to_owned(), (set, cluster));
+        let follower =
+            tokio::spawn(follow(cluster.clone(), self.args.clone(), self.messages.clone()));
+        self.running.insert(name.to_owned(), Running { set, cluster, follower });
         Ok(())
     }
 }

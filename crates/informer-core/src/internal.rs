@@ -7,5 +7,5 @@ pub use crate::list_watch::{CollectionId, RetryAtOnce};
 pub use crate::metrics_facade::{Counter, Gauge, Histogram, counter, gauge, histogram};
 pub use crate::rate_limiter::RateLimiter;
 pub use crate::slots::{SLOTS, SlotBy, Slots};
-pub use crate::store::{OwnWrite, WriteOutcome, resource_of};
+pub use crate::store::{OwnWrite, WriteOutcome, is_from_former_server, resource_of};
 pub use crate::subscription::{HandlerStream, Progress, Registration, Runner};

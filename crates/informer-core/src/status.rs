@@ -174,6 +174,8 @@ pub struct SourceStatus {
     pub(crate) name: Arc<str>,
     pub(crate) scope: Scope,
     pub(crate) shard: Option<Shard>,
+    /// True from a replacement of its `ListWatch` until the next list.
+    pub(crate) is_replaced: bool,
     /// The slots that its shard has gained since the last list.
     pub(crate) unlisted_slots: Slots,
     pub(crate) phase: Phase,
@@ -200,6 +202,7 @@ impl SourceStatus {
             name: spec.name.clone(),
             scope: spec.scope.clone(),
             shard: spec.shard.clone(),
+            is_replaced: false,
             unlisted_slots: 0,
             phase: Phase::Listing,
             synced: false,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -9,10 +10,13 @@ use futures_util::FutureExt;
 use informer_core::{Error, ErrorKind};
 use tokio::sync::watch;
 use tokio::task::AbortHandle;
+use tokio::time::sleep;
 
 use super::{ClusterSet, Factory};
 use crate::failure::invalid;
 
+/// How often a list is applied again while the set has some of its names from elsewhere.
+const RETRY_TAKEN_NAMES: Duration = Duration::from_secs(1);
 /// Keeps a provider that fails at once from causing a busy loop.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 
@@ -89,52 +93,91 @@ async fn follow(
     mut provider: impl ClusterProvider,
     results: watch::Sender<Option<Result<(), Error>>>,
 ) {
-    let (mut own, mut logged) = (BTreeSet::new(), HashSet::new());
-    loop {
-        let answer = tokio::select! {
-            answer = AssertUnwindSafe(provider.next()).catch_unwind() => answer,
-            _ = users.changed() => return,
+    let (mut applied, mut has_panicked) = (Applied::default(), false);
+    let mut last = None;
+    while !has_panicked {
+        let mut next = pin!(AssertUnwindSafe(provider.next()).catch_unwind());
+        let answer = loop {
+            tokio::select! {
+                answer = &mut next => break answer,
+                _ = users.changed() => return,
+                () = sleep(RETRY_TAKEN_NAMES), if last.is_some() && applied.has_taken_names => {
+                    results.send_replace(last.clone().map(|it| applied.apply(&set, Ok(it))));
+                }
+            }
         };
-        let has_panicked = answer.is_err();
+        has_panicked = answer.is_err();
         let answer =
             answer.unwrap_or_else(|it| Err(Error::from_panic("the cluster provider", &*it)));
-        let mut errors = Vec::new();
-        let result = answer.and_then(|clusters| apply(&set, clusters, &mut own, &mut errors));
-        errors.extend(result.as_ref().err().map(Error::to_string));
-        errors.iter().filter(|it| !logged.contains(*it)).for_each(|it| tracing::warn!("{it}"));
-        logged = errors.into_iter().collect();
+        last = answer.as_ref().ok().cloned();
+        let result = applied.apply(&set, answer);
+        last.take_if(|_| !applied.has_taken_names);
         let pause = if result.is_err() { PAUSE_AFTER_ERROR } else { Duration::ZERO };
         results.send_replace(Some(result));
-        if has_panicked {
-            return;
-        }
-        tokio::time::sleep(pause).await;
+        sleep(pause).await;
     }
 }
 
-/// `own` has the names that this provider has put into the set, as members or as problems. The
-/// errors of single clusters are added to `errors`.
-fn apply(
-    set: &ClusterSet,
-    clusters: ProvidedClusters,
-    own: &mut BTreeSet<String>,
-    errors: &mut Vec<String>,
-) -> Result<(), Error> {
-    let is_taken = |name: &&String| !own.contains(*name) && set.0.members.get(name).is_some();
-    let taken: Vec<String> = clusters.keys().filter(is_taken).cloned().collect();
-    let mut names = BTreeSet::new();
-    for (name, factory) in clusters.into_iter().filter(|(name, _)| !taken.contains(name)) {
-        if let Err(error) = factory.and_then(|factory| set.insert(&name, &factory)) {
-            errors.push(format!("the cluster {name:?} cannot be set up: {error}"));
-            set.0.report_problem(&name, error);
-        }
-        names.insert(name);
+/// What one provider has put into the set.
+#[derive(Default)]
+struct Applied {
+    /// The clusters that it has added.
+    members: BTreeSet<String>,
+    /// The names in its last list, broken ones included.
+    listed: BTreeSet<String>,
+    /// Whether that list has names that the set has from elsewhere.
+    has_taken_names: bool,
+    /// The current errors, so that each is logged once.
+    logged: HashSet<String>,
+}
+
+impl Applied {
+    fn apply(
+        &mut self,
+        set: &ClusterSet,
+        answer: Result<ProvidedClusters, Error>,
+    ) -> Result<(), Error> {
+        let mut errors = HashSet::new();
+        let result = answer.and_then(|clusters| self.apply_list(set, clusters, &mut errors));
+        errors.extend(result.as_ref().err().map(Error::to_string));
+        errors.difference(&self.logged).for_each(|error| tracing::warn!("{error}"));
+        self.logged = errors;
+        result
     }
-    // Removals go last, because an informer with no source counts as synced.
-    own.difference(&names).for_each(|name| _ = set.remove(name));
-    *own = names;
-    match taken.is_empty() {
-        true => Ok(()),
-        false => Err(invalid(format!("the set has other clusters with the names {taken:?}"))),
+
+    /// The errors of single clusters are added to `errors`.
+    fn apply_list(
+        &mut self,
+        set: &ClusterSet,
+        clusters: ProvidedClusters,
+        errors: &mut HashSet<String>,
+    ) -> Result<(), Error> {
+        let is_taken = |members: &BTreeSet<String>, name: &str| {
+            !members.contains(name) && set.0.members.get(name).is_some()
+        };
+        let before = std::mem::replace(&mut self.listed, clusters.keys().cloned().collect());
+        let mut taken = Vec::new();
+        for (name, factory) in clusters {
+            if is_taken(&self.members, &name) {
+                taken.push(name);
+            } else if let Err(error) = factory.and_then(|factory| set.insert(&name, &factory)) {
+                errors.insert(format!("the cluster {name:?} cannot be set up: {error}"));
+                set.0.report_problem(&name, error);
+            } else {
+                self.members.insert(name);
+            }
+        }
+        // Removals go last, because an informer with no source counts as synced.
+        for name in before.difference(&self.listed) {
+            if !is_taken(&self.members, name) {
+                set.remove(name);
+                self.members.remove(name);
+            }
+        }
+        self.has_taken_names = !taken.is_empty();
+        match self.has_taken_names {
+            true => Err(invalid(format!("the set has other clusters with the names {taken:?}"))),
+            false => Ok(()),
+        }
     }
 }

@@ -128,7 +128,7 @@ impl Holds {
             Some(Unknown::Undecodable(_)) => HoldReason::Undecodable,
             Some(_) => HoldReason::NotSynced,
             // A namespace or a cluster that joins later syncs in each informer at its own pace.
-            None if self.caches[1..].iter().any(|it| it.awaits_sync(key)) => HoldReason::NotSynced,
+            None if self.caches.iter().any(|it| it.awaits_sync(key)) => HoldReason::NotSynced,
             None if needs_catch_up && self.source_behind(key).is_some() => HoldReason::CatchingUp,
             None => match self.writes.get(key) {
                 Some(writes) if writes.unseen.iter().any(|it| it.is_unknown()) => {

@@ -18,6 +18,9 @@ use crate::text::whole_seconds;
 use crate::{Priority, QueueOptions, WorkQueue};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
+/// After a timeout, a cluster's Events fail at once for this long, so that they do not hold up those
+/// of the other clusters.
+const SKIP_FOR: Duration = Duration::from_secs(60);
 /// With the backoff below, an Event outlasts an outage of about four minutes.
 const RETRIES: u32 = 8;
 
@@ -67,6 +70,7 @@ impl Sender {
     async fn run(self: Arc<Self>, events: Writer<StoredEvent>) {
         let (mut rate, mut counts) =
             (RateLimiter::new(Duration::from_millis(100), 100), HashMap::new());
+        let mut unanswering: HashMap<String, (Instant, Error)> = HashMap::new();
         while let Some(work) = self.queue.recv().await {
             let wait = rate.take(self.start.elapsed());
             if !wait.is_zero() {
@@ -77,7 +81,17 @@ impl Sender {
                 work.done();
                 continue;
             };
-            match write(&events, &key, &waiting, counts.remove(&key)).await {
+            unanswering.retain(|_, (since, _)| since.elapsed() < SKIP_FOR);
+            let result = match key.cluster().and_then(|cluster| unanswering.get(cluster)) {
+                Some((_, error)) => Err(error.clone()),
+                None => write(&events, &key, &waiting, counts.remove(&key)).await,
+            };
+            if let (Err(error), Some(cluster)) = (&result, key.cluster())
+                && error.kind() == ErrorKind::TimedOut
+            {
+                unanswering.entry(cluster.to_owned()).or_insert((Instant::now(), error.clone()));
+            }
+            match result {
                 Ok(count) => {
                     if counts.len() >= REMEMBERED_LIMIT {
                         counts.clear();

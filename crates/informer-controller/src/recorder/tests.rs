@@ -112,3 +112,16 @@ async fn an_event_goes_to_its_objects_cluster_and_never_names_the_wrong_kind() {
     assert_eq!(clusters[1].keys("events")[0].namespace(), Some("default"));
     assert_eq!(clusters.map(|it| it.recorded_events()), [&[][..], &["Normal Seen Node n: "]]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_cluster_that_does_not_answer_holds_up_the_others_for_one_timeout() {
+    let (down, up) = (FakeCluster::new(), FakeCluster::new());
+    down.fail(Fault::hang());
+    let fleet = Factory::from_clusters([("down", down.factory()), ("up", up.factory())]).unwrap();
+    let recorder = EventRecorder::new(&fleet, pods(), "test").unwrap();
+    for key in (0..30).map(|number| format!("down|a/{number}")).chain(["up|a/p".to_owned()]) {
+        recorder.normal(&Object::new(Header::new(key).with_uid("1"), ()), "Seen", "");
+    }
+    sleep(Duration::from_secs(11)).await;
+    assert_eq!(up.recorded_events(), ["Normal Seen Pod a/p: "]);
+}

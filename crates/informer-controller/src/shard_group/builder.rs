@@ -10,6 +10,7 @@ use informer_core::{Error, ErrorKind, Key};
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
+use super::current_server::CurrentServer;
 use super::driver::Driver;
 use super::leases::settings_text;
 use super::machine::{Machine, Options};
@@ -110,7 +111,7 @@ impl ShardGroupBuilder {
         problem.map_or(Ok(()), |why| Err(describe(Error::new(ErrorKind::Invalid, why))))?;
         let server = name.cluster().map_or(Ok(factory.clone()), |cluster| factory.cluster(cluster));
         let factory =
-            Factory::from_transport(server.and_then(|it| it.transport()).map_err(describe)?);
+            Factory::from_transport(server.and_then(CurrentServer::of).map_err(describe)?);
 
         let (by, settings) = match by {
             ShardBy::Namespace => (SlotBy::Namespace, settings_text("namespace")),

@@ -10,9 +10,9 @@
 //! - A replica works on a slot only while the table names it, and until one renew deadline after it
 //!   *sent* the last successful renewal of its own Lease.
 //! - It gives a slot up only once no work on it is left.
-//! - Another's slots are free only once its Lease is deleted, and has not been seen to change for the
-//!   lease duration. The deletion is conditional too, so a replica whose watch lags cannot expel a
-//!   member that has renewed.
+//! - To take another member's slots, a replica first waits until that member's Lease has not changed
+//!   for the lease duration. Then that Lease has to be deleted. The deletion is conditional too, so a
+//!   replica whose watch lags cannot expel a member that has renewed.
 //! - A member's name is never used again, so a deleted Lease cannot come back.
 
 use std::collections::HashMap;
@@ -83,6 +83,9 @@ pub(crate) struct Machine {
     seen: HashMap<String, Seen>,
     me: Option<Membership>,
     in_flight: Option<(Request, Instant)>,
+    has_just_renewed: bool,
+    /// How many renewals have succeeded since the last view arrived.
+    unseen_renewals: u32,
     /// No request but a renewal is sent before this.
     paused_until: Instant,
     /// The slots that the table gives to this replica.
@@ -113,6 +116,8 @@ impl Machine {
             seen,
             me,
             in_flight,
+            has_just_renewed: false,
+            unseen_renewals: 0,
             paused_until: now,
             held: 0,
             draining: (0, now),
@@ -190,7 +195,7 @@ impl Machine {
                 old => Seen { version, expires: now + duration, has_renewed: old.is_some() },
             });
         }
-        self.view = Some(view);
+        (self.view, self.unseen_renewals) = (Some(view), 0);
         self.update_held();
         let is_alive =
             |name| self.seen.get(name).is_some_and(|it| it.has_renewed && it.version.is_some());
@@ -212,7 +217,8 @@ impl Machine {
 
     /// Gives up every slot and leaves the group for good.
     pub(super) fn handle_stop(&mut self, now: Instant) {
-        if std::mem::replace(&mut self.goal, Goal::Stop) != Goal::Stop {
+        // A pause after a write that succeeded must last until the view shows that write.
+        if std::mem::replace(&mut self.goal, Goal::Stop) != Goal::Stop && self.error.is_some() {
             self.paused_until = now;
         }
     }
@@ -236,22 +242,36 @@ impl Machine {
         if self.in_flight.is_some() || self.view.is_none() {
             return None;
         }
-        let request = match &self.me {
-            Some(me) if me.renew_at <= now => Request::Renew(me.name.clone()),
-            _ if now < self.paused_until => return None,
-            Some(me) => {
-                let name = me.name.clone();
-                self.table_change(&name, now, busy)
-                    .map(Request::Write)
-                    .or_else(|| self.deletion(name, now))?
-            }
-            None if self.goal == Goal::Stop => return None,
-            None => {
-                Request::Join(format!("{}-{:012x}", self.options.group, self.rng.u64(..) >> 16))
-            }
+        // If renewals are slow, the next is due at once. One other request may then go first.
+        let may_wait = std::mem::take(&mut self.has_just_renewed);
+        let due = self.me.as_ref().filter(|me| me.renew_at <= now);
+        let request = match due.map(|me| Request::Renew(me.name.clone())) {
+            Some(renewal) if !may_wait => renewal,
+            renewal => self.other_request(now, busy).or(renewal)?,
         };
         self.in_flight = Some((request.clone(), now));
         Some(request)
+    }
+
+    fn other_request(&mut self, now: Instant, busy: Slots) -> Option<Request> {
+        let Timing { lease_duration, retry_period, .. } = self.options.timing;
+        // A replica whose watch is dead cannot take its share, which the others would leave free. So
+        // it leaves, and joins again once a view has arrived.
+        let is_view_stale = retry_period.saturating_mul(self.unseen_renewals) >= lease_duration * 2;
+        match self.me.as_ref().map(|me| me.name.clone()) {
+            _ if now < self.paused_until => None,
+            Some(name) if is_view_stale => Some(Request::Delete(name, None)),
+            Some(name) => {
+                let change = self.table_change(&name, now, busy);
+                change.map(Request::Write).or_else(|| self.deletion(name, now))
+            }
+            None if self.goal == Goal::Stop || is_view_stale => None,
+            None => Some(Request::Join(format!(
+                "{}-{:012x}",
+                self.options.group,
+                self.rng.u64(..) >> 16
+            ))),
+        }
     }
 
     /// When to call [`poll_request`](Self::poll_request), unless something else happens first.
@@ -280,10 +300,12 @@ impl Machine {
         match (request, kind) {
             (Request::Join(name) | Request::Renew(name), None) => {
                 self.me = Some(Membership { name, term_end, renew_at });
+                (self.has_just_renewed, self.unseen_renewals) = (true, self.unseen_renewals + 1);
             }
             (Request::Renew(_), Some(NotFound)) => self.leave(now),
             (Request::Renew(_), _) => self.me.iter_mut().for_each(|me| me.renew_at = renew_at),
-            (Request::Delete(_, None), _) => self.leave(now),
+            (Request::Delete(_, None), None | Some(NotFound)) => self.leave(now),
+            (Request::Delete(_, None), _) => self.paused_until = now + GATHER,
             (Request::Delete(name, Some(version)), None | Some(NotFound | Conflict)) => {
                 // Do not try again before the view has had time to show what happened.
                 let seen = self
@@ -330,7 +352,7 @@ impl Machine {
         let me = self.me.as_ref().filter(|_| self.goal == Goal::Member);
         let wanted = me.map_or(0, |me| quota(&self.shares(), &me.name));
         let surplus = self.kept().count_ones().saturating_sub(wanted);
-        // Busy slots go too. Giving away the idle ones first would leave the work where it is.
+        // To balance the load, this does not prefer idle slots, which may have no keys at all.
         let chosen = lowest(self.kept(), surplus);
         let since = if self.draining.0 == 0 { now } else { self.draining.1 };
         self.draining = (self.draining.0 | chosen, since);

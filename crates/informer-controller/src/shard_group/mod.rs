@@ -5,6 +5,7 @@
 
 mod balance;
 mod builder;
+mod current_server;
 mod driver;
 mod leases;
 mod machine;

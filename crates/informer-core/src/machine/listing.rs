@@ -334,6 +334,7 @@ impl<T> Machine<T> {
         }
         self.status.resyncs_served = attempt.ticket;
         (self.status.synced, self.status.unlisted_slots) = (true, 0);
+        self.status.is_replaced = false;
         self.status.stale_since = None;
         self.status.refusal = None;
         self.contents.finish(attempt.listing);

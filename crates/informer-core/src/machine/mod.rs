@@ -271,6 +271,7 @@ impl<T> Machine<T> {
         self.recovery.on_watch_success();
         self.backoff.reset();
         self.status.refusal = None;
+        self.status.is_replaced = true;
         self.proxy_delays_headers = false;
         self.history = ListHistory::new(&self.settings);
         self.downgrade(Position::Restored);

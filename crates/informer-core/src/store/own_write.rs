@@ -160,3 +160,11 @@ pub fn resource_of<T: Send + Sync + 'static>(store: &Store<T>, key: &Key) -> Opt
     let list_watch = store.hub().sources.list_watch_for(&store.view.qualify(key.clone()))?;
     Some(list_watch.collection_id()?.resource.clone())
 }
+
+/// Whether the cluster of `key` has been replaced in a set of clusters, and `store` still has the
+/// objects of its former server.
+pub fn is_from_former_server<T>(store: &Store<T>, key: &Key) -> bool {
+    let sources = &store.hub().publisher.state.load().sources;
+    sources.has_changing_clusters
+        && sources.for_key(&store.view.qualify(key.clone())).is_some_and(|it| it.is_replaced)
+}

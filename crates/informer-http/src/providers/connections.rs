@@ -53,9 +53,8 @@ impl Connections {
         let entries = merged.entries_of("current-context", context)?;
         match self.known.get(name).map(|(known, _)| known) {
             Some(known) if *known == entries => return Ok(Found::Unchanged),
-            // The third entry is the user's.
-            Some(known) if known.get(2).is_some() && entries.get(2).is_none() => {
-                let why = format!("the context {context:?} no longer has a user");
+            Some(known) if has_credentials(known) && !has_credentials(&entries) => {
+                let why = format!("the context {context:?} no longer has a user with credentials");
                 return Err(Error::new(ErrorKind::Invalid, why));
             }
             _ => {}
@@ -95,4 +94,9 @@ impl Connections {
         self.known.retain(|name, _| clusters.contains_key(name));
         clusters
     }
+}
+
+/// Whether the entries of a context have a user, which is the third, with any field set.
+fn has_credentials(entries: &Value) -> bool {
+    entries[2][0].as_object().is_some_and(|user| user.values().any(|value| !value.is_null()))
 }

@@ -72,26 +72,31 @@ impl KubeconfigContexts {
         let is_whole = |path: &Option<PathBuf>| {
             texts.iter().zip(&documents).any(|it| it.0.0 == *path && has_contexts(it))
         };
-        if let Some(path) = self.files.iter().find(|path| !is_whole(path)) {
-            let why = "is gone, with the file or from it; no cluster is removed until it is back";
-            return Err(invalid(&place_of(path.as_deref()), "contexts", why));
-        }
+        let gone = self.files.iter().find(|path| !is_whole(path)).map(|path| {
+            invalid(&place_of(path.as_deref()), "contexts", "is missing, or the whole file is")
+        });
         let find = |name: &str| match self.connections.find(name, &merged, name)? {
             Found::New(entries, config) => {
                 Ok(Found::New(entries, self.loader.with_namespace(*config).into()))
             }
             unchanged => Ok(unchanged),
         };
-        let found: Findings =
+        let mut found: Findings =
             merged.context_names().map(|name| (name.to_owned(), find(name))).collect();
         let names: BTreeSet<String> = found.iter().map(|(name, _)| name.clone()).collect();
         // A file that is cut short lacks some contexts, and has others that are incomplete.
         let is_news = |name: &String| self.connections.has(name) || !self.names.contains(name);
         let broken =
             found.iter().filter(|(name, _)| is_news(name)).find_map(|it| it.1.as_ref().err());
-        if let Some(error) = broken.filter(|_| !self.names.is_subset(&names)) {
-            let message = format!("{error}; no cluster is removed until that is corrected");
-            return Err(Error::new(ErrorKind::Invalid, message));
+        let reason = gone.or(broken.cloned().filter(|_| !self.names.is_subset(&names)));
+        if let Some(reason) = reason {
+            // The contexts that are missing stay as they are, and the others are still followed.
+            let message = format!("it is gone, but is kept until this is corrected: {reason}");
+            let kept =
+                |name: &String| (name.clone(), Err(Error::new(ErrorKind::Invalid, &*message)));
+            found.extend(self.names.difference(&names).map(kept));
+            self.names.extend(found.iter().filter(|it| it.1.is_ok()).map(|it| it.0.clone()));
+            return Ok(found);
         }
         self.names = names;
         let with_contexts = documents.iter().filter(|(_, file)| file["contexts"].get(0).is_some());

@@ -139,7 +139,7 @@ async fn contexts_are_followed_and_a_file_that_is_cut_anywhere_removes_none() {
     scene.cluster.take_requests();
     fs::write(&path, kubeconfig(&["b", "c"], "two")).unwrap();
     assert_eq!(scene.changes().await, "+c -a");
-    assert_eq!(scene.cluster.requests(), ["stream pods"]);
+    assert_eq!(scene.cluster.requests().iter().filter(|it| **it == "stream pods").count(), 1);
     fs::write(&path, kubeconfig(&[], "two")).unwrap();
     assert_eq!(scene.changes().await, "-b -c");
 }
@@ -159,6 +159,19 @@ async fn a_context_that_never_worked_is_reported_and_holds_up_no_other() {
     assert!(scene.problems()[0].contains("context \"bad\": cluster: there is no cluster \"x\""));
     write(&["b", "bad"]);
     assert_eq!(scene.changes().await, "+b -a");
+
+    // A context that breaks keeps its credentials and delays removals, but no addition.
+    write(&["b", "c"]);
+    assert_eq!(scene.changes().await, "+c");
+    scene.cluster.take_requests();
+    fs::write(&path, kubeconfig(&["d", "b"], "t").strip_suffix("    token: t\n").unwrap()).unwrap();
+    assert_eq!(scene.changes().await, "+d");
+    assert_eq!(scene.cluster.requests().iter().filter(|it| **it == "stream pods").count(), 1);
+    let why = "the context \"b\" no longer has a user with credentials";
+    assert_eq!(
+        scene.problems(),
+        [format!("b: {why}"), format!("c: it is gone, but is kept until this is corrected: {why}")]
+    );
 }
 
 #[tokio::test(start_paused = true)]

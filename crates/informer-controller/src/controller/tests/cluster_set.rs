@@ -67,3 +67,19 @@ impl Transport for SlowCreates {
         self.0.send(request).await
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_key_waits_until_a_replaced_cluster_has_been_listed() {
+    let (set, [old, new]) = (ClusterSet::new(), ["a/1"; 2].map(|key| with_pods(&[key]).0));
+    let fleet = Factory::from_cluster_set(&set);
+    set.insert("c", &old.factory()).unwrap();
+    let (controller, log) = logging(Controller::builder(&fleet, &fleet.informer(resource("pods"))));
+    assert_eq!(log.settled(&old).await, ["c|a/1"]);
+    new.fail(Fault::status(500));
+    set.insert("c", &new.factory()).unwrap();
+    new.settle().await;
+    controller.reconcile_all();
+    assert_eq!((log.settled(&new).await.len(), controller.status().held().len()), (0, 1));
+    new.heal();
+    assert_eq!(log.settled(&new).await, ["c|a/1"]);
+}

@@ -297,3 +297,47 @@ async fn a_bad_name_and_a_missing_right_are_clear_errors() {
         replica(&cluster, 0, ShardBy::Name, &Arc::default()).manager.stopped().await.unwrap_err();
     assert!(error.message().contains("leases.coordination.k8s.io in ops: forbidden"), "{error}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn slots_change_hands_though_each_request_takes_longer_than_the_retry_period() {
+    let (cluster, work) = (teams(), Arc::<Work>::default());
+    cluster.set_latency(Duration::from_millis(2500));
+    let [first, second] = [0, 1].map(|number| replica(&cluster, number, ShardBy::Namespace, &work));
+    sleep(90 * SECOND).await;
+    assert!(shares(&[(0, &first), (1, &second)], &work).iter().all(|count| *count >= 40));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replica_that_renews_but_cannot_watch_leaves_until_it_can() {
+    let (cluster, work) = (teams(), Arc::<Work>::default());
+    let [first, second] = [0, 1].map(|number| replica(&cluster, number, ShardBy::Namespace, &work));
+    sleep(5 * SECOND).await;
+    *second.link.1.lock() = Some("GET /apis/coordination");
+    cluster.drop_watches();
+    sleep(55 * SECOND).await;
+    assert_eq!((shares(&[(0, &first)], &work), first.group.replicas()), (vec![120], 1));
+    *second.link.1.lock() = None;
+    sleep(40 * SECOND).await;
+    assert!(shares(&[(0, &first), (1, &second)], &work)[1] >= 40);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_group_follows_new_credentials_and_leaves_though_its_first_deletion_fails() {
+    let (cluster, set) = (teams(), informer_fake::ClusterSet::new());
+    let old = Arc::new(Link(cluster.clone(), Mutex::default()));
+    set.insert("c", &Factory::from_transport(old.clone())).unwrap();
+    let fleet = Factory::from_cluster_set(&set);
+    let group = ShardGroup::builder(&fleet, "c|ops/g").spawn().unwrap();
+    let builder = Controller::builder(&fleet, &fleet.informer(resource("configmaps")));
+    let done = async |_, _| Ok::<_, Error>(Action::Done);
+    let controller = builder.shard_group(group.clone()).spawn(done, Arc::new(()));
+    cluster.settle().await;
+    set.insert("c", &cluster.factory()).unwrap();
+    *old.1.lock() = Some("");
+    sleep(60 * SECOND).await;
+    assert!(group.holds("c|team-1/m"));
+
+    cluster.fail(Fault::status(500).verb(Verb::Delete).times(1));
+    controller.shutdown().await.unwrap();
+    assert_eq!(cluster.keys("leases"), ["ops/g-slots"]);
+}

@@ -186,3 +186,23 @@ async fn a_providers_errors_remove_nothing_and_each_cluster_has_its_own_status()
     drop((set, fleet, informer));
     answers.closed().await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_provider_leaves_anothers_cluster_alone_and_takes_its_name_once_that_is_free() {
+    let ((set, _fleet), cluster) = (fleet(), FakeCluster::new());
+    let (answers, receiver) = mpsc::unbounded_channel();
+    let provider = set.follow(Answers(receiver));
+    let answer = async |entry: Option<Result<Factory, Error>>| {
+        answers.send(Ok(entry.map(|it| ("c".to_owned(), it)).into_iter().collect())).unwrap();
+        pass(&cluster, SECOND).await;
+    };
+    answer(Some(Err(Error::new(ErrorKind::Invalid, "broken")))).await;
+    set.insert("c", &cluster.factory()).unwrap();
+    answer(None).await;
+    assert_eq!(set.names(), ["c"]);
+
+    answer(Some(Ok(cluster.factory()))).await;
+    assert!(provider.error().is_some() && set.remove("c"));
+    pass(&cluster, 2 * SECOND).await;
+    assert_eq!((set.names(), provider.error().is_none()), (vec!["c".to_owned()], true));
+}
