@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rustls::crypto::{self, CryptoProvider};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject as _;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
@@ -29,9 +29,9 @@ pub(crate) const SUPPORTED: &str = match cfg!(feature = "aws-lc-rs") {
 pub(crate) fn provider() -> Result<Arc<CryptoProvider>, String> {
     let providers: &[fn() -> CryptoProvider] = &[
         #[cfg(feature = "aws-lc-rs")]
-        crypto::aws_lc_rs::default_provider,
+        rustls::crypto::aws_lc_rs::default_provider,
         #[cfg(feature = "ring")]
-        crypto::ring::default_provider,
+        rustls::crypto::ring::default_provider,
     ];
     let missing = "informer-http was built with neither its ring nor its aws-lc-rs feature";
     providers.first().map(|make| Arc::new(make())).ok_or_else(|| missing.to_owned())
