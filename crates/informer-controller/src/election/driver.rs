@@ -1,6 +1,7 @@
 //! The task that sends the machine's requests and wakes it at its deadlines.
 
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
@@ -33,6 +34,11 @@ pub(super) struct Handle {
     pub(super) candidacy: watch::Sender<Candidacy>,
     pub(super) driver: Weak<Driver>,
 }
+
+/// `Election` and `Term` were released as unwind safe. A handle uses the driver only to call the
+/// machine, which runs no user code.
+impl UnwindSafe for Handle {}
+impl RefUnwindSafe for Handle {}
 
 impl fmt::Debug for Handle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
