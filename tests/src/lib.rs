@@ -23,6 +23,8 @@ mod parity;
 #[cfg(test)]
 mod protobuf;
 #[cfg(test)]
+mod restarts;
+#[cfg(test)]
 pub mod rig;
 #[cfg(test)]
 mod selectors;
@@ -60,6 +62,10 @@ mod migrating_page {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/operators.md")]
 mod operators_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/restarts.md")]
+mod restarts_page {}
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/sharding.md")]

@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep};
 use crate::Collection;
 use crate::client::Client;
 use crate::discovery::{Discovery, Server};
+use crate::saving::{self, Archive};
 use crate::transport::RawRequest;
 
 /// This many lists may start at once. Later ones start [`LIST_GAP`] apart.
@@ -54,6 +55,13 @@ impl Connection {
         };
         let has_logical_clusters = collection.logical_cluster().is_some();
         CollectionId { connection: std::ptr::from_ref(self).addr(), has_logical_clusters, resource }
+    }
+
+    /// Saves the server's discovery in `archive`, unless it is saved somewhere already.
+    pub(crate) fn save_discovery_to(&self, archive: &dyn Archive) {
+        if let Some(storage) = saving::open(archive, &*self.client.transport, "discovery".into()) {
+            self.discovery.save_to(storage);
+        }
     }
 
     /// The server's discovery, or a new one for one of kcp's logical clusters.

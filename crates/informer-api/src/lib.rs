@@ -30,6 +30,8 @@ mod followers;
 #[doc(hidden)]
 pub mod for_controller;
 #[doc(hidden)]
+pub mod for_disk;
+#[doc(hidden)]
 pub mod for_fake;
 mod limits;
 mod listing;
@@ -37,6 +39,7 @@ mod packed;
 mod read;
 mod registry;
 mod resource;
+mod saving;
 mod sources;
 mod starter;
 mod transport;

@@ -17,7 +17,8 @@ use tracing::Instrument;
 use crate::deadline::observe_hold;
 use crate::machine::{Input, Machine, Request, Update};
 use crate::slots::Slots;
-use crate::{Error, ListWatch, SourceStatus, Watch};
+use crate::storage::Loaded;
+use crate::{Error, ListWatch, Source, SourceStatus, Storage, Watch};
 
 /// The most inputs that one turn handles. They share one commit and one wake-up of each subscriber.
 /// Then the driver yields to other tasks.
@@ -25,7 +26,7 @@ const INPUTS_PER_TURN: usize = 64;
 
 /// What the hub can ask of a driver. It ends the driver by dropping the channel.
 pub(crate) enum Command<T> {
-    Replace(Arc<dyn ListWatch<Value = T>>),
+    Replace(Source<T>),
     Resync(u64),
     CatchUp(u64),
     Slots(Slots),
@@ -34,8 +35,17 @@ pub(crate) enum Command<T> {
     Flush(oneshot::Sender<()>),
 }
 
-/// Publishes the changes of one turn, and the status that goes with them.
-pub(crate) type Commit<T> = Box<dyn Fn(Update<T>, &SourceStatus) + Send>;
+/// Where a driver's results go.
+pub(crate) trait Output<T>: Send {
+    /// Publishes the changes of one turn, and the status that goes with them, as one step.
+    fn commit(&self, update: Update<T>, status: &SourceStatus);
+
+    /// Saves later changes in `storage`, in place of any earlier one. If there is a storage, it
+    /// returns a future that loads from it, which the driver need not poll.
+    fn use_storage(&mut self, storage: Option<Arc<dyn Storage<T>>>) -> Option<Loading<T>>;
+}
+
+pub(crate) type Loading<T> = BoxFuture<'static, Option<Loaded<T>>>;
 
 /// One request and its answer, as inputs for the machine.
 type Call<T> = BoxStream<'static, Input<T>>;
@@ -44,6 +54,8 @@ struct Driver<T> {
     machine: Machine<T>,
     list_watch: Arc<dyn ListWatch<Value = T>>,
     commands: mpsc::UnboundedReceiver<Command<T>>,
+    /// No request is made until this has ended.
+    loading: Option<Loading<T>>,
     call: Option<Call<T>>,
     /// A request for the current version, which runs beside the call.
     version_call: Option<BoxFuture<'static, Result<String, Error>>>,
@@ -52,20 +64,32 @@ struct Driver<T> {
     timer: Pin<Box<Sleep>>,
     flushes: Vec<oneshot::Sender<()>>,
     // Last, so that the connection is closed by the time the hub hears that the driver has ended.
-    commit: Commit<T>,
+    output: Box<dyn Output<T>>,
 }
 
 pub(crate) async fn run<T: Send + Sync + 'static>(
     machine: Machine<T>,
     list_watch: Arc<dyn ListWatch<Value = T>>,
+    storage: Option<Arc<dyn Storage<T>>>,
     commands: mpsc::UnboundedReceiver<Command<T>>,
-    commit: Commit<T>,
+    mut output: Box<dyn Output<T>>,
 ) {
     let span = tracing::info_span!("informer", source = machine.status().name());
     let timer = Box::pin(sleep_until(machine.poll_deadline()));
     let (call, version_call, held, flushes) = Default::default();
-    let mut driver =
-        Driver { machine, list_watch, commands, call, version_call, held, timer, flushes, commit };
+    let loading = output.use_storage(storage);
+    let mut driver = Driver {
+        machine,
+        list_watch,
+        commands,
+        loading,
+        call,
+        version_call,
+        held,
+        timer,
+        flushes,
+        output,
+    };
     poll_fn(|cx| driver.turn(cx)).instrument(span).await;
 }
 
@@ -74,8 +98,10 @@ impl<T: Send + Sync + 'static> Driver<T> {
         let now = Instant::now();
         while let Poll::Ready(command) = self.commands.poll_recv(cx) {
             match command {
-                Some(Command::Replace(list_watch)) => {
-                    self.list_watch = list_watch;
+                Some(Command::Replace(Source { list_watch, storage, .. })) => {
+                    (self.list_watch, self.call, self.version_call) = (list_watch, None, None);
+                    let loading = self.output.use_storage(storage);
+                    self.loading = loading.filter(|_| self.machine.wants_saved_state());
                     self.machine.handle_replacement(now);
                 }
                 Some(Command::Resync(ticket)) => self.machine.handle_resync(ticket, now),
@@ -85,6 +111,12 @@ impl<T: Send + Sync + 'static> Driver<T> {
                 Some(Command::Flush(done)) => self.flushes.push(done),
                 None => return Poll::Ready(()),
             }
+        }
+        if let Some(loading) = &mut self.loading {
+            let loaded = std::task::ready!(loading.poll_unpin(cx));
+            self.loading = None;
+            self.machine.handle_saved(loaded, now);
+            self.output.commit(self.machine.poll_update(), self.machine.status());
         }
         self.update_calls();
         // Inputs are handled before deadlines, so that a process that was suspended does not report
@@ -97,7 +129,7 @@ impl<T: Send + Sync + 'static> Driver<T> {
         self.machine.handle_time(now);
         again |= self.update_calls();
         self.machine.handle_format(self.list_watch.wire_format());
-        (self.commit)(self.machine.poll_update(), self.machine.status());
+        self.output.commit(self.machine.poll_update(), self.machine.status());
 
         let deadline = self.machine.poll_deadline();
         if deadline != self.timer.deadline() {

@@ -56,11 +56,11 @@ pub enum Event<T> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Cause {
-    /// A source's first list, or the replay to a late subscriber.
+    /// A source's first list or its saved objects, or the replay to a late subscriber.
     Initial,
     /// A watch delivered the change.
     Watch,
-    /// A later list differed from the store, so a deleted object's `last` may be stale.
+    /// A later list, or the first after a start from saved objects, differed from the store, so a deleted object's `last` may be stale.
     Relist,
     /// Nothing changed: the object is replayed.
     Resync,

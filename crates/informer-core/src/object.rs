@@ -1,7 +1,9 @@
 //! A cached value with its header.
 
+use std::any::Any;
 use std::fmt;
 use std::ops::Deref;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use derive_where::derive_where;
@@ -14,12 +16,37 @@ use crate::{Header, Key};
 /// value, which may be a secret: print `*object` for that.
 #[derive(PartialEq, Eq)]
 #[derive_where(Clone)]
-pub struct Object<T>(Arc<(Header, T)>);
+pub struct Object<T>(Arc<(Header, T, Attachment)>);
+
+/// What a backend keeps beside a value, such as the bytes that it was decoded from. It plays no part
+/// in equality. It is boxed twice so that an object without one pays for only one pointer.
+#[derive(Default)]
+#[derive_where(Debug, PartialEq, Eq)]
+#[derive_where(skip_inner)]
+pub struct Attachment(Option<Box<Box<dyn Any + Send + Sync + UnwindSafe + RefUnwindSafe>>>);
+
+impl Attachment {
+    /// Holds `value`.
+    pub fn new(value: impl Any + Send + Sync + UnwindSafe + RefUnwindSafe) -> Self {
+        Self(Some(Box::new(Box::new(value))))
+    }
+}
 
 impl<T> Object<T> {
     /// Joins a value to its header.
     pub fn new(header: Header, value: T) -> Self {
-        Self(Arc::new((header, value)))
+        Self::with_attachment(header, value, Attachment::default())
+    }
+
+    pub(crate) fn with_attachment(header: Header, value: T, attachment: Attachment) -> Self {
+        Self(Arc::new((header, value, attachment)))
+    }
+
+    /// What the backend has attached, if it is of this type.
+    #[doc(hidden)]
+    pub fn attachment<A: Any>(&self) -> Option<&A> {
+        let attached: &dyn Any = &***self.0.2.0.as_ref()?;
+        attached.downcast_ref()
     }
 
     /// The uid, version, generation, labels, owners, finalizers and deletion mark.

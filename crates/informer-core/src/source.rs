@@ -6,7 +6,7 @@ use std::sync::Arc;
 use derive_where::derive_where;
 
 use crate::list_watch::Transformed;
-use crate::{ListWatch, Scope, Shard};
+use crate::{ListWatch, Scope, Shard, Storage};
 
 /// A [`ListWatch`] with a name and the scope of keys that it covers.
 ///
@@ -16,6 +16,7 @@ use crate::{ListWatch, Scope, Shard};
 pub struct Source<T> {
     pub(crate) list_watch: Arc<dyn ListWatch<Value = T>>,
     pub(crate) spec: SourceSpec,
+    pub(crate) storage: Option<Arc<dyn Storage<T>>>,
 }
 
 /// What the machine needs to know about a source.
@@ -34,7 +35,7 @@ impl<T: Send + Sync + 'static> Source<T> {
         let mut names = paths.map(|path| path.rsplit("::").next().unwrap_or_default());
         let name = names.find(|name| !["Arc", "Box"].contains(name)).unwrap_or_default().into();
         let spec = SourceSpec { name, scope: Scope::all(), shard: None, optional: false };
-        Self { list_watch: Arc::new(list_watch), spec }
+        Self { list_watch: Arc::new(list_watch), spec, storage: None }
     }
 
     /// Sets its name in errors, logs and the status, such as `pods in shop`.
@@ -67,14 +68,34 @@ impl<T: Send + Sync + 'static> Source<T> {
         self
     }
 
+    /// Starts from the objects that `storage` has saved, and saves the changes to it.
+    ///
+    /// The saved objects arrive with cause *initial*, before any request. The source is then
+    /// [readable](crate::Informer::readable), but synced only once it has caught up with the server.
+    #[must_use]
+    pub fn storage(mut self, storage: impl Storage<T>) -> Self {
+        self.storage = Some(Arc::new(storage));
+        self
+    }
+
+    /// Its name, its scope and its shard. Sources with other objects have another text.
+    #[doc(hidden)]
+    pub fn description(&self) -> [String; 4] {
+        let SourceSpec { name, scope, shard, .. } = &self.spec;
+        let shard = shard.as_ref().map(Shard::selector);
+        [Some(&**name), scope.cluster(), scope.namespace(), shard.as_deref()]
+            .map(|part| part.unwrap_or("").to_owned())
+    }
+
     /// Applies `transform` to each value before it is cached. The closure must be brief, and a
-    /// panic in it becomes that object's error.
+    /// panic in it becomes that object's error. The result has no [storage](Self::storage), since
+    /// its values are of another type.
     pub fn transform<U: Send + Sync + 'static>(
         self,
         transform: impl Fn(T) -> U + Send + Sync + 'static,
     ) -> Source<U> {
         let list_watch = Transformed { inner: self.list_watch, transform: Arc::new(transform) };
-        Source { list_watch: Arc::new(list_watch), spec: self.spec }
+        Source { list_watch: Arc::new(list_watch), spec: self.spec, storage: None }
     }
 }
 

@@ -78,6 +78,22 @@ impl Status {
         self.missing_cluster.is_none() && self.sources.iter().all(|source| source.synced)
     }
 
+    /// Whether every source is synced or holds its saved objects.
+    pub fn is_readable(&self) -> bool {
+        self.missing_cluster.is_none() && self.sources.iter().all(SourceStatus::is_readable)
+    }
+
+    /// The age of the oldest saved state that the store still answers from, or `None` if it answers
+    /// from none.
+    pub fn saved_age(&self) -> Option<Duration> {
+        self.sources.iter().filter_map(SourceStatus::saved_age).max()
+    }
+
+    /// The [`SourceStatus::storage_error`] of the first source that has one.
+    pub fn storage_error(&self) -> Option<&Error> {
+        self.sources.iter().find_map(SourceStatus::storage_error)
+    }
+
     /// The last version seen. Several sources have no common one: ask each of
     /// [`sources`](Self::sources).
     pub fn resource_version(&self) -> Option<&str> {
@@ -180,6 +196,10 @@ pub struct SourceStatus {
     pub(crate) unlisted_slots: Slots,
     pub(crate) phase: Phase,
     pub(crate) synced: bool,
+    /// When its objects were last known to be true, for as long as they come from a storage.
+    pub(crate) saved_at: Option<Instant>,
+    /// The hub sets it.
+    pub(crate) storage_error: Option<Error>,
     pub(crate) resource_version: Option<Arc<str>>,
     pub(crate) heard_at: Option<Instant>,
     pub(crate) stale_since: Option<Instant>,
@@ -206,6 +226,8 @@ impl SourceStatus {
             unlisted_slots: 0,
             phase: Phase::Listing,
             synced: false,
+            saved_at: None,
+            storage_error: None,
             resource_version: None,
             heard_at: None,
             stale_since: Some(now),
@@ -239,6 +261,22 @@ impl SourceStatus {
     /// Whether it has delivered its first list.
     pub fn is_synced(&self) -> bool {
         self.synced
+    }
+
+    /// Whether it is synced or holds its saved objects.
+    pub fn is_readable(&self) -> bool {
+        self.synced || self.saved_at.is_some()
+    }
+
+    /// The age of the saved state that it started from, until it has synced.
+    pub fn saved_age(&self) -> Option<Duration> {
+        self.saved_at.map(|at| at.elapsed())
+    }
+
+    /// Why its saved state could not be loaded, or why the last save failed. A successful save
+    /// clears it.
+    pub fn storage_error(&self) -> Option<&Error> {
+        self.storage_error.as_ref()
     }
 
     /// The last version seen, in a list, a change or a bookmark.

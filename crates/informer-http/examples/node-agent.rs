@@ -1,7 +1,8 @@
 //! A node agent that finds this node's pods by IP address.
 //!
-//! `cargo run --example node-agent --features metrics -- NODE [ADDRESS]` serves `/pods/IP`,
-//! `/readyz` and `/metrics`, by default on `127.0.0.1:8080`.
+//! `cargo run --example node-agent --features metrics -- NODE [ADDRESS [FOLDER]]` serves `/pods/IP`,
+//! `/readyz` and `/metrics`, by default on `127.0.0.1:8080`. With a folder it saves its cache there,
+//! and after a restart answers from that until the API server is back.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -10,6 +11,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
+use informer_disk::SaveTo;
 use informer_http::{Index, Informer, Resource};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use serde::Deserialize;
@@ -37,7 +39,11 @@ struct Agent {
 impl Agent {
     fn answer(&self, path: &str) -> (StatusCode, String) {
         // A short outage of the API server should not take the agent out of service.
-        let ready = self.pods.check_ready(Duration::from_secs(60));
+        // Nor should a restart during one, if it has saved pods to answer from.
+        let ready = match self.pods.status().saved_age() {
+            Some(_) => Ok(()),
+            None => self.pods.check_ready(Duration::from_secs(60)),
+        };
         match (path, ready) {
             ("/metrics", _) => (StatusCode::OK, self.metrics.render()),
             (_, Err(why)) => (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n")),
@@ -53,12 +59,15 @@ impl Agent {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let node = std::env::args().nth(1).ok_or("usage: node-agent NODE [ADDRESS]")?;
+    let node = std::env::args().nth(1).ok_or("usage: node-agent NODE [ADDRESS [FOLDER]]")?;
     let address = std::env::args().nth(2).unwrap_or("127.0.0.1:8080".into());
 
     // An informer registers its metrics when it starts, so the recorder comes first.
     let metrics = PrometheusBuilder::new().install_recorder()?;
-    let factory = informer_http::connect().await?;
+    let mut factory = informer_http::connect().await?;
+    if let Some(folder) = std::env::args_os().nth(3) {
+        factory = factory.save_to(folder);
+    }
     let pods = factory
         .informer(Resource::<Pod>::new("v1", "pods").fields(format!("spec.nodeName={node}")));
     let agent = Agent { by_ip: pods.index(|pod| pod.status.ip.clone()), pods, metrics };

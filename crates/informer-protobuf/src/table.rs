@@ -99,6 +99,16 @@ impl Kind {
         kinds.get(&(api_version, kind)).copied().map(Self)
     }
 
+    /// Its `apiVersion`, such as `apps/v1`.
+    pub fn api_version(self) -> &'static str {
+        self.message().kind.unwrap_or_default().0
+    }
+
+    /// Its name, such as `Deployment`.
+    pub fn name(self) -> &'static str {
+        self.message().kind.unwrap_or_default().1
+    }
+
     pub(crate) fn message(self) -> &'static Message {
         message(self.0)
     }

@@ -36,19 +36,18 @@ async fn the_node_agent_finds_pods_by_ip_and_serves_readiness_and_metrics() {
     let (scene, node) = (Scene::on(Server::cached()).await, unique("node"));
     let proxy = crate::rig::Proxy::start(&scene.server).await;
     proxy.refuse();
-    let mut agent = Program::start(
-        example("node-agent"),
-        &[&node, "127.0.0.1:0"],
-        &proxy.kubeconfig(&scene.user),
-    );
+    let (folder, kubeconfig) = (scene.server.scratch_dir(), proxy.kubeconfig(&scene.user));
+    let args = [&node, "127.0.0.1:0", folder.to_str().unwrap()];
+    let mut agent = Program::start(example("node-agent"), &args, &kubeconfig);
     let url = agent.line().await;
     let tls = scene.server.access().tls().unwrap();
     let http =
         reqwest::Client::builder().tls_backend_preconfigured(tls).no_proxy().build().unwrap();
-    let get = async |path: &str| {
+    let get_from = async |url: &str, path: &str| {
         let response = http.get(format!("{url}{path}")).send().await.unwrap();
         (response.status().as_u16(), response.text().await.unwrap())
     };
+    let get = async |path: &str| get_from(&url, path).await;
     assert_eq!(get("/readyz").await.0, 503);
     proxy.resume();
     eventually("the agent is ready", async || get("/readyz").await.0 == 200).await;
@@ -75,4 +74,14 @@ async fn the_node_agent_finds_pods_by_ip_and_serves_readiness_and_metrics() {
     ] {
         assert!(metrics.lines().any(|other| other == line), "{metrics}");
     }
+
+    // The first agent saves within its interval. A second one then needs no server.
+    proxy.disconnect().await;
+    eventually("a new agent finds the pod", async || {
+        let mut agent = Program::start(example("node-agent"), &args, &kubeconfig);
+        let url = agent.line().await;
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        get_from(&url, "/pods/192.0.2.1").await == found
+    })
+    .await;
 }

@@ -1,9 +1,12 @@
 //! This project in the comparison: `peer-informer MODE [OPTION]...`.
 //!
 //! The modes are `packed`, `packed-decoding`, `pod`, `slim` and `value`. The options are `custom`,
-//! `json`, `streaming`, `paged`, `cached`, `page=N` and `no-gzip`.
+//! `json`, `streaming`, `paged`, `cached`, `page=N`, `no-gzip` and `save=FOLDER`.
+
+use std::time::Duration;
 
 use informer_bench::peer::{CUSTOM_GROUP, MARKER, Slim, Tally};
+use informer_disk::SaveTo;
 use informer_http::{Config, Error, Event, ListMode, Resource, Settings, builtin};
 use k8s_openapi::api::core::v1::{Pod, PodSpec, PodStatus};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -19,8 +22,13 @@ struct Custom {
     status: Option<PodStatus>,
 }
 
-#[tokio::main]
-async fn main() -> Result<(), Error> {
+fn main() -> Result<(), Error> {
+    // The time of a thread that has ended is not measured, so the threads that save must not end.
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    runtime.enable_all().thread_keep_alive(Duration::from_secs(3600)).build()?.block_on(run())
+}
+
+async fn run() -> Result<(), Error> {
     match std::env::args().nth(1).as_deref() {
         Some("packed") => hold(pods::<Pod>().packed(), |_| {}).await,
         Some("packed-decoding") => {
@@ -52,6 +60,7 @@ fn setting(settings: Settings, option: String) -> Settings {
         ("cached", _) => settings.list_mode(ListMode::Cached),
         (_, Some(Ok(size))) => settings.page_size(size),
         ("custom" | "no-gzip", _) => settings,
+        _ if option.starts_with("save=") => settings,
         _ => panic!("unknown option {option:?}"),
     }
 }
@@ -65,8 +74,12 @@ async fn hold<T: Send + Sync + 'static>(
         config = config.without_compression();
     }
     let settings = std::env::args().skip(2).fold(Settings::default(), setting);
-    let pods = config.connect().await?.settings(settings).informer(resource);
+    let folder = std::env::args().find_map(|word| Some(word.strip_prefix("save=")?.to_owned()));
+    let factory = folder.into_iter().fold(config.connect().await?, SaveTo::save_to);
+    let pods = factory.settings(settings).informer(resource);
     let (store, mut tally) = (pods.store(), Tally::default());
+    pods.readable().await?;
+    println!("readable {}", store.len());
     pods.on_event(move |event| {
         event.object().inspect(|pod| look_at(pod));
         match event {

@@ -36,6 +36,13 @@ impl Meter {
         self.memory("VmHWM:")
     }
 
+    /// How many bytes it has sent to a disk, in whole pages.
+    pub fn written(self) -> Result<u64> {
+        let counts = fs::read_to_string(format!("/proc/{}/io", self.0))?;
+        let line = counts.lines().find_map(|line| line.strip_prefix("write_bytes: "));
+        Ok(line.context("the kernel does not count writes")?.parse()?)
+    }
+
     fn memory(self, field: &str) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.0))?;
         let line = status.lines().find_map(|line| line.strip_prefix(field));

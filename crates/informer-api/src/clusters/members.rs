@@ -11,6 +11,7 @@ use crate::connection::Connection;
 use crate::discovery::Discovery;
 use crate::followers::Followers;
 use crate::resource::Selection;
+use crate::saving::SharedArchive;
 
 /// One server behind a factory.
 pub(crate) struct Member {
@@ -44,6 +45,8 @@ struct State {
     followers: Followers<dyn ClusterFollower>,
     /// What a fake cluster's `settle()` is to wait for, even if that cluster joins later.
     activities: Followers<dyn Activity>,
+    /// Where each member's discovery is saved.
+    archive: Option<SharedArchive>,
 }
 
 impl Members {
@@ -85,12 +88,22 @@ impl Members {
             state.in_order.remove(&position);
         }
         let (followers, activities) = (state.followers.alive(), state.activities.alive());
+        let archive = state.archive.clone();
         drop(state);
+        if let Some((new, archive)) = new.as_ref().zip(archive) {
+            new.connection.save_discovery_to(&*archive);
+        }
         for (new, activity) in new.iter().cycle().zip(&activities) {
             new.track(Arc::downgrade(activity));
         }
         followers.into_iter().for_each(|follower| follower.cluster_changed(name));
         true
+    }
+
+    /// Saves the discovery of each member, later ones too.
+    pub(crate) fn save_discovery_to(&self, archive: &SharedArchive) {
+        let _earlier = self.0.lock().archive.replace(archive.clone());
+        self.list().iter().for_each(|member| member.connection.save_discovery_to(&**archive));
     }
 
     pub(super) fn set_problem(&self, name: &str, problem: Option<Error>) {

@@ -9,7 +9,7 @@ use memchr::{memchr_iter, memmem};
 use crate::limits::exceeded;
 
 /// Up to this many levels are decoded on the caller's stack, which is 2 MiB under tokio.
-pub(super) const SHALLOW: usize = 32;
+pub(crate) const SHALLOW: usize = 32;
 /// A debug build needs about a third of this for a CRD's schema, the largest recursive type.
 const STACK_PER_LEVEL: usize = 64 << 10;
 const STACK_BASE: usize = 2 << 20;
@@ -47,10 +47,14 @@ impl Nesting {
         Self { depth, limit }
     }
 
-    /// Whether the depth is within the limit. If so, [`with_enough_stack`](Self::with_enough_stack)
-    /// provides stack for every level, and serde_json's own limit of 128 can be lifted.
-    pub(super) fn is_within_limit(self) -> bool {
-        self.depth <= self.limit
+    pub(crate) fn depth(self) -> usize {
+        self.depth as usize
+    }
+
+    /// Whether [`with_enough_stack`](Self::with_enough_stack) provides a stack of its own for every
+    /// level, so that serde_json's own limit of 128 can be lifted.
+    pub(super) fn has_stack_for_each_level(self) -> bool {
+        self.depth() > SHALLOW && self.depth <= self.limit
     }
 
     /// Runs `decode` on this thread if the object is shallow, or else on a new thread with a large

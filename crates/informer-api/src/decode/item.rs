@@ -92,7 +92,9 @@ impl<T: Send + 'static> Reading<T> {
         let kept = if self.keep_managed_fields { outline.managed_depth } else { 0 };
         let nesting = Nesting::new(outline.depth.max(kept), self.limits.depth());
         let hints = DecodeHints { nesting, instance: outline.template_instance() };
-        Ok(Item::lazy(header, move || decoder.decode_json(&edit.apply(&frame), hints)))
+        Ok(Item::lazy_with_attachment(header, move || {
+            decoder.decode_json(&edit.apply(&frame), hints)
+        }))
     }
 }
 

@@ -16,9 +16,10 @@ mod tests;
 mod value;
 mod watch;
 
-pub(crate) use self::depth::Nesting;
+pub(crate) use self::depth::{Nesting, SHALLOW};
 pub(crate) use self::item::Reading;
 pub(crate) use self::list::list;
 pub(crate) use self::metadata::TemplateInstance;
+pub(crate) use self::outline::depth_of;
 pub(crate) use self::value::{DecodeHints, Decoder, DecoderId, Encoded, unreadable};
 pub(crate) use self::watch::events;

@@ -39,6 +39,12 @@ pub(super) struct Outline<'a> {
     deletion: Option<&'a [u8]>,
 }
 
+/// How many levels of arrays and maps an object has, or `None` if its JSON is malformed.
+pub(crate) fn depth_of(json: &[u8]) -> Option<usize> {
+    let outline = Outline::scan(&mut Cursor::new(json)).filter(|_| json.starts_with(b"{"))?;
+    Some(outline.depth.max(outline.managed_depth))
+}
+
 impl<'a> Outline<'a> {
     /// Steps over the value at the cursor. If it is not a JSON object, the outline has only a span.
     pub(super) fn scan(cursor: &mut Cursor<'a>) -> Option<Self> {

@@ -101,8 +101,9 @@ impl<T: Send + 'static> Reading<T> {
         let instance =
             TemplateInstance::new(namespace.as_bytes(), generate_name.as_bytes(), name.as_bytes());
         let hints = DecodeHints { nesting: Nesting::new(depth, limit), instance };
-        let decode = self.decoder.decode.clone();
-        Ok(Item::lazy(header, move || decode(Encoded::Protobuf(&object), hints)))
+        let decoder = self.decoder.clone();
+        let decode = move || decoder.decode(Encoded::Protobuf(&object), hints);
+        Ok(Item::lazy_with_attachment(header, decode))
     }
 }
 

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use derive_where::derive_where;
-use informer_core::{Error, ErrorKind};
+use informer_core::internal::Attachment;
+use informer_core::{Error, ErrorKind, Object};
 use serde::de::DeserializeOwned;
 
 use super::depth::hides_nesting;
 use super::{Nesting, TemplateInstance};
+use crate::packed::{Compressed, Packers};
 
 /// What a decoder needs to know from the scan of an object.
 #[derive(Clone, Copy)]
@@ -49,8 +51,16 @@ pub(crate) struct Decoder<T> {
     pub(crate) id: DecoderId,
     /// Mixed into each object's fingerprint. See [`salted`](Self::salted).
     pub(super) salt: u64,
-    pub(super) decode: Arc<Decode<T>>,
+    decode: Arc<Decode<T>>,
+    /// Set if a value is the compressed object itself.
+    packed: Option<PackedForm<T>>,
+    /// True if each object keeps its compressed form beside its value, to be saved.
+    attaches_compressed: bool,
+    packers: Arc<Packers>,
 }
+
+/// How to make a value of a compressed object, and how to get that back.
+type PackedForm<T> = (fn(Compressed) -> T, fn(&T) -> &Compressed);
 
 /// Equal for decoders that are known to give equal values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -64,7 +74,51 @@ impl<T: 'static> Decoder<T> {
     /// The decoder's id is the type `T`, so every call for the same `T` must pass an equivalent
     /// `decode`.
     pub(crate) fn new(decode: Arc<Decode<T>>) -> Self {
-        Self { id: DecoderId::Type(TypeId::of::<T>()), salt: 0, decode }
+        let (id, packers) = (DecoderId::Type(TypeId::of::<T>()), Arc::default());
+        Self { id, salt: 0, decode, packed: None, attaches_compressed: false, packers }
+    }
+
+    /// A decoder whose values hold the compressed object and nothing else.
+    pub(crate) fn packing(wrap: fn(Compressed) -> T, unwrap: fn(&T) -> &Compressed) -> Self {
+        let packers = Arc::<Packers>::default();
+        let for_decode = packers.clone();
+        let decode: Arc<Decode<T>> =
+            Arc::new(move |object, hints| for_decode.pack(object, hints).map(wrap));
+        Self { packed: Some((wrap, unwrap)), packers, ..Self::new(decode) }
+    }
+
+    /// Makes each object keep its compressed form, so that it can be saved.
+    pub(crate) fn for_saving(self) -> Self {
+        Self { attaches_compressed: self.packed.is_none(), ..self }
+    }
+
+    /// The compressed form of an object that this decoder has made [for saving](Self::for_saving).
+    pub(crate) fn compressed<'a>(&self, object: &'a Object<T>) -> &'a Compressed {
+        let in_value = self.packed.map(|(_, unwrap)| unwrap(object));
+        in_value.or_else(|| object.attachment()).expect("the decoder keeps the compressed form")
+    }
+
+    /// Decodes an object that was saved.
+    pub(crate) fn restore(&self, saved: Compressed) -> Result<(T, Attachment), Error>
+    where
+        T: Send,
+    {
+        self.packers.adopt(&saved);
+        if let Some((wrap, _)) = self.packed {
+            return Ok((wrap(saved), Attachment::default()));
+        }
+        let hints = DecodeHints { nesting: saved.nesting, instance: None };
+        Ok((saved.decode(|object| (self.decode)(object, hints))?, Attachment::new(saved)))
+    }
+
+    pub(super) fn decode(
+        &self,
+        object: Encoded<'_>,
+        hints: DecodeHints,
+    ) -> Result<(T, Attachment), Error> {
+        let value = (self.decode)(object, hints)?;
+        let compressed = self.attaches_compressed.then(|| self.packers.pack(object, hints));
+        Ok((value, compressed.transpose()?.map(Attachment::new).unwrap_or_default()))
     }
 
     pub(crate) fn serde() -> Self
@@ -94,17 +148,24 @@ impl<T: 'static> Decoder<T> {
         Decoder {
             id: DecoderId::Closure(CLOSURES.fetch_add(1, Ordering::Relaxed)),
             salt: self.salt,
+            packed: None,
+            attaches_compressed: false,
+            packers: Arc::default(),
             decode: Arc::new(move |object, hints| (self.decode)(object, hints).map(&transform)),
         }
     }
 
-    pub(super) fn decode_json(&self, json: &[u8], hints: DecodeHints) -> Result<T, Error>
+    pub(super) fn decode_json(
+        &self,
+        json: &[u8],
+        hints: DecodeHints,
+    ) -> Result<(T, Attachment), Error>
     where
         T: Send,
     {
         let not_text = |_| Error::new(ErrorKind::Undecodable, "the object is not valid UTF-8");
         let json = std::str::from_utf8(json).map_err(not_text)?;
-        hints.nesting.with_enough_stack(|| (self.decode)(Encoded::Json(json), hints))
+        hints.nesting.with_enough_stack(|| self.decode(Encoded::Json(json), hints))
     }
 }
 
@@ -116,7 +177,7 @@ fn from_json<T: DeserializeOwned>(json: &str, nesting: Nesting) -> Result<T, Err
     }
     let reader = || {
         let mut reader = serde_json::Deserializer::from_str(json);
-        if nesting.is_within_limit() {
+        if nesting.has_stack_for_each_level() {
             reader.disable_recursion_limit();
         }
         reader

@@ -60,14 +60,15 @@ impl<T: Send + Sync + 'static> SourceTask<T> {
     }
 
     fn read(&mut self, source: &dyn ResourceSource) {
-        if source.is_ready() {
-            let catalog = source.catalog();
+        let is_ready = source.is_ready();
+        let saved = || source.saved_catalog().filter(|_| !self.report.ready);
+        if let Some(catalog) = is_ready.then(|| source.catalog()).or_else(saved) {
             self.report.wanted = catalog.filtered(|resource| {
                 resource.supports("list")
                     && resource.supports("watch")
                     && self.filters.iter().all(|filter| filter(resource))
             });
-            (self.report.catalog, self.report.ready) = (catalog, true);
+            (self.report.catalog, self.report.ready) = (catalog, is_ready);
         }
         self.send(source.error());
     }

@@ -1,15 +1,22 @@
 //! Remembers a cluster's catalog, and lets callers share one fetch.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use derive_where::derive_where;
-use informer_core::Error;
+use informer_core::{Error, Storage};
 use parking_lot::Mutex;
+use tokio::time::timeout;
 
 use super::catalog::Catalog;
 use super::resource::ApiResource;
+use super::saved::SavedCatalog;
 use crate::Collection;
+use crate::packed::Compressed;
+
+/// How long the first lookup waits for the server before it uses a saved catalog.
+const WAIT_BEFORE_SAVED: Duration = Duration::from_millis(500);
 
 /// Where a [`Discovery`] gets its answers: one server, one logical cluster, or several servers.
 #[async_trait]
@@ -20,6 +27,11 @@ pub(crate) trait Origin: Send + Sync + 'static {
 
     /// See [`Discovery::serves`].
     async fn serves(&self, api_version: &str, plural: &str) -> Result<bool, Error>;
+
+    /// What its parts have saved, if it is made of other discoveries.
+    async fn saved_catalog(&self) -> Option<Catalog> {
+        None
+    }
 }
 
 /// Asks a cluster which resources it serves, and remembers the answer as a [`Catalog`].
@@ -29,9 +41,12 @@ pub(crate) trait Origin: Send + Sync + 'static {
 /// For a moment after it starts, a server leaves out its custom groups without saying so, so one
 /// catalog that lacks a resource is no proof that it is gone.
 ///
-/// Clones share the catalog, and one fetch serves all callers that wait for it. Nothing runs in
-/// the background, so dropping stops nothing. If the caller that fetches is cancelled, the next
-/// one takes over.
+/// Clones share the catalog, and one fetch serves all callers that wait for it. If the caller that
+/// fetches is cancelled, the next one takes over.
+///
+/// A factory that saves its cache saves the catalog too. Until a fetch has succeeded, lookups use
+/// the saved catalog if the server fails or takes over half a second. That one fetch then goes on
+/// in the background.
 #[derive(Clone)]
 #[derive_where(Debug)]
 #[derive_where(skip_inner(Debug))]
@@ -42,6 +57,7 @@ struct Shared {
     /// Held during a fetch, so that there is only one at a time.
     fetching: tokio::sync::Mutex<()>,
     state: Mutex<State>,
+    saved: OnceLock<Arc<SavedCatalog>>,
 }
 
 /// Fetches are numbered from 1 as they start, so that a caller can tell whether a fetch began after
@@ -60,20 +76,37 @@ struct State {
 impl Discovery {
     /// Makes no request until it is first used.
     pub(crate) fn new(origin: impl Origin) -> Self {
-        let (fetching, state) = Default::default();
-        Self(Arc::new(Shared { origin: Box::new(origin), fetching, state }))
+        let (fetching, state, saved) = Default::default();
+        Self(Arc::new(Shared { origin: Box::new(origin), fetching, state, saved }))
     }
 
-    /// The last catalog that was fetched, or an empty one.
-    pub(super) fn last_catalog(&self) -> Catalog {
-        self.0.state.lock().catalog.1.clone()
+    /// Saves each new catalog in `storage`, unless there is a storage already.
+    pub(crate) fn save_to(&self, storage: Box<dyn Storage<Compressed>>) {
+        self.0.saved.get_or_init(|| SavedCatalog::new(storage));
+    }
+
+    /// The catalog that an earlier run has saved, for as long as no fetch has succeeded.
+    pub(crate) async fn saved_catalog(&self) -> Option<Catalog> {
+        if self.0.state.lock().catalog.0 > 0 {
+            return None;
+        }
+        match self.0.saved.get() {
+            Some(saved) => saved.clone().load().await,
+            None => self.0.origin.saved_catalog().await,
+        }
+    }
+
+    /// The last catalog that was fetched, or else the saved one, if there is either.
+    pub(super) async fn last_catalog(&self) -> Option<Catalog> {
+        let (number, fetched) = self.0.state.lock().catalog.clone();
+        if number > 0 { Some(fetched) } else { self.saved_catalog().await }
     }
 
     /// The remembered catalog, fetched if there is none. A failure is not remembered. It is cancel
     /// safe.
     pub async fn catalog(&self) -> Result<Catalog, Error> {
         let outdated = self.0.state.lock().outdated;
-        Ok(self.fetched_after(outdated).await?.1)
+        Ok(self.fetched_or_saved(outdated).await?.1)
     }
 
     /// A catalog whose fetch began after this call. On failure the remembered one stays. It is
@@ -129,10 +162,23 @@ impl Discovery {
         find: impl Fn(&Catalog) -> Result<&ApiResource, Error>,
     ) -> Result<ApiResource, Error> {
         let State { outdated, started, .. } = *self.0.state.lock();
-        let (number, catalog) = self.fetched_after(outdated).await?;
+        let (number, catalog) = self.fetched_or_saved(outdated).await?;
         match find(&catalog) {
             Err(_) if number <= started => find(&self.fetched_after(started).await?.1).cloned(),
             found => found.cloned(),
+        }
+    }
+
+    /// Like [`fetched_after`](Self::fetched_after), or else the saved catalog with the number 0.
+    async fn fetched_or_saved(&self, floor: u64) -> Result<(u64, Catalog), Error> {
+        let Some(saved) = self.saved_catalog().await else {
+            return self.fetched_after(floor).await;
+        };
+        let this = self.clone();
+        let fetch = tokio::spawn(async move { this.fetched_after(floor).await });
+        match timeout(WAIT_BEFORE_SAVED, fetch).await {
+            Ok(Ok(Ok(fetched))) => Ok(fetched),
+            _ => Ok((0, saved)),
         }
     }
 
@@ -160,6 +206,9 @@ impl Discovery {
             (state.started, state.catalog.1.clone())
         };
         let answer = self.0.origin.catalog(&previous).await;
+        if let Some((saved, catalog)) = self.0.saved.get().zip(answer.as_ref().ok()) {
+            saved.clone().save(catalog.clone());
+        }
         let mut state = self.0.state.lock();
         match &answer {
             Ok(catalog) => state.catalog = (number, catalog.clone()),

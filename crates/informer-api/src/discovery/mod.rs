@@ -5,6 +5,7 @@ mod catalog;
 mod documents;
 mod mapper;
 mod resource;
+mod saved;
 mod server;
 #[cfg(test)]
 mod tests;

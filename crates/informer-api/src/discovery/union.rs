@@ -28,8 +28,13 @@ impl Origin for Union {
             return Err(failed.swap_remove(0));
         }
         failed.iter().for_each(|error| tracing::warn!("{error}"));
-        let known: Vec<_> = servers.iter().map(|(_, server)| server.last_catalog()).collect();
-        Ok(Catalog::merged(&known))
+        Ok(last_catalogs(&servers).await)
+    }
+
+    async fn saved_catalog(&self) -> Option<Catalog> {
+        let servers = self.0();
+        let saved = join_all(servers.iter().map(|(_, server)| server.saved_catalog())).await;
+        if saved.iter().any(Option::is_some) { Some(last_catalogs(&servers).await) } else { None }
     }
 
     async fn serves(&self, api_version: &str, plural: &str) -> Result<bool, Error> {
@@ -41,6 +46,11 @@ impl Origin for Union {
         }
         answers.into_iter().find(Result::is_err).unwrap_or(Ok(false))
     }
+}
+
+async fn last_catalogs(servers: &Servers) -> Catalog {
+    let known = join_all(servers.iter().map(|(_, server)| server.last_catalog())).await;
+    Catalog::merged(known.iter().flatten())
 }
 
 /// The same error, saying which cluster it is about.

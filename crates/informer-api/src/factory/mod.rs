@@ -21,6 +21,7 @@ use crate::connection::Connection;
 use crate::failure::invalid;
 use crate::registry::{Registry, all_synced};
 use crate::resource::{Namespaces, Selection};
+use crate::saving::Archive;
 use crate::starter::Starter;
 use crate::write::send_raw;
 use crate::{
@@ -151,6 +152,15 @@ impl Factory {
     #[must_use]
     pub fn settings(mut self, settings: Settings) -> Self {
         self.starter.settings = settings.after(&self.starter.settings);
+        self
+    }
+
+    /// Saves the objects of new informers, and the servers' discovery, in `archive`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_archive(mut self, archive: Arc<dyn Archive>) -> Self {
+        self.starter.clusters.members.save_discovery_to(&archive);
+        self.starter.selection.archive = Some(archive);
         self
     }
 

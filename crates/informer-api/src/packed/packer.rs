@@ -5,8 +5,9 @@
 //! objects use the first object of the resource as their dictionary.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, LazyLock, Weak};
 
+use derive_where::derive_where;
 use informer_core::{Error, ErrorKind};
 use lz4_flex::block::{compress_into_with_dict, get_maximum_output_size};
 use parking_lot::Mutex;
@@ -20,7 +21,22 @@ const SWEEP_FLOOR: usize = 1024;
 
 /// The first bytes of a similar object. A compressed block refers to them for the text that the two
 /// objects share.
-pub(super) struct Dictionary(pub(super) Box<[u8]>);
+#[derive_where(Debug)]
+pub struct Dictionary {
+    /// Those bytes.
+    #[derive_where(skip)]
+    pub bytes: Box<[u8]>,
+    /// The hash of the template whose objects use it, or `None` for the general dictionary.
+    pub template: Option<u64>,
+}
+
+impl Dictionary {
+    pub(super) fn empty() -> Arc<Self> {
+        static EMPTY: LazyLock<Arc<Dictionary>> =
+            LazyLock::new(|| Arc::new(Dictionary { bytes: Box::default(), template: None }));
+        EMPTY.clone()
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Packer(Mutex<Dictionaries>);
@@ -48,11 +64,23 @@ impl Packer {
     ) -> Result<(Box<[u8]>, Arc<Dictionary>), Error> {
         let dictionary = self.0.lock().choose(bytes, instance);
         let mut block = vec![0; get_maximum_output_size(bytes.len())];
-        let size = compress_into_with_dict(bytes, &mut block, &dictionary.0)
+        let size = compress_into_with_dict(bytes, &mut block, &dictionary.bytes)
             .map_err(|error| Error::caused_by(ErrorKind::Undecodable, error))?;
         // Copy the block, since shrinking it in place would leave a gap in the heap after every
         // object.
         Ok((block[..size].into(), dictionary))
+    }
+
+    /// Uses a saved dictionary for later objects of its template, unless that has one.
+    pub(super) fn adopt(&self, dictionary: &Arc<Dictionary>) {
+        let Dictionaries { general, templates, .. } = &mut *self.0.lock();
+        let slot = dictionary.template.map_or(general, |template| {
+            let new_entry = || TemplateEntry { first_object: 0, dictionary: Weak::new() };
+            &mut templates.entry(template).or_insert_with(new_entry).dictionary
+        });
+        if slot.strong_count() == 0 {
+            *slot = Arc::downgrade(dictionary);
+        }
     }
 }
 
@@ -63,19 +91,19 @@ impl Dictionaries {
             self.sweep_at = self.templates.len() * 2 + SWEEP_FLOOR;
             self.templates.shrink_to(self.sweep_at);
         }
-        let mut slot = &mut self.general;
+        let (mut slot, mut of_template) = (&mut self.general, None);
         if let Some(TemplateInstance { template, object }) = instance {
             let new_entry = || TemplateEntry { first_object: object, dictionary: Weak::new() };
             let entry = self.templates.entry(template).or_insert_with(new_entry);
             // A template with a single object, such as a Job's pod, gets no dictionary of its own:
             // that would take more memory than it saves.
             if entry.first_object != object || entry.dictionary.strong_count() > 0 {
-                slot = &mut entry.dictionary;
+                (slot, of_template) = (&mut entry.dictionary, Some(template));
             }
         }
         slot.upgrade().unwrap_or_else(|| {
-            let dictionary =
-                Arc::new(Dictionary(bytes[..bytes.len().min(DICTIONARY_LIMIT)].into()));
+            let bytes = bytes[..bytes.len().min(DICTIONARY_LIMIT)].into();
+            let dictionary = Arc::new(Dictionary { bytes, template: of_template });
             *slot = Arc::downgrade(&dictionary);
             dictionary
         })

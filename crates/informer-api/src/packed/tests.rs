@@ -1,11 +1,14 @@
 //! Packing loses nothing, and dictionaries are shared and freed.
 
+use std::sync::Arc;
+
 use proptest::prelude::*;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::packer::Packer;
 use super::*;
-use crate::decode::TemplateInstance;
+use crate::decode::{DecodeHints, Nesting, TemplateInstance};
 
 fn hints(template: u64, object: u64) -> DecodeHints {
     DecodeHints {
@@ -16,11 +19,11 @@ fn hints(template: u64, object: u64) -> DecodeHints {
 
 fn pack(packer: &Packer, template: u64, member: u64) -> Packed<Value> {
     let json = json!({"family": template, "member": member}).to_string();
-    Packed::new(packer, json.as_bytes(), hints(template, member)).unwrap()
+    Packed::new(Compressed::new(packer, json.as_bytes(), hints(template, member)).unwrap())
 }
 
 fn share(a: &Packed<Value>, b: &Packed<Value>) -> bool {
-    Arc::ptr_eq(&a.dictionary, &b.dictionary)
+    Arc::ptr_eq(&a.object.dictionary, &b.object.dictionary)
 }
 
 #[test]
@@ -54,7 +57,7 @@ fn dictionaries_and_families_go_with_their_objects() {
     let kept = [pack(&packer, 0, 1), pack(&packer, 0, 2)];
     for template in 1..10_000 {
         let members = [1, 2, 3].map(|member| pack(&packer, template, member));
-        let dictionary = Arc::downgrade(&members[2].dictionary);
+        let dictionary = Arc::downgrade(&members[2].object.dictionary);
         drop(members);
         assert!(dictionary.upgrade().is_none());
     }
@@ -75,8 +78,8 @@ proptest! {
         let packed: Vec<(String, Packed<Value>)> = (objects.iter().zip(0..))
             .map(|((piece, times, template), member)| {
                 let text = piece.repeat(*times);
-                let packed = Packed::new(&packer, text.as_bytes(), hints(*template, member)).unwrap();
-                (text, packed)
+                let packed = Compressed::new(&packer, text.as_bytes(), hints(*template, member)).unwrap();
+                (text, Packed::new(packed))
             })
             .collect();
         for (text, packed) in packed {

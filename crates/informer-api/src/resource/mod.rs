@@ -9,6 +9,7 @@ mod shard;
 mod slots;
 
 use std::fmt;
+use std::sync::Arc;
 
 use derive_where::derive_where;
 use informer_core::Shard;
@@ -24,6 +25,7 @@ pub(crate) use self::selection::{Namespaces, Selection, field_equals};
 pub(crate) use self::slots::SlotFollower;
 pub use self::slots::SlotSet;
 use crate::decode::Decoder;
+use crate::saving::Archive;
 use crate::{ApiResource, Collection, Packed, ResourceScope, packed};
 
 /// A Kubernetes resource, which of its objects are wanted, and the type `T` that holds each.
@@ -221,6 +223,13 @@ impl<T: 'static> Resource<T> {
     pub fn transform<U>(self, transform: impl Fn(T) -> U + Send + Sync + 'static) -> Resource<U> {
         let clones = Some(watch::Sender::new(()));
         Resource { spec: self.spec, decoder: self.decoder.map(transform), clones }
+    }
+
+    /// Saves its informer's objects in `archive`.
+    #[doc(hidden)]
+    pub fn with_archive(mut self, archive: Arc<dyn Archive>) -> Self {
+        self.spec.selection.archive = Some(archive);
+        self
     }
 
     /// The group and version, such as `apps/v1`, or `v1` for the core group.

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use derive_where::derive_where;
 use informer_core::Selector;
 
+use crate::saving::SharedArchive;
 use crate::{Collection, NamespaceSet};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -37,7 +39,9 @@ impl Namespaces {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+/// What a resource, a factory and each of its servers can set, and pass on as defaults.
+#[derive(Clone, Debug, Default)]
+#[derive_where(PartialEq, Eq, Hash)]
 pub(crate) struct Selection {
     /// `None` leaves the choice to the factory.
     pub(crate) namespaces: Option<Namespaces>,
@@ -46,6 +50,9 @@ pub(crate) struct Selection {
     /// them or says what is wrong.
     other_labels: BTreeSet<String>,
     fields: BTreeSet<String>,
+    /// Where the objects are saved. It makes no difference to which they are.
+    #[derive_where(skip)]
+    pub(crate) archive: Option<SharedArchive>,
 }
 
 impl Selection {
@@ -66,13 +73,15 @@ impl Selection {
         self.fields.extend(terms.filter(|term| !term.is_empty()).map(str::to_owned));
     }
 
-    /// This selection with a factory's selectors added, and with its namespaces if this has none.
+    /// This selection with a factory's selectors added, and with its namespaces and its archive if
+    /// this has none.
     pub(crate) fn within(&self, defaults: &Self) -> Self {
         Self {
             namespaces: self.namespaces.as_ref().or(defaults.namespaces.as_ref()).cloned(),
             labels: self.labels.clone().and(defaults.labels.clone()),
             other_labels: &self.other_labels | &defaults.other_labels,
             fields: &self.fields | &defaults.fields,
+            archive: self.archive.as_ref().or(defaults.archive.as_ref()).cloned(),
         }
     }
 

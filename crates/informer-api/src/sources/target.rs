@@ -7,14 +7,17 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use informer_core::internal::{Monitor, outside_deadline};
 use informer_core::{
-    Error, Informer, List, ListRequest, ListWatch, Scope, Settings, Source, Watch, WatchRequest,
+    Error, Informer, List, ListRequest, ListWatch, Scope, Settings, Shard, Source, Watch,
+    WatchRequest,
 };
+use serde_json::{Value, json};
 
 use crate::Collection;
 use crate::connection::Connection;
 use crate::decode::{Decoder, Reading};
 use crate::read::{ApiListWatch, KeyFilter, ReadOptions, Version};
 use crate::resource::{Namespaces, Spec};
+use crate::saving::{self, Archive, storage_for};
 
 /// Stands for an empty namespace name in a source's scope, where an empty name would mean all
 /// namespaces. That source then fails with a clear error, and the others are not affected.
@@ -95,14 +98,52 @@ impl Target {
         if cluster.is_empty() { narrowed.to_string() } else { format!("{narrowed} on {cluster}") }
     }
 
+    /// Where its sources are saved. A shard group's are not, since their slots differ in each run.
+    fn archive(&self) -> Option<&dyn Archive> {
+        let archive = self.spec.selection.archive.as_deref()?;
+        let is_secret = self.collection.resource_name() == "secrets";
+        (self.spec.slots.is_none() && (!is_secret || archive.includes_secrets())).then_some(archive)
+    }
+
+    /// Everything that decides which objects a source holds, and their headers. It is part of the
+    /// identity of a saved state, so its form may not change.
+    fn subject(&self, (cluster, namespace): &SourceId) -> Value {
+        let collection = &self.collection;
+        json!([
+            &**cluster,
+            collection.segments(),
+            namespace,
+            collection.label_selector(),
+            collection.field_selector(),
+            [&self.filter.namespaces, &self.filter.names],
+            self.spec.shard.as_ref().map(Shard::selector),
+            collection.is_metadata_only(),
+            self.spec.keep_managed_fields,
+            self.is_salted(),
+        ])
+    }
+
+    /// After a switch to another version each whole object must count as changed, if only because
+    /// its `apiVersion` is different. So the version is then part of each fingerprint.
+    fn is_salted(&self) -> bool {
+        self.version == Version::Preferred && !self.collection.is_metadata_only()
+    }
+
     pub(super) fn source<T: Send + Sync + 'static>(
         &self,
         id: &SourceId,
         decoder: &Decoder<T>,
     ) -> Source<T> {
-        let source = match self.version {
-            Version::Unknown => Source::new(Placeholder(PhantomData)),
-            _ => Source::new(self.list_watch(id.1.as_deref(), decoder)),
+        let source = match (self.version, self.archive()) {
+            (Version::Unknown, _) => Source::new(Placeholder(PhantomData)),
+            (_, None) => Source::new(self.list_watch(id.1.as_deref(), decoder)),
+            (_, Some(archive)) => {
+                let (decoder, client) = (decoder.clone().for_saving(), &self.connection.client);
+                let source = Source::new(self.list_watch(id.1.as_deref(), &decoder));
+                let inner = saving::open(archive, &*client.transport, self.subject(id));
+                let resource_hash = self.collection.resource_hash();
+                source.storage(storage_for(inner, decoder, client.limits, resource_hash))
+            }
         };
         let source = source.name(self.source_name(id)).scope(scope_of(id));
         let source = self.spec.current_shard().into_iter().fold(source, Source::shard);
@@ -117,13 +158,9 @@ impl Target {
         let collection = &self.collection;
         let is_wildcard = collection.logical_cluster().is_some();
         let reading = Reading {
-            // After a switch to another version each whole object must count as changed, if only
-            // because its `apiVersion` is different.
-            decoder: match self.version {
-                Version::Preferred if !collection.is_metadata_only() => {
-                    decoder.clone().salted(collection.api_version())
-                }
-                _ => decoder.clone(),
+            decoder: match self.is_salted() {
+                true => decoder.clone().salted(collection.api_version()),
+                false => decoder.clone(),
             },
             keep_managed_fields: self.spec.keep_managed_fields,
             logical_clusters: is_wildcard,

@@ -49,6 +49,15 @@ pub trait Transport: Send + Sync + 'static {
     /// The caller cancels a request by dropping this future or the response.
     async fn send(&self, request: RawRequest) -> Result<RawResponse, Error>;
 
+    /// A text that says which server this reaches, and as which user. It must be the same in each
+    /// run of the program, and hold no secret, since it is written to disk.
+    ///
+    /// A saved cache is used only under the identity that it was saved with. With the default,
+    /// `None`, nothing is saved. A transport that wraps another should pass this on.
+    fn identity(&self) -> Option<String> {
+        None
+    }
+
     /// The observer to notify of the informers and controllers that use this transport, if any.
     #[doc(hidden)]
     fn observer(&self) -> Option<&dyn Observer> {
@@ -60,6 +69,10 @@ pub trait Transport: Send + Sync + 'static {
 impl<T: Transport + ?Sized> Transport for Arc<T> {
     async fn send(&self, request: RawRequest) -> Result<RawResponse, Error> {
         T::send(self, request).await
+    }
+
+    fn identity(&self) -> Option<String> {
+        T::identity(self)
     }
 
     fn observer(&self) -> Option<&dyn Observer> {

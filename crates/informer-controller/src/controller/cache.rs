@@ -2,7 +2,7 @@
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use informer_core::internal::{OwnWrite, is_from_former_server};
+use informer_core::internal::{OwnWrite, is_unconfirmed};
 use informer_core::{AnyInformer, Informer, Key, Lookup, Unknown};
 
 pub(super) trait Cache: Send + Sync {
@@ -51,7 +51,7 @@ impl<T: Send + Sync + 'static> Cache for Informer<T> {
                 self.informer().has_changing_clusters()
                     && self.cluster(cluster).status().sources().iter().any(|it| !it.is_synced())
             }
-            _ => is_from_former_server(&self.store(), key),
+            _ => is_unconfirmed(&self.store(), key),
         }
     }
 

@@ -56,7 +56,7 @@ impl<T: Send + Sync + 'static> Input<T> {
         let Self { informer, predicates } = self;
         // A backlog over its limit merges events, so an add and a delete could cancel out and the
         // key would be lost. No limit is needed: this handler only queues keys, so it keeps up.
-        let subscription = informer.subscribe().backlog_limit(usize::MAX);
+        let subscription = informer.subscribe().backlog_limit(usize::MAX).with_deleted_while_down();
         subscription.name(format!("controller {}", tracker.name)).on_event(move |event| {
             let (former, current, cause) = match &event {
                 Event::Added { object, cause } => (None, Some(object), cause),

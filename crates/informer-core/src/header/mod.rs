@@ -158,7 +158,7 @@ impl Header {
         self.generation
     }
 
-    /// The backend's hash of the content. It means nothing outside this process.
+    /// The backend's hash of the content. It can be compared only with one from the same backend.
     pub fn fingerprint(&self) -> Option<u64> {
         self.fingerprint
     }

@@ -9,7 +9,7 @@ use futures_util::future::{BoxFuture, join_all};
 use super::running::Hub;
 use super::waits::Topic;
 use crate::mailbox::Mailbox;
-use crate::state::SourceTable;
+use crate::state::{SourceTable, State};
 use crate::status::stopped;
 use crate::{Error, ErrorKind, Phase, Resync, Scope, SourceStatus, Status};
 
@@ -23,6 +23,7 @@ pub(crate) trait AnyHub: Send + Sync {
     fn sync_outcome(&self, view: &Scope) -> Option<Result<(), Error>>;
     async fn synced(&self, view: &Scope) -> Result<(), Error>;
     async fn synced_within(&self, view: &Scope, limit: Duration) -> Result<(), Error>;
+    async fn readable(&self, view: &Scope) -> Result<(), Error>;
     /// Starts a resync at once. The future only reports the result, and need not be polled.
     fn resync(&self, view: &Scope, mode: Resync) -> BoxFuture<'static, Result<(), Error>>;
     /// Starts a catch-up, and returns its ticket.
@@ -32,6 +33,25 @@ pub(crate) trait AnyHub: Send + Sync {
     fn stop(&self);
     fn is_stopped(&self) -> bool;
     async fn stopped(&self);
+}
+
+impl<T> Hub<T> {
+    /// The result of a wait until every source is done, or `None` if it must keep waiting.
+    fn outcome(
+        &self,
+        view: &Scope,
+        all_are_done: fn(&State<T>, &Scope) -> bool,
+        is_done: fn(&SourceStatus) -> bool,
+    ) -> Option<Result<(), Error>> {
+        let (is_stopped, state) = (self.publisher.is_stopped(), self.publisher.state.load());
+        if all_are_done(&state, view) {
+            return Some(Ok(()));
+        }
+        let refused = view.select(&state.sources.refused).find(|(_, source)| !is_done(source));
+        let failure = is_stopped.then(|| stopped(&self.name));
+        let failure = failure.or_else(|| state.check_cluster(view, &self.name).err());
+        failure.or_else(|| refused?.1.refusal.clone()).map(Err)
+    }
 }
 
 #[async_trait]
@@ -63,14 +83,12 @@ impl<T: Send + Sync + 'static> AnyHub for Hub<T> {
     }
 
     fn sync_outcome(&self, view: &Scope) -> Option<Result<(), Error>> {
-        let (is_stopped, state) = (self.is_stopped(), self.publisher.state.load());
-        if state.is_synced(view) {
-            return Some(Ok(()));
-        }
-        let refused = view.select(&state.sources.refused).find(|(_, source)| !source.synced);
-        let failure = is_stopped.then(|| stopped(&self.name));
-        let failure = failure.or_else(|| state.check_cluster(view, &self.name).err());
-        failure.or_else(|| refused?.1.refusal.clone()).map(Err)
+        self.outcome(view, State::is_synced, SourceStatus::is_synced)
+    }
+
+    async fn readable(&self, view: &Scope) -> Result<(), Error> {
+        let outcome = || self.outcome(view, State::is_readable, SourceStatus::is_readable);
+        self.publisher.until(Topic::of_view(Topic::Progress, view), outcome).await
     }
 
     async fn synced(&self, view: &Scope) -> Result<(), Error> {

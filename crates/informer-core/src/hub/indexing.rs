@@ -57,7 +57,7 @@ impl<T> Publisher<T> {
         change.state.unfilled_indexes.insert(id);
         let pending = change.writing.pending.iter();
         let pending: Vec<_> = pending.map(|(id, batch)| (*id, batch.events.clone())).collect();
-        let state = change.publish_indexes();
+        let state = change.publish_silently();
 
         let objects = state.within(view.clone()).cloned();
         let added = objects.map(|object| Event::Added { object, cause: Cause::Initial });
@@ -76,7 +76,7 @@ impl<T> Publisher<T> {
             }
         }
         change.state.unfilled_indexes.remove(&id);
-        change.publish_indexes();
+        change.publish_silently();
         if let Some(change) = (!errors.is_empty()).then(|| self.change()).flatten() {
             change.publish(&[], &errors);
         }
@@ -89,6 +89,6 @@ impl<T> Publisher<T> {
         if of_view.is_empty() {
             change.state.indexes.remove(view);
         }
-        change.publish_indexes();
+        change.publish_silently();
     }
 }

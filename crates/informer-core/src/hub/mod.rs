@@ -2,8 +2,10 @@
 //!
 //! | Part | Its job |
 //! | --- | --- |
-//! | `sources` | Runs a list-and-watch task (a driver) for each source, and commits its changes |
+//! | `sources` | Runs a list-and-watch task (a driver) for each source |
+//! | `writer` | Commits the changes that one driver finds |
 //! | `publisher` | Holds the current state, and replaces it one change at a time |
+//! | `saver` | Loads the saved objects of one source, and saves its changes |
 //! | `by_key` | Keeps a hash table of the current objects, for reads by key |
 //! | `indexing` | Runs index closures before a change takes its lock |
 //! | `subscribers` | Routes the events of each change to the subscribers' queues (the mailboxes) |
@@ -17,7 +19,7 @@
 //! 1. `Publisher::writing`, held while the next state is made and published.
 //! 2. Either `SourceSet::drivers`, or `Publisher::subscribers`. The latter is held while a state is
 //!    swapped in and its events are queued, so a subscriber can only join between changes.
-//! 3. One mailbox's lock, or that of `ByKey`.
+//! 3. One mailbox's lock, that of `ByKey`, or a saver's list of changes.
 //!
 //! The locks of `Waits` and of the resync timer are held alone. Readers of the store never wait
 //! for a lock.
@@ -34,9 +36,11 @@ mod health;
 mod indexing;
 mod publisher;
 mod running;
+mod saver;
 mod sources;
 mod subscribers;
 mod waits;
+mod writer;
 
 pub(crate) use self::health::AnyHub;
 pub(crate) use self::running::{Hub, KeepRunning};

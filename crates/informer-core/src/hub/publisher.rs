@@ -151,9 +151,9 @@ impl<T> Change<'_, T> {
         !self.writing.closed && !self.publisher.is_stopped()
     }
 
-    /// Swaps in and returns a state that differs only in its indexes. No subscriber or wait is
-    /// notified.
-    pub(super) fn publish_indexes(self) -> Arc<State<T>> {
+    /// Swaps in and returns a state that has the same objects, even after a stop. No subscriber or
+    /// wait is notified.
+    pub(super) fn publish_silently(self) -> Arc<State<T>> {
         let state = Arc::new(self.state);
         let _replaced = self.publisher.state.swap(state.clone());
         drop(self.writing);

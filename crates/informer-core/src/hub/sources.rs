@@ -7,23 +7,28 @@ use derive_where::derive_where;
 use imbl::{OrdMap, OrdSet};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio::time::Instant;
 
 use super::publisher::Publisher;
+use super::writer::Writer;
 use crate::driver::{self, Command};
-use crate::machine::{Machine, Update};
-use crate::mailbox::Mailbox;
+use crate::machine::Machine;
 use crate::slots::Slots;
 use crate::status::stopped;
 use crate::{Error, ErrorKind, Key, ListWatch, Scope, Settings, Source, SourceStatus};
+
+/// How many of an informer's sources may load or save at once.
+const STORAGE_THREADS: usize = 4;
 
 /// Starts and stops the drivers of an informer, and sends them commands.
 pub(crate) struct SourceSet<T> {
     publisher: Arc<Publisher<T>>,
     drivers: Mutex<Drivers<T>>,
-    /// Each driver holds a receiver until it has dropped its request. Nothing is ever sent.
+    /// Each driver holds a receiver until it has dropped its request, and each saver until its last
+    /// save. Nothing is ever sent.
     pub(super) running: watch::Sender<()>,
+    storage_threads: Arc<Semaphore>,
 }
 
 struct Drivers<T> {
@@ -71,16 +76,15 @@ impl<T: Send + Sync + 'static> SourceSet<T> {
         }
         drivers.counter += sources.len() as u64;
         let (mut scopes, mut tasks) = (Vec::new(), Vec::new());
-        for (Source { list_watch, spec }, id) in sources.iter().cloned().zip(first_id..) {
+        for (Source { list_watch, spec, storage }, id) in sources.iter().cloned().zip(first_id..) {
             let (settings, scope) = (drivers.settings.clone(), spec.scope.clone());
             let seed =
                 settings.seed.map_or_else(|| fastrand::u64(..), |seed| seed.wrapping_add(id));
             let machine = Machine::new(&spec, settings, seed, now);
-            let (publisher, _running) = (self.publisher.clone(), running.clone());
-            let writer = Writer { publisher, scope: scope.clone(), id, _running };
-            let commit = Box::new(move |update, status: &_| writer.commit(update, status));
+            let (publisher, threads) = (self.publisher.clone(), self.storage_threads.clone());
+            let writer = Box::new(Writer::new(publisher, (scope.clone(), id), threads, &running));
             let (commands, receiver) = mpsc::unbounded_channel();
-            tasks.push(driver::run(machine, list_watch.clone(), receiver, commit));
+            tasks.push(driver::run(machine, list_watch.clone(), storage, receiver, writer));
             scopes.push(scope.clone());
             drivers.by_scope.insert(scope, DriverHandle { id, commands, list_watch });
         }
@@ -95,7 +99,9 @@ impl<T: Send + Sync + 'static> SourceSet<T> {
 impl<T> SourceSet<T> {
     pub(super) fn new(publisher: Arc<Publisher<T>>, settings: Settings) -> Self {
         let drivers = Drivers { by_scope: OrdMap::new(), counter: 0, settings };
-        Self { publisher, drivers: Mutex::new(drivers), running: watch::Sender::new(()) }
+        let storage_threads = Arc::new(Semaphore::new(STORAGE_THREADS));
+        let (drivers, running) = (Mutex::new(drivers), watch::Sender::new(()));
+        Self { publisher, drivers, running, storage_threads }
     }
 
     /// Stops a source and deletes its objects from the store. Returns whether there was one.
@@ -113,7 +119,7 @@ impl<T> SourceSet<T> {
         let mut drivers = self.drivers.lock();
         let Some(driver) = drivers.by_scope.get_mut(&source.spec.scope) else { return false };
         let _replaced = std::mem::replace(&mut driver.list_watch, source.list_watch.clone());
-        let sent = driver.commands.send(Command::Replace(source.list_watch.clone()));
+        let sent = driver.commands.send(Command::Replace(source.clone()));
         // Dropping the old `ListWatch` can run users' code, so the lock is released first.
         drop(drivers);
         sent.is_ok()
@@ -198,39 +204,6 @@ impl<T> SourceSet<T> {
         if drivers.settings.server_resync.is_none_or(|current| period < current) {
             drivers.settings.server_resync = Some(period);
             drivers.by_scope.values().for_each(|to| _ = to.commands.send(Command::Period(period)));
-        }
-    }
-}
-
-/// Publishes what one source's driver finds.
-struct Writer<T> {
-    publisher: Arc<Publisher<T>>,
-    scope: Scope,
-    id: u64,
-    _running: watch::Receiver<()>,
-}
-
-impl<T> Writer<T> {
-    /// Publishes changes and the status that goes with them, as one step. It does nothing once the
-    /// source has been removed.
-    fn commit(&self, update: Update<T>, status: &SourceStatus) {
-        let mut before = None;
-        self.publisher.commit(&self.scope, update, |state| {
-            let status = SourceStatus { id: self.id, ..status.clone() };
-            before = state.sources.set(&self.scope, Some(status)).filter(|old| old.id == self.id);
-            before.is_some()
-        });
-        before.inspect(|before| self.publisher.meters.record_source(before, status));
-    }
-}
-
-impl<T> Drop for Writer<T> {
-    fn drop(&mut self) {
-        // If nothing told the driver to end, its runtime has shut down. The informer then stops,
-        // so that waits on other runtimes end.
-        let is_registered = self.publisher.state.load().sources.get(&self.scope, self.id).is_some();
-        if is_registered && !self.publisher.is_stopped() {
-            self.publisher.stop(Mailbox::discard);
         }
     }
 }

@@ -24,6 +24,14 @@ impl<T> Subscribers<T> {
         after: &mut AfterUnlock<T>,
     ) {
         let view = &mailbox.options.view;
+        if mailbox.options.wants_deleted_while_down {
+            let deleted = view.select(&state.deleted_while_down).flat_map(|(_, objects)| objects);
+            let events = deleted.filter(|object| view.contains(object.key())).flat_map(|object| {
+                let added = Event::Added { object: object.clone(), cause: Cause::Initial };
+                [added, Event::Deleted { last: object.clone(), cause: Cause::Relist }]
+            });
+            mailbox.deliver(events, state.peak, after);
+        }
         let objects = state.within(view.clone()).cloned();
         let added = objects.map(|object| Event::Added { object, cause: Cause::Initial });
         let synced = state.is_synced(view).then_some(Event::Synced);

@@ -67,6 +67,11 @@ impl AnyInformer {
         self.hub.synced_within(&self.view, timeout).await
     }
 
+    /// See [`Informer::readable`]. It is cancel safe.
+    pub async fn readable(&self) -> Result<(), Error> {
+        self.hub.readable(&self.view).await
+    }
+
     /// See [`Informer::check_ready`].
     pub fn check_ready(&self, tolerance: Duration) -> Result<(), Error> {
         self.status().ready(tolerance)

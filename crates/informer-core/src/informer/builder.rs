@@ -42,6 +42,12 @@ impl<T: Send + Sync + 'static> InformerBuilder<T> {
         self
     }
 
+    /// Replaces its source by what `change` makes of it.
+    #[doc(hidden)]
+    pub fn map_source(self, change: impl FnOnce(Source<T>) -> Source<T>) -> Self {
+        Self { source: change(self.source), ..self }
+    }
+
     /// Starts the informer.
     ///
     /// # Panics

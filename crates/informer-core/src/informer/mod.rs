@@ -170,6 +170,20 @@ impl<T: Send + Sync + 'static> Informer<T> {
         self.store.is_synced()
     }
 
+    /// Waits until the store has something to answer from: each source is synced, or holds the
+    /// objects that its [storage](crate::Storage) had saved. That needs no server. Until the sync,
+    /// saved objects may be out of date, and a missing key is unknown.
+    ///
+    /// It fails like [`synced`](Self::synced), and is cancel safe.
+    pub async fn readable(&self) -> Result<(), Error> {
+        self.hub().readable(&self.store.view).await
+    }
+
+    /// Whether every source is synced or holds its saved objects.
+    pub fn is_readable(&self) -> bool {
+        self.hub().publisher.state.load().is_readable(&self.store.view)
+    }
+
     /// The last version seen, in a list, a change or a bookmark. With several sources there is no
     /// common one: see [`Status::sources`].
     pub fn resource_version(&self) -> Option<String> {
@@ -243,7 +257,8 @@ impl<T: Send + Sync + 'static> Informer<T> {
         self.hub().is_stopped()
     }
 
-    /// Waits until it has been stopped and has dropped its requests. It is cancel safe.
+    /// Waits until it has been stopped, has dropped its requests, and has made its last save if it
+    /// has a [storage](crate::Storage). It is cancel safe.
     pub async fn stopped(&self) {
         self.hub().stopped().await;
     }

@@ -59,7 +59,8 @@ impl<T: Send + Sync + 'static> Sources<T> {
 
     /// Replaces the `ListWatch` of the running source that has the same scope as `source`, and
     /// returns whether there was one. That source lists at once, and reports only what differs from
-    /// its current objects, with cause *relist*. It keeps its name and options.
+    /// its current objects, with cause *relist*. It keeps its name and options, and takes the
+    /// [storage](Source::storage) of `source`.
     pub fn replace(&self, source: Source<T>) -> bool {
         self.hub.upgrade().is_some_and(|hub| hub.sources.replace(&source))
     }

@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use derive_where::derive_where;
 
+use crate::object::Attachment;
 use crate::{Error, ErrorKind, Header, Object};
 
 /// A header and a value, which may be decoded later or be an error for that key.
@@ -15,12 +16,12 @@ pub struct Item<T> {
 }
 
 enum Body<T> {
-    Lazy(Box<dyn FnOnce() -> Result<T, Error> + Send>),
+    Lazy(Box<dyn FnOnce() -> Result<(T, Attachment), Error> + Send>),
     Missing,
 }
 
 impl<T> Body<T> {
-    fn decode(self) -> Result<T, Error> {
+    fn decode(self) -> Result<(T, Attachment), Error> {
         match self {
             Self::Lazy(decode) => catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|panic| {
                 Err(Error::from_panic("the decoder or transform", &*panic))
@@ -42,6 +43,15 @@ impl<T: Send + 'static> Item<T> {
         header: Header,
         decode: impl FnOnce() -> Result<T, Error> + Send + 'static,
     ) -> Self {
+        Self::lazy_with_attachment(header, || Ok((decode()?, Attachment::default())))
+    }
+
+    /// Like [`lazy`](Self::lazy), for an object that keeps something beside its value.
+    #[doc(hidden)]
+    pub fn lazy_with_attachment(
+        header: Header,
+        decode: impl FnOnce() -> Result<(T, Attachment), Error> + Send + 'static,
+    ) -> Self {
         Self { header, body: Body::Lazy(Box::new(decode)) }
     }
 
@@ -61,7 +71,7 @@ impl<T: Send + 'static> Item<T> {
         transform: impl FnOnce(T) -> U + Send + 'static,
     ) -> Item<U> {
         match self.body {
-            Body::Lazy(decode) => Item::lazy(self.header, || decode().map(transform)),
+            Body::Lazy(decode) => Item::lazy(self.header, || Ok(transform(decode()?.0))),
             Body::Missing => Item::without_value(self.header),
         }
     }
@@ -91,12 +101,18 @@ impl<T> Item<T> {
     /// Decodes the value, and drops the header.
     #[doc(hidden)]
     pub fn into_value(self) -> Result<T, Error> {
-        self.body.decode()
+        Ok(self.body.decode()?.0)
+    }
+
+    /// The header, and a function that decodes the value.
+    #[doc(hidden)]
+    pub fn into_parts(self) -> (Header, impl FnOnce() -> Result<T, Error> + Send) {
+        (self.header, || Ok(self.body.decode()?.0))
     }
 
     pub(crate) fn try_decode(self) -> Result<Object<T>, Box<(Header, Error)>> {
         match self.body.decode() {
-            Ok(value) => Ok(Object::new(self.header, value)),
+            Ok((value, attachment)) => Ok(Object::with_attachment(self.header, value, attachment)),
             Err(error) => {
                 let error = error.with_key(self.header.key());
                 Err(Box::new((self.header, error)))

@@ -75,7 +75,7 @@ impl<T> Machine<T> {
     }
 
     pub(super) fn is_catching_up(&self) -> bool {
-        self.catch_up.asked > self.status.caught_up
+        self.catch_up.asked > self.status.caught_up || self.resume.is_some()
     }
 
     /// When the watch has to give way to a version check or a list.
@@ -91,7 +91,10 @@ impl<T> Machine<T> {
         }
     }
 
-    pub(super) fn finish_catching_up(&mut self) {
+    pub(super) fn finish_catching_up(&mut self, now: Instant) {
+        if self.resume.is_some() {
+            self.mark_synced(now);
+        }
         (self.status.caught_up, self.catch_up.target) = (self.catch_up.started, None);
     }
 
@@ -116,8 +119,8 @@ impl<T> Machine<T> {
             Some(Ordering::Greater) => {
                 return self.fail("list", went_back(self.version(), &version), now);
             }
-            Some(Ordering::Equal) => self.finish_catching_up(),
-            Some(Ordering::Less) => {
+            Some(Ordering::Equal) if !self.is_verifying() => self.finish_catching_up(now),
+            Some(Ordering::Less | Ordering::Equal) => {
                 let misses = self.catch_up.misses;
                 let waits = misses < MISSES || misses == MISSES + SKIPS;
                 // This counts as a miss until the watch has reached the version.
@@ -134,11 +137,12 @@ impl<T> Machine<T> {
     }
 
     /// Ends the catch-up if the watch has reached its version.
-    pub(super) fn note_watch_progress(&mut self) {
+    pub(super) fn note_watch_progress(&mut self, now: Instant) {
         let order = |target: &Target| compare_versions(self.version(), &target.version);
-        if self.catch_up.target.as_ref().and_then(order).is_some_and(Ordering::is_ge) {
+        let order = self.catch_up.target.as_ref().and_then(order);
+        if order.is_some_and(Ordering::is_ge) && !self.is_verifying() {
             self.catch_up.misses = 0;
-            self.finish_catching_up();
+            self.finish_catching_up(now);
         }
     }
 }

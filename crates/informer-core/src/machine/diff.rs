@@ -64,6 +64,11 @@ fn compare(old: &Header, new: &Header) -> Comparison {
     }
 }
 
+/// Whether nothing in the headers shows that they are of different states of an object.
+pub(super) fn is_same_state(old: &Header, new: &Header) -> bool {
+    old.key() == new.key() && compare(old, new) != Comparison::Different
+}
+
 impl Purpose {
     const WATCH: Self = Self { cause: Cause::Watch, resync: false, restored: false };
 
@@ -91,6 +96,17 @@ impl<T> Contents<T> {
     pub(super) fn new(source: Arc<str>) -> Self {
         let (stored, undecodable, update) = Default::default();
         Self { source, stored, undecodable, listings: 0, update }
+    }
+
+    /// Adds saved objects, whose keys are distinct. There must be no others.
+    pub(super) fn restore(&mut self, objects: Vec<Object<T>>) {
+        self.stored.reserve(objects.len());
+        let purpose = Purpose { cause: Cause::Initial, resync: false, restored: false };
+        objects.into_iter().for_each(|object| self.store_object(object, purpose));
+    }
+
+    pub(super) fn has(&self, key: &Key) -> bool {
+        self.stored.contains_key(key)
     }
 
     /// Applies an addition or modification from a watch.

@@ -96,6 +96,9 @@ impl<T> Machine<T> {
     pub(super) fn start_list(&mut self, now: Instant) {
         let attempt = self.attempt(now);
         self.start_catching_up(now);
+        if self.resume.is_some() {
+            self.downgrade(Position::Lost);
+        }
         self.status.listed = 0;
         if !self.recovery.absent {
             self.status.stale_since.get_or_insert(now);
@@ -116,7 +119,7 @@ impl<T> Machine<T> {
             request = request.with_limit(self.settings.page_limit());
         }
         if self.settings.list_mode == ListMode::Cached
-            && !self.status.synced
+            && !self.status.is_readable()
             && !self.needs_current(&attempt)
         {
             request = request.accepting_stale();
@@ -151,7 +154,7 @@ impl<T> Machine<T> {
 
     pub(super) fn attempt(&mut self, now: Instant) -> Attempt<T> {
         let resync = self.wants_resync(now);
-        let cause = if self.status.synced { Cause::Relist } else { Cause::Initial };
+        let cause = if self.status.is_readable() { Cause::Relist } else { Cause::Initial };
         let restored = self.position == Position::Restored;
         let listing = self.contents.begin(Purpose { cause, resync, restored });
         Attempt { listing, ticket: self.resyncs.asked, resync, tokens: HashSet::new() }
@@ -315,7 +318,7 @@ impl<T> Machine<T> {
         self.position = if must_relist { Position::Restored } else { Position::Trusted };
         self.apply_list(attempt, now);
         if !must_relist {
-            self.finish_catching_up();
+            self.finish_catching_up(now);
         }
         self.status.resource_version = (!version.is_empty()).then(|| version.into());
         self.history.streams.skips = self.history.streams.skips.saturating_sub(1);
@@ -329,15 +332,22 @@ impl<T> Machine<T> {
 
     /// Replaces the source's contents with the attempt's objects, and marks the source as synced.
     pub(super) fn apply_list(&mut self, attempt: Attempt<T>, now: Instant) {
-        if attempt.resync || !self.status.synced {
+        if attempt.resync {
             self.resyncs.due = self.resyncs.period.map(|period| now + period);
         }
         self.status.resyncs_served = attempt.ticket;
-        (self.status.synced, self.status.unlisted_slots) = (true, 0);
-        self.status.is_replaced = false;
+        (self.status.is_replaced, self.status.unlisted_slots) = (false, 0);
+        self.mark_synced(now);
+        self.contents.finish(attempt.listing);
+    }
+
+    pub(super) fn mark_synced(&mut self, now: Instant) {
+        if !std::mem::replace(&mut self.status.synced, true) {
+            self.resyncs.due = self.resyncs.period.map(|period| now + period);
+        }
+        (self.status.saved_at, self.resume) = (None, None);
         self.status.stale_since = None;
         self.status.refusal = None;
-        self.contents.finish(attempt.listing);
     }
 
     /// Drops every object, without counting that as a sync.
@@ -345,6 +355,7 @@ impl<T> Machine<T> {
         let purpose = Purpose { cause: Cause::Relist, resync: false, restored: false };
         let empty = self.contents.begin(purpose);
         self.contents.finish(empty);
+        self.status.saved_at = None;
     }
 }
 

@@ -2,13 +2,14 @@
 //!
 //! Responses and the time go in through `handle_*`. The next request, the next deadline and the
 //! changes come out through `poll_*`. This file defines the states and chooses the next request.
-//! `listing`, `watching`, `recovery` and `catch_up` handle the responses.
+//! `listing`, `watching`, `recovery`, `catch_up` and `resume` handle the responses.
 
 mod catch_up;
 mod diff;
 mod initial;
 mod listing;
 mod recovery;
+mod resume;
 #[cfg(test)]
 mod tests;
 mod watching;
@@ -24,6 +25,7 @@ use self::diff::Contents;
 pub(crate) use self::diff::Update;
 use self::listing::{ListHistory, Paging, Streaming};
 use self::recovery::Recovery;
+use self::resume::Resume;
 use self::watching::Watching;
 use crate::Shard;
 use crate::backoff::Backoff;
@@ -104,6 +106,8 @@ pub(crate) struct Machine<T> {
     proxy_delays_headers: bool,
     resyncs: Resyncs,
     catch_up: CatchUp,
+    /// Set from the load of a saved state that may be resumed, until the sync or the next list.
+    resume: Option<Resume>,
     contents: Contents<T>,
     interner: Interner,
     request: Option<Request>,
@@ -123,6 +127,7 @@ impl<T> Machine<T> {
             proxy_delays_headers: false,
             resyncs: Resyncs { period: settings.server_resync, ..Resyncs::default() },
             catch_up: CatchUp::new(now),
+            resume: None,
             contents: Contents::new(spec.name.clone()),
             interner: Interner::default(),
             request: None,
@@ -355,6 +360,7 @@ impl<T> Machine<T> {
 
     fn downgrade(&mut self, position: Position) {
         self.position = self.position.max(position);
+        self.resume.take_if(|_| position >= Position::Lost);
     }
 
     fn version(&self) -> &str {

@@ -111,7 +111,7 @@ impl<T> Machine<T> {
         let absent = error.kind() == ErrorKind::Absent;
         let was_absent = std::mem::replace(&mut self.recovery.absent, absent);
         if absent {
-            self.finish_catching_up();
+            self.finish_catching_up(now);
         }
         if absent && self.optional {
             self.recovery.refused_since = None;

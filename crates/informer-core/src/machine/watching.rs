@@ -147,7 +147,8 @@ impl<T> Machine<T> {
     }
 
     fn request_watch(&mut self, watching: Watching) {
-        self.request = Some(Request::Watch(WatchRequest::new(self.version(), watching.timeout)));
+        let request = WatchRequest::new(self.begin_watch_from(), watching.timeout);
+        self.request = Some(Request::Watch(request));
         self.enter(State::Watching(watching));
     }
 
@@ -232,10 +233,15 @@ impl<T> Machine<T> {
             Input::Event(event) => {
                 self.on_trial_event(&mut watching, &event);
                 watching.got_event = true;
-                watching.got_change |= self.on_event(event);
-                self.note_watch_progress();
+                let was_verifying = self.is_verifying();
+                watching.got_change |= self.verify(event).is_some_and(|new| self.on_event(new));
+                if was_verifying && self.position >= Position::Lost {
+                    return self.start_list(now);
+                }
+                self.note_watch_progress(now);
                 self.confirm_working(&mut watching);
             }
+            Input::Failed(error) if self.rules_out_resume(&error) => return self.start_list(now),
             Input::Failed(error) => {
                 self.close(&watching, now);
                 return self.fail("watch", error, now);
@@ -282,7 +288,8 @@ impl<T> Machine<T> {
 
     fn confirm_working(&mut self, watching: &mut Watching) {
         watching.confirmed = true;
-        self.status.stale_since = None;
+        // Saved objects are as old as they are until the watch has caught up.
+        self.status.stale_since = self.status.saved_at;
         self.status.refusal = None;
         self.recovery.on_watch_success();
     }

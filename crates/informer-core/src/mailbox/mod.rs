@@ -24,6 +24,8 @@ pub(crate) struct Options {
     /// True if the subscriber's own resync period replaces the informer's.
     pub(crate) has_own_period: bool,
     pub(crate) is_handler: bool,
+    /// True if it first gets an addition and a deletion for each saved object that was deleted.
+    pub(crate) wants_deleted_while_down: bool,
 }
 
 /// The events that wait for one subscriber. The informer puts events in and the subscriber takes

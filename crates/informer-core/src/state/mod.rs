@@ -5,7 +5,7 @@ mod indexes;
 mod sources;
 
 use derive_where::derive_where;
-use imbl::{OrdMap, OrdSet};
+use imbl::{OrdMap, OrdSet, Vector};
 
 use self::builtin::BuiltinIndexes;
 use self::indexes::Indexes;
@@ -26,6 +26,9 @@ pub(crate) struct State<T> {
     /// The ids of the indexes that do not cover every object yet. Readers must not use them.
     pub(crate) unfilled_indexes: OrdSet<u64>,
     pub(crate) builtin: BuiltinIndexes,
+    /// For each source that has recently started from saved objects, those that turned out to be
+    /// deleted. A controller that subscribes after the sync still has to reconcile their keys.
+    pub(crate) deleted_while_down: OrdMap<Scope, Vector<Object<T>>>,
     /// The largest number of objects that the store has held.
     pub(crate) peak: usize,
 }
@@ -80,6 +83,7 @@ impl<T> State<T> {
 
     /// Removes everything in a scope. Returns a deletion with cause *unwatched* for each object.
     pub(crate) fn clear(&mut self, scope: &Scope) -> Vec<Event<T>> {
+        self.deleted_while_down.remove(scope);
         let objects = self.within(scope.clone()).cloned();
         let deleted = |last| Event::Deleted { last, cause: Cause::Unwatched };
         let events: Vec<_> = objects.map(deleted).collect();
@@ -146,13 +150,31 @@ impl<T> State<T> {
         self.has_cluster_of(view) && view.select(&self.sources.unsynced).next().is_none()
     }
 
+    pub(crate) fn is_readable(&self, view: &Scope) -> bool {
+        self.has_cluster_of(view) && view.select(&self.sources.unreadable).next().is_none()
+    }
+
+    /// Whether the source of this key holds saved objects that the server has not confirmed yet.
+    pub(crate) fn is_saved(&self, key: &Key) -> bool {
+        !self.sources.unsynced.is_empty()
+            && self.sources.for_key(key).is_some_and(|source| source.saved_at.is_some())
+    }
+
     /// The scopes among `scopes` that have changed since `before` in a way that can end a wait for
     /// a sync, a resync or a catch-up. An ordinary event does not count, so it does not wake those waits.
     pub(crate) fn progress_since(&self, before: &Self, scopes: &[Scope]) -> Vec<Scope> {
         let progress = |state: &Self, scope| {
             let source = state.sources.all.get(scope);
-            let source = source
-                .map(|s| (s.id, s.synced, s.resyncs_served, s.caught_up, s.refusal.is_some()));
+            let source = source.map(|s| {
+                (
+                    s.id,
+                    s.synced,
+                    s.is_readable(),
+                    s.resyncs_served,
+                    s.caught_up,
+                    s.refusal.is_some(),
+                )
+            });
             (source, state.sources.declared_clusters.len())
         };
         let changed =

@@ -15,6 +15,8 @@ pub(crate) struct SourceTable {
     pub(crate) all: ByScope,
     /// The sources that have not delivered their first list.
     pub(crate) unsynced: ByScope,
+    /// Those of them that have no saved objects either.
+    pub(crate) unreadable: ByScope,
     /// The sources that have been refused for so long that waits for them fail.
     pub(crate) refused: ByScope,
     /// How many sources are not live.
@@ -39,6 +41,7 @@ impl SourceTable {
             _ => map.remove(scope),
         };
         set_if(&mut self.unsynced, |source| !source.synced);
+        set_if(&mut self.unreadable, |source| !source.is_readable());
         set_if(&mut self.refused, |source| source.refusal.is_some());
         let before = set_if(&mut self.all, |_| true);
         let stale = |of: &Option<Arc<SourceStatus>>| of.iter().flat_map(|s| s.stale_since).count();

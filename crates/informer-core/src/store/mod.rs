@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 pub use self::index::Index;
 pub use self::lookup::{Lookup, Unknown};
-pub use self::own_write::{OwnWrite, WriteOutcome, is_from_former_server, resource_of};
+pub use self::own_write::{OwnWrite, WriteOutcome, is_unconfirmed, resource_of};
 pub use self::snapshot::Snapshot;
 use derive_where::derive_where;
 

@@ -161,10 +161,10 @@ pub fn resource_of<T: Send + Sync + 'static>(store: &Store<T>, key: &Key) -> Opt
     Some(list_watch.collection_id()?.resource.clone())
 }
 
-/// Whether the cluster of `key` has been replaced in a set of clusters, and `store` still has the
-/// objects of its former server.
-pub fn is_from_former_server<T>(store: &Store<T>, key: &Key) -> bool {
-    let sources = &store.hub().publisher.state.load().sources;
-    sources.has_changing_clusters
-        && sources.for_key(&store.view.qualify(key.clone())).is_some_and(|it| it.is_replaced)
+/// Whether what `store` has for `key` does not come from its present server. It is saved, or the
+/// key's cluster has been replaced in a set of clusters and has not been listed since.
+pub fn is_unconfirmed<T>(store: &Store<T>, key: &Key) -> bool {
+    let (state, key) = (store.hub().publisher.state.load(), store.view.qualify(key.clone()));
+    let is_replaced = || state.sources.for_key(&key).is_some_and(|source| source.is_replaced);
+    state.is_saved(&key) || state.sources.has_changing_clusters && is_replaced()
 }

@@ -51,6 +51,16 @@ impl<T> Snapshot<T> {
         }
     }
 
+    /// Like [`lookup`](Self::lookup), but a saved object is unknown until its source has synced.
+    pub(crate) fn confirmed_lookup(&self, key: &Key) -> Lookup<T> {
+        match self.lookup(key) {
+            Lookup::Present(saved) if self.state.is_saved(saved.key()) => {
+                Lookup::Unknown(Unknown::NotSynced)
+            }
+            other => other,
+        }
+    }
+
     /// Every object, ordered by key, without copying.
     pub fn iter(&self) -> impl Iterator<Item = &Object<T>> {
         self.state.within(self.view.clone())

@@ -13,7 +13,7 @@ use crate::{Error, ErrorKind, Header, Key, Object, Scope, compare_versions};
 pub(super) const HIDDEN_AFTER: Duration = Duration::from_millis(500);
 
 /// Each wait looks at the store's states, not at events, so it can miss a state that passes
-/// quickly. It fails at once if the key is not watched, on a lasting refusal and on a stop, and
+/// quickly. A saved object does not count until its source has synced. A wait fails at once if the key is not watched, on a lasting refusal and on a stop, and
 /// otherwise with [`ErrorKind::TimedOut`] and the reason.
 impl<T: Send + Sync + 'static> Store<T> {
     /// Waits until the object exists. It is cancel safe.
@@ -113,7 +113,7 @@ impl<T: Send + Sync + 'static> Store<T> {
         let hub = self.hub();
         let answer = hub.publisher.until(topics(key, version), || {
             let snapshot = self.snapshot();
-            check(&snapshot, snapshot.lookup(key)).or_else(|| {
+            check(&snapshot, snapshot.confirmed_lookup(key)).or_else(|| {
                 let source =
                     snapshot.state.sources.for_key(key).filter(|_| self.view.contains(key));
                 match (snapshot.state.check_cluster(&self.view, &hub.name), source) {
@@ -127,7 +127,7 @@ impl<T: Send + Sync + 'static> Store<T> {
         });
         let answer = timeout(limit, answer).await.unwrap_or_else(|_| {
             let snapshot = self.snapshot();
-            let state = match snapshot.lookup(key) {
+            let state = match snapshot.confirmed_lookup(key) {
                 Lookup::Present(object) => {
                     let version = object.header().resource_version().unwrap_or("?");
                     format!("it is at version {version}")

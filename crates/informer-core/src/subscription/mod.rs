@@ -42,6 +42,7 @@ impl<T: Send + Sync + 'static> Subscription<T> {
             backlog_limit: store.hub().backlog_limit,
             has_own_period: false,
             is_handler: false,
+            wants_deleted_while_down: false,
         };
         Self { store, options, filters: Filters::default(), period: None }
     }
@@ -86,6 +87,14 @@ impl<T: Send + Sync + 'static> Subscription<T> {
     /// and leaves it to you to keep up.
     pub fn backlog_limit(mut self, events: usize) -> Self {
         self.options.backlog_limit = events;
+        self
+    }
+
+    /// Also delivers the saved objects that turned out to be deleted before this subscriber joined,
+    /// each as an addition and a deletion.
+    #[doc(hidden)]
+    pub fn with_deleted_while_down(mut self) -> Self {
+        self.options.wants_deleted_while_down = true;
         self
     }
 

@@ -49,6 +49,11 @@ impl Transport for FakeCluster {
             .with_header(COMPLETE_STREAM_HEADER, "true"))
     }
 
+    /// Each cluster is another server, and is the same for all its factories.
+    fn identity(&self) -> Option<String> {
+        Some(format!("fake cluster {}", self.0.lock().id.0))
+    }
+
     fn observer(&self) -> Option<&dyn Observer> {
         Some(self)
     }

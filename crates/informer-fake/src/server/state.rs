@@ -1,5 +1,6 @@
 //! All of the server's data, and the one path by which objects are stored and deleted.
 
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use informer_api::RawRequest;
@@ -33,8 +34,18 @@ const SERVER_FIELDS: [&str; 6] = [
 
 type RawAnswer = dyn Fn(&RawRequest) -> Result<Value, Error> + Send + Sync;
 
+/// A random number that tells one cluster from all others, in other processes too.
+pub(crate) struct ClusterId(pub(crate) u64);
+
+impl Default for ClusterId {
+    fn default() -> Self {
+        Self(RandomState::new().hash_one(()))
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct State {
+    pub(crate) id: ClusterId,
     pub(crate) registry: Registry,
     pub(crate) storage: Storage,
     pub(crate) history: History,

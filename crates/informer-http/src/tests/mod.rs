@@ -1,6 +1,7 @@
 //! Tests of configuration and of the client, against servers on loopback.
 
 mod compression;
+mod identity;
 mod loading;
 #[cfg(unix)]
 mod plugins;

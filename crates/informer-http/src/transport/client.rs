@@ -126,6 +126,10 @@ impl Transport for Client {
         let is_unsent = first_is_unsent && is_unsent(&result);
         result.map_err(|Failure { error, .. }| if is_unsent { error.unsent() } else { error })
     }
+
+    fn identity(&self) -> Option<String> {
+        self.0.sessions.identity.clone()
+    }
 }
 
 /// Converts a response. Its body holds `connection`, so that the stream counts as open until the

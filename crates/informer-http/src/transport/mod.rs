@@ -3,6 +3,7 @@
 pub(crate) mod client;
 mod failure;
 pub(crate) mod gzip;
+mod identity;
 mod pool;
 pub(crate) mod session;
 mod tls;

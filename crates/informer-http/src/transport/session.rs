@@ -13,6 +13,7 @@ use crate::credentials::headers;
 use crate::credentials::material::Material;
 use crate::credentials::plugin::Plugin;
 use crate::endpoint::Endpoint;
+use crate::transport::identity::identity;
 use crate::transport::pool::Pool;
 use crate::transport::tls;
 
@@ -36,6 +37,8 @@ pub(crate) struct Sessions {
     /// The credentials from the configuration and its files, and when they were read.
     stored: tokio::sync::Mutex<(Material, Instant)>,
     current: Mutex<Arc<Session>>,
+    /// See `Transport::identity`. It is that of the credentials at the time of connecting.
+    pub(crate) identity: Option<String>,
 }
 
 impl Sessions {
@@ -48,10 +51,13 @@ impl Sessions {
         } else if config.insecure {
             tracing::warn!("insecure-skip-tls-verify is set: anyone can pose as {endpoint}");
         }
+        let material = Material::read(&config)?;
+        let identity = identity(&config, &endpoint, &material);
         let plugin = config.exec.take().map(|exec| Plugin::new(exec, config.origin.user.clone()));
-        let (material, config) = (Material::read(&config)?, Arc::new(config));
+        let config = Arc::new(config);
         let current = Mutex::new(Session::new(&config, &endpoint, material.clone(), None)?);
-        Ok(Self { config, endpoint, plugin, stored: (material, Instant::now()).into(), current })
+        let stored = (material, Instant::now()).into();
+        Ok(Self { config, endpoint, plugin, stored, current, identity })
     }
 
     /// The session to send with. The files are read again first if the last read is `max_age` old.

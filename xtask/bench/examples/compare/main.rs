@@ -5,6 +5,7 @@ mod controllers;
 mod link;
 mod peers;
 mod report;
+mod restarts;
 mod server;
 mod shards;
 
@@ -22,7 +23,7 @@ use crate::server::Server;
 
 const USAGE: &str = "options: --pods N, --deployments N, --custom, --rounds N, --idle SECONDS, \
     --sync-only, --link MBIT,MS, --only TEXT[,TEXT], --also 'MODE OPTION...', --chart FILE, \
-    --controllers, --shards";
+    --controllers, --shards, --restarts";
 
 #[derive(Default)]
 struct Options {
@@ -36,6 +37,7 @@ struct Options {
     /// Measures a controller, and compares nothing.
     controllers: bool,
     shards: bool,
+    restarts: bool,
     link: Option<Link>,
     only: String,
     /// The arguments of `peer-informer` for each extra row.
@@ -57,6 +59,7 @@ fn options() -> Result<Options> {
             "--sync-only" => options.sync_only = true,
             "--controllers" => options.controllers = true,
             "--shards" => options.shards = true,
+            "--restarts" => options.restarts = true,
             "--link" => options.link = Some(Link::parse(&value()?).context(USAGE)?),
             "--only" => options.only = value()?,
             "--also" => options.also.push(value()?),
@@ -88,6 +91,9 @@ async fn main() -> Result<()> {
     let kubeconfig = server.kubeconfig(options.link)?;
     if options.shards {
         return shards::measure(&kubeconfig).await;
+    }
+    if options.restarts {
+        return restarts::measure(&mut server, &kubeconfig, count, rounds).await;
     }
     if options.controllers {
         return controllers::measure(&server, &kubeconfig, rounds).await;

@@ -85,8 +85,7 @@ impl Peer {
         Ok(Self { name: name.to_owned(), program, arguments: arguments.to_owned() })
     }
 
-    /// Starts the program and waits until it holds all objects.
-    pub(crate) async fn synced(&self, kubeconfig: &Path, objects: u64) -> Result<Running> {
+    pub(crate) fn start(&self, kubeconfig: &Path) -> Result<Running> {
         let mut command = Command::new(&self.program);
         command.args(self.arguments.split(' ')).env_clear().env("KUBECONFIG", kubeconfig);
         if self.arguments.ends_with(" list") {
@@ -97,8 +96,12 @@ impl Peer {
             command.spawn().with_context(|| format!("starting {}", self.program.display()))?;
         let lines = BufReader::new(child.stdout.take().context("no output")?).lines();
         let meter = Meter(child.id().context("it has ended")?);
-        let mut running =
-            Running { name: self.name.clone(), _child: child, lines, command_lines: None, meter };
+        Ok(Running { name: self.name.clone(), _child: child, lines, command_lines: None, meter })
+    }
+
+    /// Starts the program and waits until it holds all objects.
+    pub(crate) async fn synced(&self, kubeconfig: &Path, objects: u64) -> Result<Running> {
+        let mut running = self.start(kubeconfig)?;
         if self.name.ends_with("command") {
             running.skip_lines("ADDED ", objects).await?;
             running.command_lines = Some(0);
@@ -130,7 +133,7 @@ impl Running {
         .await
     }
 
-    async fn until(&mut self, mut is_wanted: impl FnMut(&str) -> bool) -> Result<()> {
+    pub(crate) async fn until(&mut self, mut is_wanted: impl FnMut(&str) -> bool) -> Result<()> {
         let read = async {
             while let Some(line) = self.lines.next_line().await? {
                 if is_wanted(&line) {

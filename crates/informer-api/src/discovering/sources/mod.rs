@@ -25,6 +25,12 @@ pub trait ResourceSource: Send + 'static {
     /// Whether the catalog is complete.
     fn is_ready(&self) -> bool;
 
+    /// The resources that an earlier run has saved. Their informers start before it is ready.
+    #[doc(hidden)]
+    fn saved_catalog(&self) -> Option<Catalog> {
+        None
+    }
+
     /// Why it is not ready or not up to date, for as long as that lasts.
     fn error(&self) -> Option<Error> {
         None
@@ -43,6 +49,10 @@ impl<S: ResourceSource + ?Sized> ResourceSource for Box<S> {
 
     fn is_ready(&self) -> bool {
         S::is_ready(self)
+    }
+
+    fn saved_catalog(&self) -> Option<Catalog> {
+        S::saved_catalog(self)
     }
 
     fn error(&self) -> Option<Error> {

@@ -46,6 +46,8 @@ pub struct ServedResources {
     /// When the server began to refuse the watch on CRDs, if it has done so ever since.
     refused_since: Option<Instant>,
     catalog: Option<Catalog>,
+    /// The saved catalog, if any. The outer `None` means that it has not been looked for yet.
+    saved: Option<Option<Catalog>>,
     error: Option<Error>,
     backoff: Backoff,
     extra_poll: Arc<ExtraPoll>,
@@ -82,6 +84,7 @@ impl ServedResources {
             crds: None,
             refused_since: None,
             catalog: None,
+            saved: None,
             error: None,
             backoff: Backoff::new(FIRST_RETRY, LONGEST_RETRY),
             follow_ups: &[],
@@ -212,11 +215,21 @@ impl ResourceSource for ServedResources {
         self.catalog.is_some()
     }
 
+    fn saved_catalog(&self) -> Option<Catalog> {
+        self.saved.clone()?
+    }
+
     fn error(&self) -> Option<Error> {
         self.error.clone()
     }
 
     async fn changed(&mut self) {
+        if self.saved.is_none() {
+            let saved = self.starter.clusters.discovery().saved_catalog().await;
+            if self.saved.insert(saved).is_some() {
+                return;
+            }
+        }
         self.until_due().await;
         self.last = Instant::now();
         let answer = Self::poll(self.starter.clusters.discovery(), self.catalog.clone()).await;

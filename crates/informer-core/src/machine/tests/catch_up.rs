@@ -9,7 +9,7 @@ impl Rig {
     }
 
     #[track_caller]
-    fn answers_version(&mut self, version: &str) -> &mut Self {
+    pub(super) fn answers_version(&mut self, version: &str) -> &mut Self {
         self.expect("version").input(Input::Version(version.to_owned()))
     }
 

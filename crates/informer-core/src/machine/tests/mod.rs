@@ -6,6 +6,7 @@ mod listing;
 mod properties;
 mod proxies;
 mod recovery;
+mod resume;
 mod resync;
 mod watching;
 

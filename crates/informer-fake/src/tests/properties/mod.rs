@@ -4,6 +4,7 @@
 //! `subscribers` check what the store and the subscribers show. This file runs one scenario and
 //! checks the invariants after each step.
 
+mod archive;
 mod model;
 mod scenario;
 mod servers;
@@ -19,17 +20,18 @@ use proptest::prelude::*;
 use tokio::task::yield_now;
 use tokio::time::{Instant, sleep, timeout};
 
+use self::archive::Memory;
 use self::model::{Model, Thing, Verdict, ensure, index_keys};
 use self::scenario::{
-    CLUSTERS, Clusters, Failure, NAMESPACES, RETRY_AFTER, ServerEvent, SubscriberKind,
+    CLUSTERS, Clusters, Failure, Meanwhile, NAMESPACES, RETRY_AFTER, ServerEvent, SubscriberKind,
 };
 use self::scenario::{Options, Scenario, Setup, Step, scenario};
 use self::servers::Servers;
 use self::subscribers::{Replica, Subscriber};
 use super::{SECOND, paused, seeded};
 use crate::{
-    Cause, Event, Events, Factory, Informer, Key, NamespaceSet, Resource, Resync, Resyncing,
-    Settings,
+    Cause, ClusterSet, Event, Events, Factory, Informer, Key, NamespaceSet, Resource, Resync,
+    Resyncing, Settings,
 };
 
 proptest! {
@@ -46,6 +48,8 @@ struct Run {
     model: Arc<Mutex<Model>>,
     servers: Servers,
     namespaces: NamespaceSet,
+    clusters: ClusterSet,
+    saved: Memory,
     informer: Informer<Thing>,
     /// A stream with no limit, there from the start and read after each step.
     events: Events<Thing>,
@@ -58,8 +62,13 @@ struct Run {
 
 impl Run {
     async fn execute(Scenario(setup, steps): Scenario) -> Verdict {
-        let mut run = Self::start(setup);
+        let model = Arc::new(Mutex::new(Model::new(setup)));
+        let servers = Servers::new(setup, model.clone());
+        let mut run = Self::start(setup, model, servers, Memory::default());
         for (number, step) in steps.into_iter().enumerate() {
+            if let Step::Restart { crash, meanwhile } = step {
+                run = run.restart(crash, meanwhile).await;
+            }
             let verdict = run.take(step).await.and_then(|()| run.observe().map(drop));
             verdict.map_err(|failure| format!("at step {number}, {step:?}: {failure}"))?;
             if run.is_stopped() {
@@ -73,17 +82,25 @@ impl Run {
         run.stop().await.map_err(|failure| format!("at the stop: {failure}"))
     }
 
-    fn start(setup: Setup) -> Self {
-        let model = Arc::new(Mutex::new(Model::new(setup)));
-        let servers = Servers::new(setup, model.clone());
+    /// Starts the program, with every cluster and namespace.
+    fn start(setup: Setup, model: Arc<Mutex<Model>>, servers: Servers, saved: Memory) -> Self {
         let mut factories = servers.all.iter().map(|server| server.cluster.factory());
-        let factory = match setup.clusters {
+        let clusters = ClusterSet::new();
+        let mut factory = match setup.clusters {
             Clusters::One => factories.next().unwrap(),
             Clusters::Logical => factories.next().unwrap().across_logical_clusters().unwrap(),
             Clusters::TwoServers => {
                 Factory::from_clusters(CLUSTERS.into_iter().zip(factories)).unwrap()
             }
+            Clusters::Changing => {
+                let mut named = CLUSTERS.into_iter().zip(factories);
+                named.try_for_each(|(name, factory)| clusters.insert(name, &factory)).unwrap();
+                Factory::from_cluster_set(&clusters)
+            }
         };
+        if setup.saves {
+            factory = factory.with_archive(Arc::new(saved.clone()));
+        }
         let period = |seconds: Option<u64>| Duration::from_secs(seconds.unwrap_or(0));
         let settings = Settings::default()
             .seed(setup.seed)
@@ -96,9 +113,6 @@ impl Run {
         let mut resource = Resource::<Thing>::new(api_version, plural);
         if setup.namespace_set {
             resource = resource.namespace_set(&namespaces);
-            NAMESPACES.iter().for_each(|name| model.lock().add_sources(Some(name)));
-        } else {
-            model.lock().add_sources(None);
         }
         if setup.selector {
             resource = resource.labels("app=web");
@@ -126,17 +140,49 @@ impl Run {
         let reference = Replica::new(options, &informer.store().snapshot());
         let events = informer.subscribe().backlog_limit(usize::MAX).events();
         let (subscribers, resyncs) = Default::default();
-        Self {
+        let run = Self {
             setup,
             model,
             servers,
             namespaces,
+            clusters,
+            saved,
             informer,
             events,
             reference,
             subscribers,
             resyncs,
-        }
+        };
+        run.model.lock().add_sources(&run.members(), &run.watched_namespaces());
+        run
+    }
+
+    async fn restart(mut self, crash: bool, meanwhile: Meanwhile) -> Self {
+        let after_crash = crash.then(|| self.saved.copy());
+        self.informer.stop();
+        self.informer.stopped().await;
+        let (_sources, _index) = {
+            let model = &mut *self.model.lock();
+            (std::mem::take(&mut model.sources), model.index.take())
+        };
+        self.servers.apply_meanwhile(meanwhile);
+        Self::start(self.setup, self.model, self.servers, after_crash.unwrap_or(self.saved))
+    }
+
+    /// The servers that the informer reads.
+    fn members(&self) -> Vec<usize> {
+        let is_member = |number: &usize| {
+            self.setup.clusters != Clusters::Changing
+                || self.clusters.names().iter().any(|name| name == CLUSTERS[*number])
+        };
+        (0..self.servers.all.len()).filter(is_member).collect()
+    }
+
+    /// The namespace of each source of one server.
+    fn watched_namespaces(&self) -> Vec<Option<&'static str>> {
+        let names = self.namespaces.names();
+        let watched = NAMESPACES.into_iter().filter(|name| names.iter().any(|it| it == name));
+        if self.setup.namespace_set { watched.map(Some).collect() } else { vec![None] }
     }
 
     fn is_stopped(&self) -> bool {
@@ -162,6 +208,21 @@ impl Run {
             Step::Outage(failure, seconds) => self.outage(failure, seconds).await?,
             Step::ToggleNamespace(number) if self.setup.namespace_set => {
                 self.toggle(NAMESPACES[number]);
+            }
+            Step::ToggleCluster(number) if self.setup.clusters == Clusters::Changing => {
+                if self.clusters.remove(CLUSTERS[number]) {
+                    self.model.lock().sources.retain(|source| source.server != number);
+                } else {
+                    self.connect(number);
+                    self.model.lock().add_sources(&[number], &self.watched_namespaces());
+                }
+            }
+            Step::ReplaceCluster(number)
+                if self.setup.clusters == Clusters::Changing
+                    && self.members().contains(&number) =>
+            {
+                self.connect(number);
+                self.servers.relists_allowed += 1;
             }
             Step::ResyncFromCache => {
                 let resync = self.informer.resync(Resync::FromCache);
@@ -197,7 +258,8 @@ impl Run {
                 self.informer.stop();
                 self.model.lock().stopped = true;
             }
-            Step::ToggleNamespace(_) | Step::Read(..) | Step::Leave(_) => {}
+            Step::ToggleNamespace(_) | Step::ToggleCluster(_) | Step::ReplaceCluster(_) => {}
+            Step::Restart { .. } | Step::Read(..) | Step::Leave(_) => {}
         }
         Ok(())
     }
@@ -221,10 +283,7 @@ impl Run {
         let (store, events) = (self.informer.store().snapshot(), self.events.drain());
         model.check(&store)?;
         for event in &events {
-            let watched = |key: &Key| {
-                let mut sources = model.sources.iter().map(|source| source.namespace);
-                sources.any(|namespace| namespace.is_none() || namespace == key.namespace())
-            };
+            let watched = |key| model.sources.iter().any(|source| source.keys.contains(key));
             let is_unwatched = event.object().is_some_and(|object| !watched(object.key()));
             ensure!(
                 is_unwatched == (event.cause() == Some(Cause::Unwatched)),
@@ -254,8 +313,13 @@ impl Run {
             model.sources.retain(|source| source.namespace != Some(namespace));
         } else {
             self.namespaces.insert(namespace);
-            model.add_sources(Some(namespace));
+            model.add_sources(&self.members(), &[Some(namespace)]);
         }
+    }
+
+    fn connect(&self, server: usize) {
+        let factory = self.servers.all[server].cluster.factory();
+        self.clusters.insert(CLUSTERS[server], &factory).unwrap();
     }
 
     /// Settles, then checks that the store has the objects of each server without faults, and that

@@ -48,7 +48,7 @@ pub(super) type Moment = BTreeMap<Key, ObjectState>;
 pub(super) struct SourceModel {
     pub(super) server: usize,
     pub(super) namespace: Option<&'static str>,
-    keys: Vec<Key>,
+    pub(super) keys: Vec<Key>,
     /// The index in the timeline of the earliest state that the source may still show.
     pub(super) floor: usize,
     was_synced: bool,
@@ -64,6 +64,9 @@ pub(super) struct Model {
     /// For each server, every moment so far. A restore adds one like any change.
     pub(super) timelines: Vec<Vec<Moment>>,
     pub(super) sources: Vec<SourceModel>,
+    /// The servers with a restore that a running informer may have missed, and so may have saved
+    /// a state that the server never had.
+    pub(super) may_be_saved_wrong: [bool; 2],
     pub(super) index: Option<Index<Thing, u8>>,
     pub(super) stopped: bool,
     /// The first failure that a handler has found.
@@ -77,10 +80,12 @@ pub(super) fn index_keys(thing: &Object<Thing>) -> Vec<u8> {
 
 impl Model {
     pub(super) fn new(setup: Setup) -> Self {
-        let servers = if setup.clusters == Clusters::TwoServers { 2 } else { 1 };
-        let (keys, sources, index, stopped, failure) = Default::default();
+        let servers =
+            if matches!(setup.clusters, Clusters::One | Clusters::Logical) { 1 } else { 2 };
+        let (keys, sources, may_be_saved_wrong, index, stopped, failure) = Default::default();
         let timelines = vec![vec![Moment::new()]; servers];
-        let mut model = Self { setup, keys, timelines, sources, index, stopped, failure };
+        let mut model =
+            Self { setup, keys, timelines, sources, may_be_saved_wrong, index, stopped, failure };
         let clusters = if setup.clusters == Clusters::One { 1 } else { 2 };
         let places = (0..clusters * 6).map(|n| Place(n / 6, n / 3 % 2, n % 3));
         model.keys = places.map(|place| model.locate(place).1).collect();
@@ -93,7 +98,9 @@ impl Model {
         match self.setup.clusters {
             Clusters::One => (0, key),
             Clusters::Logical => (0, key.in_cluster(CLUSTERS[cluster])),
-            Clusters::TwoServers => (cluster, key.in_cluster(CLUSTERS[cluster])),
+            Clusters::TwoServers | Clusters::Changing => {
+                (cluster, key.in_cluster(CLUSTERS[cluster]))
+            }
         }
     }
 
@@ -107,21 +114,25 @@ impl Model {
         self.timelines[server].push(moment);
     }
 
-    pub(super) fn add_sources(&mut self, namespace: Option<&'static str>) {
-        for (server, timeline) in self.timelines.iter().enumerate() {
+    /// Adds a source for each of these servers and namespaces.
+    pub(super) fn add_sources(&mut self, servers: &[usize], namespaces: &[Option<&'static str>]) {
+        let pairs =
+            servers.iter().flat_map(|server| namespaces.iter().map(|name| (*server, *name)));
+        for (server, namespace) in pairs {
+            let timeline = &self.timelines[server];
             let covers = |key: &&Key| {
                 (self.timelines.len() == 1 || key.cluster() == Some(CLUSTERS[server]))
                     && (namespace.is_none() || key.namespace() == namespace)
             };
             let keys: Vec<Key> = self.keys.iter().filter(covers).cloned().collect();
             let (floor, held) = (timeline.len() - 1, vec![None; keys.len()]);
-            let (was_synced, may_be_stale) = (false, false);
+            let may_be_stale = self.setup.saves && self.may_be_saved_wrong[server];
             self.sources.push(SourceModel {
                 server,
                 namespace,
                 keys,
                 floor,
-                was_synced,
+                was_synced: false,
                 held,
                 may_be_stale,
             });
@@ -142,7 +153,7 @@ impl Model {
             return Ok(());
         }
         for source in &mut self.sources {
-            source.check(store, &self.timelines[source.server], self.setup.selector)?;
+            source.check(store, &self.timelines[source.server], self.setup)?;
         }
         for key in &self.keys {
             if !self.sources.iter().any(|source| source.keys.contains(key)) {
@@ -165,22 +176,35 @@ impl Model {
 }
 
 impl SourceModel {
-    fn check(&mut self, store: &Snapshot<Thing>, timeline: &[Moment], selector: bool) -> Verdict {
+    fn check(&mut self, store: &Snapshot<Thing>, timeline: &[Moment], setup: Setup) -> Verdict {
         let found: Vec<_> = self.keys.iter().map(|key| store.lookup(key)).collect();
         let held: Vec<_> = self.keys.iter().map(|key| store.get(key).map(|it| it.spec)).collect();
         let before = std::mem::replace(&mut self.held, held.clone());
-        if found.iter().all(|each| matches!(each, Lookup::Unknown(Unknown::NotSynced))) {
+        let visible = |moment: &Moment, key: &Key| {
+            moment.get(key).copied().filter(|state| state.labelled || !setup.selector)
+        };
+        let unused = store.lookup(self.keys[0].with_name("unused"));
+        if matches!(unused, Lookup::Unknown(Unknown::NotSynced)) {
             ensure!(!self.was_synced, "a source is no longer synced");
-            ensure!(held.iter().all(Option::is_none), "a source shows {held:?} before its sync");
+            let is_absent = found.iter().any(|each| matches!(each, Lookup::Absent));
+            ensure!(!is_absent, "a key is absent before the sync");
+            // A saved state may be of any earlier moment.
+            let shows = |moment: &Moment| {
+                self.keys.iter().zip(&held).all(|(key, held)| match visible(moment, key) {
+                    Some(state) if !state.readable => true,
+                    state => state.map(|state| state.spec) == *held,
+                })
+            };
+            let is_saved = setup.saves && (self.may_be_stale || timeline.iter().any(shows));
+            let is_empty = held.iter().all(Option::is_none);
+            ensure!(is_empty || is_saved, "a source shows {held:?} before its sync");
+            self.held.fill(None);
             return Ok(());
         }
         self.was_synced = true;
         if self.may_be_stale {
             return Ok(());
         }
-        let visible = |moment: &Moment, key: &Key| {
-            moment.get(key).copied().filter(|state| state.labelled || !selector)
-        };
         let shows = |moment: &Moment| {
             self.keys.iter().zip(&found).zip(&held).all(|((key, found), held)| {
                 match (visible(moment, key), found) {

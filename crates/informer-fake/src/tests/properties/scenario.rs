@@ -35,6 +35,8 @@ pub(super) struct Setup {
     /// A custom resource, which can be uninstalled, in place of a built-in one.
     pub(super) custom: bool,
     pub(super) optional: bool,
+    /// The informer saves its state, and starts from that after a restart.
+    pub(super) saves: bool,
     pub(super) old_server: bool,
     pub(super) list_mode: ListMode,
     pub(super) page_size: u32,
@@ -49,6 +51,8 @@ pub(super) enum Clusters {
     One,
     Logical,
     TwoServers,
+    /// Two servers that leave, join and are replaced.
+    Changing,
 }
 
 /// An object's cluster, namespace and name.
@@ -81,6 +85,14 @@ pub(super) enum Step {
     /// Every request to every server fails for this long.
     Outage(Failure, u64),
     ToggleNamespace(usize),
+    ToggleCluster(usize),
+    /// The cluster gets a new connection to the same server.
+    ReplaceCluster(usize),
+    /// The program ends and starts again. After a crash it has made no last save.
+    Restart {
+        crash: bool,
+        meanwhile: Meanwhile,
+    },
     ResyncFromCache,
     ResyncFromServer,
     AddIndex,
@@ -89,6 +101,16 @@ pub(super) enum Step {
     Read(usize, usize),
     Leave(usize),
     Stop,
+}
+
+/// What happens to the server of a place while the program is not running.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Meanwhile {
+    Nothing,
+    Put(Place),
+    Delete(Place),
+    /// It is restored from its backup, and then gets this many writes, which use versions again.
+    Restore(Place, u8),
 }
 
 /// What can happen to one server.
@@ -166,14 +188,21 @@ pub(super) enum SubscriberKind {
 fn setup() -> impl Strategy<Value = Setup> {
     let rarely = || prop::bool::weighted(0.3);
     let shape = (
-        select(&[Clusters::One, Clusters::Logical, Clusters::TwoServers][..]),
-        [rarely(), rarely(), prop::bool::weighted(0.5), rarely(), rarely()],
+        select(&[Clusters::One, Clusters::Logical, Clusters::TwoServers, Clusters::Changing][..]),
+        [
+            rarely(),
+            rarely(),
+            prop::bool::weighted(0.5),
+            rarely(),
+            rarely(),
+            prop::bool::weighted(0.5),
+        ],
     );
     let modes = &[ListMode::Streaming, ListMode::Paged, ListMode::Streaming, ListMode::Cached][..];
     let period = || option::weighted(0.15, 20..200u64);
     let pace = (select(modes), 0..4u32, select(&[0, 100][..]), period(), period(), 0..1000u64);
     (shape, pace).prop_map(|((clusters, flags), pace)| {
-        let [namespace_set, selector, custom, optional, old_server] = flags;
+        let [namespace_set, selector, custom, optional, old_server, saves] = flags;
         let (list_mode, page_size, latency_ms, cache_resync_s, server_resync_s, seed) = pace;
         Setup {
             clusters,
@@ -181,6 +210,7 @@ fn setup() -> impl Strategy<Value = Setup> {
             selector,
             custom,
             optional,
+            saves,
             old_server,
             list_mode,
             page_size,
@@ -249,7 +279,18 @@ fn step() -> impl Strategy<Value = Step> {
     let put = (place(), 0..3u8, prop::bool::weighted(0.75));
     let waits = &[50, 100, 150, 500, 1500, 6000, 30_000, 200_000][..];
     let outages = &[Status(500), Status(403), Throttle, Unreachable, CloseEarly][..];
+    let meanwhile = (place(), 0..5, 0..12u8).prop_map(|(at, kind, writes)| match kind {
+        0 | 1 => Meanwhile::Nothing,
+        2 => Meanwhile::Put(at),
+        3 => Meanwhile::Delete(at),
+        _ => Meanwhile::Restore(at, writes),
+    });
+    let restart =
+        (any::<bool>(), meanwhile).prop_map(|(crash, meanwhile)| Restart { crash, meanwhile });
     prop_oneof![
+        14 => restart.boxed(),
+        6 => (0..2usize).prop_map(ToggleCluster).boxed(),
+        3 => (0..2usize).prop_map(ReplaceCluster).boxed(),
         36 => select(&[Yield, Yield, Settle, Settle, HealAll][..]).boxed(),
         24 => select(waits).prop_map(WaitMs).boxed(),
         60 => put.prop_map(|(at, group, labelled)| Put { at, group, labelled }).boxed(),

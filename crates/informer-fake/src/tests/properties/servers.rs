@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::model::{Model, Moment, ObjectState, Spec};
-use super::scenario::{Clusters, Failure, NAMESPACES, Place, ServerEvent, Setup};
+use super::scenario::{Clusters, Failure, Meanwhile, NAMESPACES, Place, ServerEvent, Setup};
 use crate::{ApiResource, Backup, FakeCluster, Key, ResourceScope, json};
 
 pub(super) struct Server {
@@ -115,6 +115,21 @@ impl Servers {
         }
     }
 
+    /// Applies what happens while no informer runs.
+    pub(super) fn apply_meanwhile(&mut self, meanwhile: Meanwhile) {
+        match meanwhile {
+            Meanwhile::Nothing => {}
+            Meanwhile::Put(at) => self.put(at, Some(1), true),
+            Meanwhile::Delete(at) => self.delete(at),
+            // The next run must notice this one, however many writes follow it.
+            Meanwhile::Restore(at, writes) => {
+                let server = self.model.lock().locate(at).0;
+                self.apply(server, ServerEvent::RestoreAndHeal);
+                (0..writes).for_each(|_| self.put(at, Some(2), true));
+            }
+        }
+    }
+
     pub(super) fn apply(&mut self, number: usize, event: ServerEvent) {
         let (number, mut model) = (number % self.all.len(), self.model.lock());
         let server = &mut self.all[number];
@@ -168,6 +183,7 @@ impl Servers {
                 server.is_installed = is_installed;
                 model.change(number, |now| *now = moment);
                 self.relists_allowed += 1;
+                model.may_be_saved_wrong[number] |= matches!(event, ServerEvent::Restore);
                 for source in model.sources.iter_mut().filter(|source| source.server == number) {
                     source.may_be_stale |= matches!(event, ServerEvent::Restore);
                 }
