@@ -7,6 +7,8 @@ mod cluster_sets;
 #[cfg(test)]
 mod command;
 #[cfg(test)]
+mod compiler_messages;
+#[cfg(test)]
 mod connecting;
 #[cfg(test)]
 mod controllers;
@@ -62,6 +64,10 @@ mod migrating_page {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/operators.md")]
 mod operators_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/reading.md")]
+mod reading_page {}
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/restarts.md")]

@@ -13,7 +13,7 @@ pub(crate) fn bench(args: &[String]) -> Result<()> {
                 .args(["--package", BENCHMARKS, "--bench=micro", "--"])
                 .args(filter));
         }
-        Some((first, rest)) if ["scale", "growth", "fleet"].contains(&&**first) => {
+        Some((first, rest)) if ["scale", "growth", "fleet", "pages"].contains(&&**first) => {
             (first.as_str(), rest)
         }
         _ => ("compare", args),

@@ -47,6 +47,8 @@ Tasks:
       Measure the reconciles and the memory of 1, 2 and 4 replicas of a shard group.
   bench fleet
       Measure 500 fake clusters in one set, and then a thousand joins and leaves.
+  bench pages [OBJECTS]...
+      Measure a page of 50 from an ordered index (default: at 10000 and 1000000 objects).
   bench growth [FILTER]
       Measure how CPU time grows with ten times the sources, waits, handlers, views or types.
   features

@@ -40,6 +40,7 @@ mod read;
 mod registry;
 mod resource;
 mod saving;
+mod serialization;
 mod sources;
 mod starter;
 mod transport;
@@ -59,7 +60,7 @@ pub use factory::{
 pub use limits::Limits;
 pub use listing::Listing;
 pub use packed::Packed;
-pub use resource::{Metadata, NamespaceSet, OwnerRef, Resource};
+pub use resource::{Decodable, Metadata, NamespaceSet, OwnerRef, Resource};
 pub use transport::{Activity, RawRequest, RawResponse, Transport};
 pub use write::{
     DeleteOptions, OnConflict, Operation, Propagation, Subresource, WriteRequest, Writer, Written,

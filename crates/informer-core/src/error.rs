@@ -16,6 +16,8 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 /// The category of an error, which decides how the informer recovers from it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 pub enum ErrorKind {
     /// The version or page token is older than the server's history (HTTP 410).
     Expired,

@@ -55,6 +55,8 @@ pub enum Event<T> {
 /// How the informer learned of a change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 pub enum Cause {
     /// A source's first list or its saved objects, or the replay to a late subscriber.
     Initial,

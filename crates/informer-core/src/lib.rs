@@ -51,9 +51,12 @@ mod machine;
 mod mailbox;
 mod metrics_facade;
 mod object;
+mod polling;
 mod rate_limiter;
 mod scope;
 mod selector;
+#[cfg(feature = "serde")]
+mod serialization;
 mod settings;
 mod shard;
 mod slots;
@@ -82,6 +85,7 @@ pub use list_watch::{
     Item, List, ListPart, ListRequest, ListWatch, Watch, WatchEvent, WatchRequest,
 };
 pub use object::Object;
+pub use polling::Polling;
 pub use scope::Scope;
 pub use selector::Selector;
 pub use settings::{ListMode, Resync, Settings};
@@ -89,6 +93,8 @@ pub use shard::Shard;
 pub use source::Source;
 pub use status::{Phase, SourceStatus, Status, SubscriberStatus, WireFormat};
 pub use storage::{Checkpoint, Saved, Storage, Unsaved};
-pub use store::{Index, Lookup, Snapshot, Store, Unknown};
+pub use store::{
+    Cursor, Index, IndexRange, Lookup, OrderedIndex, Page, Recent, Snapshot, Store, Unknown,
+};
 pub use subscription::{Events, Handler, Subscription};
 pub use version::compare_versions;

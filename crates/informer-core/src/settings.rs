@@ -33,6 +33,25 @@ pub enum ListMode {
     Auto,
 }
 
+/// For how long deleted objects are kept, and how many at most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Retention {
+    pub(crate) time: Duration,
+    pub(crate) limit: usize,
+}
+
+impl Retention {
+    /// `None` if nothing would be kept.
+    pub(crate) fn new(time: Duration, limit: usize) -> Option<Self> {
+        Some(Self { time: as_period(time).filter(|_| limit > 0)?, limit })
+    }
+
+    /// The longer time and the higher limit.
+    pub(crate) fn max(self, other: Self) -> Self {
+        Self { time: self.time.max(other.time), limit: self.limit.max(other.limit) }
+    }
+}
+
 /// How an informer lists, waits and retries. The defaults are meant for production.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Settings {
@@ -45,6 +64,7 @@ pub struct Settings {
     pub(crate) cache_resync: Option<Duration>,
     pub(crate) server_resync: Option<Duration>,
     pub(crate) backlog_limit: usize,
+    pub(crate) retention: Option<Retention>,
     pub(crate) seed: Option<u64>,
     force_json: bool,
 }
@@ -61,6 +81,7 @@ impl Default for Settings {
             cache_resync: None,
             server_resync: None,
             backlog_limit: 4096,
+            retention: None,
             seed: None,
             force_json: false,
         }
@@ -136,6 +157,14 @@ impl Settings {
         self
     }
 
+    /// Keeps each deleted object for `time`, and at most `limit` of them: see
+    /// [`Informer::keep_deleted`](crate::Informer::keep_deleted). Default: none are kept.
+    #[must_use]
+    pub fn keep_deleted(mut self, time: Duration, limit: usize) -> Self {
+        self.retention = Retention::new(time, limit);
+        self
+    }
+
     /// Makes the jitter repeatable, for tests. Default: a random seed.
     #[must_use]
     pub fn seed(mut self, seed: u64) -> Self {
@@ -143,12 +172,14 @@ impl Settings {
         self
     }
 
-    /// These settings, with the resync periods and the seed of `earlier` where they have none.
+    /// These settings, with the resync periods, the keeping of deleted objects and the seed of
+    /// `earlier` where they have none.
     #[doc(hidden)]
     #[must_use]
     pub fn after(mut self, earlier: &Self) -> Self {
         self.cache_resync = self.cache_resync.or(earlier.cache_resync);
         self.server_resync = self.server_resync.or(earlier.server_resync);
+        self.retention = self.retention.or(earlier.retention);
         self.seed = self.seed.or(earlier.seed);
         self
     }
@@ -176,6 +207,11 @@ impl Settings {
         self.force_json
     }
 
+    /// The time and the limit of [`keep_deleted`](Self::keep_deleted), if it is set.
+    pub fn keeps_deleted(&self) -> Option<(Duration, usize)> {
+        self.retention.map(|Retention { time, limit }| (time, limit))
+    }
+
     /// The period of resyncs in this mode, if there is one.
     pub fn resync_period(&self, mode: Resync) -> Option<Duration> {
         match mode {
@@ -187,5 +223,10 @@ impl Settings {
 
 /// A period that is safe to schedule, or none for zero.
 pub(crate) fn as_period(period: Duration) -> Option<Duration> {
-    (!period.is_zero()).then(|| period.clamp(SHORTEST, LONGEST))
+    (!period.is_zero()).then(|| as_wait(period))
+}
+
+/// A wait that is safe to schedule, and never zero.
+pub(crate) fn as_wait(wait: Duration) -> Duration {
+    wait.clamp(SHORTEST, LONGEST)
 }

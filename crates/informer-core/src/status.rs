@@ -13,6 +13,8 @@ use crate::{Error, ErrorKind, Key, Scope, Shard};
 /// What a source is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 pub enum Phase {
     /// Following changes.
     Watching,
@@ -31,6 +33,8 @@ pub enum Phase {
 /// The encoding in which a server sends a source's objects. It makes no difference to their values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 pub enum WireFormat {
     /// JSON, which every server and every type has.
     Json,

@@ -4,6 +4,7 @@ mod examples;
 mod following;
 mod list_modes;
 mod queries;
+mod reads;
 mod sources;
 
 use std::path::Path;

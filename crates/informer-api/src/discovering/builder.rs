@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use derive_where::derive_where;
-use serde::de::DeserializeOwned;
 
 use super::informer_set::{InformerSet, SetOptions};
 use super::source_task::ResourceFilter;
@@ -12,7 +11,7 @@ use super::view::View;
 use super::{DiscoveringFactory, ResourceSource};
 use crate::registry::Registry;
 use crate::starter::Starter;
-use crate::{ApiResource, Collection, Metadata, Packed, Resource};
+use crate::{ApiResource, Collection, Decodable, Metadata, Packed, Resource};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(30);
 
@@ -81,15 +80,13 @@ impl<T: Send + Sync + 'static> DiscoveringBuilder<T> {
 
     /// Asks for whole objects and holds each as `U`. This replaces the type and any transform set
     /// so far.
-    pub fn whole_objects<U: DeserializeOwned + Send + Sync + 'static>(
-        mut self,
-    ) -> DiscoveringBuilder<U> {
+    pub fn whole_objects<U: Decodable + Send + Sync + 'static>(mut self) -> DiscoveringBuilder<U> {
         self.template.spec.collection = Collection::new("", "");
         self.decode_as()
     }
 
     /// See [`Resource::decode_as`]. What the server sends stays the same.
-    pub fn decode_as<U: DeserializeOwned + Send + Sync + 'static>(self) -> DiscoveringBuilder<U> {
+    pub fn decode_as<U: Decodable + Send + Sync + 'static>(self) -> DiscoveringBuilder<U> {
         DiscoveringBuilder { template: self.template.decode_as(), options: self.options }
     }
 

@@ -38,11 +38,13 @@ use crate::{
 /// shares its informers with the original. Its informers run for as long as any handle exists, and
 /// after that for as long as anything else needs them. The exception is an informer with a
 /// [transform](Resource::transform): the factory stops holding it once every clone of its
-/// `Resource` has been dropped.
+/// `Resource` has been dropped. [`stop_when_idle`](Self::stop_when_idle) lets go of the others too.
 #[derive(Clone)]
 pub struct Factory {
     starter: Starter,
     registry: Arc<Registry>,
+    /// How long an informer may run with no user. `None` means for ever.
+    idle_time: Option<Duration>,
 }
 
 impl Factory {
@@ -71,10 +73,13 @@ impl Factory {
     pub fn from_clusters(
         clusters: impl IntoIterator<Item = (impl Into<String>, Factory)>,
     ) -> Result<Self, Error> {
-        let named = clusters.into_iter().map(|(name, factory)| (name.into(), factory.starter));
-        let named: Vec<(String, Starter)> = named.collect();
-        let servers = named.iter().map(|(name, each)| (&**name, &each.clusters, &each.selection));
-        Ok(Self::new(Clusters::join(servers)?, named[0].1.settings.clone()))
+        let named: Vec<(String, Self)> =
+            clusters.into_iter().map(|(name, factory)| (name.into(), factory)).collect();
+        let starters = named.iter().map(|(name, factory)| (name, &factory.starter));
+        let joined =
+            Clusters::join(starters.map(|(name, it)| (&**name, &it.clusters, &it.selection)))?;
+        let Self { starter, idle_time, .. } = &named[0].1;
+        Ok(Self { idle_time: *idle_time, ..Self::new(joined, starter.settings.clone()) })
     }
 
     /// Like [`from_clusters`](Self::from_clusters), for servers that come and go. Its informers,
@@ -86,7 +91,7 @@ impl Factory {
     fn new(clusters: Clusters, settings: Settings) -> Self {
         let starter =
             Starter { clusters, selection: Selection::default(), settings, is_unfiltered: false };
-        Self { starter, registry: Arc::default() }
+        Self { starter, registry: Arc::default(), idle_time: None }
     }
 
     /// Reads across all of kcp's logical clusters. Each informer is one watch under `/clusters/*/`,
@@ -147,8 +152,9 @@ impl Factory {
     }
 
     /// Sets how new informers list, wait and retry. An informer that is already running keeps its
-    /// settings, except that it takes a resync period that is shorter than its own. A resync period
-    /// or a seed that was set earlier on this handle is kept, unless `settings` has its own.
+    /// settings, except that it takes a resync period that is shorter than its own, and keeps more
+    /// deleted objects if asked to. Those two settings and a seed, if they were set earlier on this
+    /// handle, are kept unless `settings` has its own.
     #[must_use]
     pub fn settings(mut self, settings: Settings) -> Self {
         self.starter.settings = settings.after(&self.starter.settings);
@@ -171,6 +177,27 @@ impl Factory {
         self
     }
 
+    /// Short for [`Settings::keep_deleted`].
+    #[must_use]
+    pub fn keep_deleted(mut self, time: Duration, limit: usize) -> Self {
+        self.starter.settings = self.starter.settings.keep_deleted(time, limit);
+        self
+    }
+
+    /// Stops each informer once it has had no user for `time`. Asking for it again starts a new one.
+    ///
+    /// A user is a handle that [`informer`](Self::informer) returned, or a clone, store, index,
+    /// stream or registered handler that was made from one. The handles from
+    /// [`informers`](Self::informers) keep an informer running while they exist, but do not restart
+    /// the time, so a health check does not count as use.
+    ///
+    /// An informer may be shared, so it uses the longest time that anyone has asked for. One that a
+    /// handle without this option has asked for stays, as do those of a discovering factory.
+    #[must_use]
+    pub fn stop_when_idle(self, time: Duration) -> Self {
+        Self { idle_time: Some(time), ..self }
+    }
+
     /// The informer for a resource, which is running by the time this returns. If the last one
     /// for that resource has been stopped, this starts a new one.
     ///
@@ -178,7 +205,10 @@ impl Factory {
     ///
     /// Outside a tokio runtime with timers.
     pub fn informer<T: Send + Sync + 'static>(&self, resource: Resource<T>) -> Informer<T> {
-        let informer = self.registry.get_or_start(&self.starter, &resource);
+        let informer = self.registry.get_or_start(&self.starter, &resource, self.idle_time);
+        if let Some((time, limit)) = self.starter.settings.keeps_deleted() {
+            informer.keep_deleted(time, limit);
+        }
         // An informer that was running already takes on any shorter period.
         for mode in [Resync::FromCache, Resync::FromServer] {
             informer

@@ -1,10 +1,12 @@
 //! A factory's shared informers, and the discovering factories that were made from it.
 
 mod group;
+mod usage;
 
 use std::collections::HashMap;
 use std::future::pending;
 use std::sync::Arc;
+use std::time::Duration;
 
 use informer_core::internal::WeakInformer;
 use informer_core::{AnyInformer, Informer};
@@ -12,6 +14,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 pub(crate) use self::group::{InformerGroup, all_synced, first_failure, unless_stopped};
+use self::usage::Usage;
 use crate::Resource;
 use crate::decode::DecoderId;
 use crate::resource::Spec;
@@ -20,7 +23,8 @@ use crate::starter::Starter;
 /// The key under which an informer is shared: what is asked of the servers, and how it is decoded.
 type Identity = (Vec<Spec>, DecoderId);
 
-/// Keeps its informers running for as long as a handle of the factory could ask for them again.
+/// Keeps its informers running for as long as a handle of the factory could ask for them again, or
+/// until they have been idle for as long as they may.
 #[derive(Default)]
 pub(crate) struct Registry {
     informers: Mutex<HashMap<Identity, Entry>>,
@@ -30,8 +34,11 @@ pub(crate) struct Registry {
 
 struct Entry {
     informer: WeakInformer,
-    /// Keeps the informer running, for as long as somebody could ask for it again.
+    /// Keeps the informer running, for as long as somebody could ask for it again. The
+    /// registry never stops an idle informer, but only lets go of this. So whoever else has got a
+    /// handle, however late, has one that runs.
     handle: Option<AnyInformer>,
+    usage: Usage,
 }
 
 impl Entry {
@@ -46,17 +53,23 @@ impl Registry {
         self: &Arc<Self>,
         starter: &Starter,
         resource: &Resource<T>,
+        idle_time: Option<Duration>,
     ) -> Informer<T> {
         let identity = (starter.resolve(&resource.spec), resource.decoder.id);
         let mut informers = self.informers.lock();
-        let running = informers.get(&identity).and_then(Entry::running);
-        if let Some(informer) = running.and_then(|informer| informer.downcast()) {
-            return informer;
+        if let Some(entry) = informers.get_mut(&identity)
+            && let Some(running) = entry.running()
+            && let Some(informer) = running.downcast()
+        {
+            entry.handle = Some(running);
+            return entry.usage.add_user(&informer, idle_time);
         }
         let (informer, sources) = starter.start(resource);
         let weak = WeakInformer::new(&informer);
         let (stopped, registry) = (weak.stopped(), Arc::downgrade(self));
-        let entry = Entry { informer: weak, handle: Some(informer.clone().into()) };
+        let (handle, usage) = (Some(informer.clone().into()), Usage::new(idle_time));
+        let informer = usage.add_user(&informer, idle_time);
+        let entry = Entry { informer: weak, handle, usage: usage.clone() };
         // Dropping an entry can drop the user's values, so that happens after the lock is released.
         let _replaced = informers.insert(identity.clone(), entry);
         drop(informers);
@@ -72,7 +85,10 @@ impl Registry {
                 }
                 pending().await
             };
-            tokio::select! { biased; () = stopped => {} () = release => {} }
+            let idle = usage.when_over(|| {
+                registry.upgrade().inspect(|registry| registry.release_if_idle(&identity));
+            });
+            tokio::select! { biased; () = stopped => {} () = release => {} () = idle => {} }
             registry.upgrade().inspect(|registry| registry.forget_if_stopped(&identity));
             drop(sources);
         });
@@ -81,6 +97,14 @@ impl Registry {
 
     fn release(&self, identity: &Identity) {
         let _handle = self.informers.lock().get_mut(identity).and_then(|entry| entry.handle.take());
+    }
+
+    fn release_if_idle(&self, identity: &Identity) {
+        let mut informers = self.informers.lock();
+        // Users are added under this lock, so none can come between the check and the release.
+        let entry = informers.get_mut(identity).filter(|entry| entry.usage.is_over());
+        let _handle = entry.and_then(|entry| entry.handle.take());
+        drop(informers);
     }
 
     fn forget_if_stopped(&self, identity: &Identity) {

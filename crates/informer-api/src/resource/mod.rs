@@ -1,5 +1,6 @@
 //! What to watch, and as which type.
 
+mod decodable;
 mod macros;
 mod metadata;
 mod namespaces;
@@ -14,9 +15,9 @@ use std::sync::Arc;
 use derive_where::derive_where;
 use informer_core::Shard;
 use informer_core::internal::SlotBy;
-use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
+pub use self::decodable::Decodable;
 pub use self::metadata::Metadata;
 pub(crate) use self::namespaces::Follower;
 pub use self::namespaces::NamespaceSet;
@@ -76,12 +77,16 @@ impl Spec {
     }
 }
 
-impl<T: DeserializeOwned + 'static> Resource<T> {
+impl<T: 'static> Resource<T> {
     /// A resource by its `apiVersion` and its plural name: `("v1", "pods")`,
     /// `("apps/v1", "deployments")`. It covers the factory's namespaces, by default all.
     ///
     /// For a type from a kcp APIExport, give the plural as `plural:identityHash`.
-    pub fn new(api_version: &str, plural: &str) -> Self {
+    // With the bound on the `impl`, the compiler would not show the message of `Decodable`.
+    pub fn new(api_version: &str, plural: &str) -> Self
+    where
+        T: Decodable,
+    {
         let spec = Spec {
             collection: Collection::new(api_version, plural),
             selection: Selection::default(),
@@ -96,7 +101,7 @@ impl<T: DeserializeOwned + 'static> Resource<T> {
     }
 }
 
-impl<T: DeserializeOwned + 'static> From<&ApiResource> for Resource<T> {
+impl<T: Decodable + 'static> From<&ApiResource> for Resource<T> {
     fn from(found: &ApiResource) -> Self {
         let mut resource = Self::new(found.api_version(), found.plural()).kind(found.kind());
         resource.spec.scope = Some(found.scope());
@@ -194,7 +199,7 @@ impl<T: 'static> Resource<T> {
 
     /// Decodes the same objects as another type. This replaces the type and any transform set so
     /// far.
-    pub fn decode_as<U: DeserializeOwned + 'static>(self) -> Resource<U> {
+    pub fn decode_as<U: Decodable + 'static>(self) -> Resource<U> {
         Resource { spec: self.spec, decoder: Decoder::serde(), clones: None }
     }
 

@@ -20,6 +20,10 @@ pub(super) fn encode(
 ) -> Result<Bytes, Error> {
     let not_json = |error| invalid(format!("the body is not JSON: {error}"));
     let mut body = serde_json::to_value(body).map_err(not_json)?;
+    // The server would drop both fields as unknown, and an update would then empty the object.
+    if body["header"]["key"].is_string() && body.get("value").is_some() && body["kind"].is_null() {
+        return Err(invalid("the body is an `Object` with its header; pass its value, `&*object`"));
+    }
     if subresource == Some("status") && misses_the_status(&body, operation) {
         return Err(invalid(
             "the server would ignore this body: the status must be an object under `status`",

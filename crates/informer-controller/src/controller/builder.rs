@@ -210,6 +210,8 @@ impl<T: Send + Sync + 'static> ControllerBuilder<T> {
     /// # Panics
     ///
     /// Outside a tokio runtime with timers.
+    // The compiler quotes the line of a bound that is not met, so the cure is on that line. A trait
+    // with a message of its own would hide which value is not `Send`, and at which `.await`.
     pub fn spawn<C, F, E>(
         self,
         reconcile: impl Fn(Key, Arc<C>) -> F + Send + Sync + 'static,
@@ -217,7 +219,8 @@ impl<T: Send + Sync + 'static> ControllerBuilder<T> {
     ) -> Controller
     where
         C: Send + Sync + 'static,
-        F: Future<Output = Result<Action, E>> + Send + 'static,
+        F: Future<Output = Result<Action, E>> + 'static,
+        F: Send, // Put an `Rc`, a `RefCell` borrow or a lock guard in a block with no `.await`.
         E: fmt::Display + 'static,
     {
         self.spawn_with_failure_hook(reconcile, |_, _, _| Retry::WithBackoff, context)
@@ -238,7 +241,8 @@ impl<T: Send + Sync + 'static> ControllerBuilder<T> {
     ) -> Controller
     where
         C: Send + Sync + 'static,
-        F: Future<Output = Result<Action, E>> + Send + 'static,
+        F: Future<Output = Result<Action, E>> + 'static,
+        F: Send, // Put an `Rc`, a `RefCell` borrow or a lock guard in a block with no `.await`.
         E: fmt::Display + 'static,
     {
         let hook = Arc::new(hook);

@@ -204,6 +204,27 @@ impl Header {
     }
 }
 
+/// A header with nothing but this key.
+impl From<Key> for Header {
+    fn from(key: Key) -> Self {
+        Self::new(key)
+    }
+}
+
+/// A header with nothing but this key.
+impl From<&str> for Header {
+    fn from(key: &str) -> Self {
+        Self::new(key)
+    }
+}
+
+/// A header with nothing but this key.
+impl From<String> for Header {
+    fn from(key: String) -> Self {
+        Self::new(key)
+    }
+}
+
 impl fmt::Debug for Header {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Header")

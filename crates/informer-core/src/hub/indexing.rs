@@ -27,14 +27,25 @@ impl<T> Publisher<T> {
     ) {
         let (id, mut events) = (next_id(), Arc::new(update.events));
         let (mut index_updates, mut errors) = (Vec::new(), Vec::new());
+        let mut kept_deleted = true;
         if !events.is_empty() {
             let mut writing = self.writing.lock();
             writing.pending.insert(id, Pending { events: events.clone(), updates: Vec::new() });
             let state = self.state.load_full();
             drop(writing);
+            kept_deleted = state.deleted.retention().is_some();
             index_updates = state.prepare_indexes(&events, &mut errors);
         }
         let mut change = self.lock();
+        if !kept_deleted && change.state.deleted.retention().is_some() {
+            // Deleted objects are kept from now on, and those of this batch have no index keys yet.
+            drop(change);
+            let deletions = events.iter().filter(|event| matches!(event, Event::Deleted { .. }));
+            let (state, deletions) = (self.state.load_full(), deletions.cloned());
+            index_updates
+                .extend(state.prepare_indexes(&deletions.collect::<Vec<_>>(), &mut errors));
+            change = self.lock();
+        }
         // `events` holds the same objects, so no destructor runs here under the lock.
         index_updates
             .extend(change.writing.pending.remove(&id).into_iter().flat_map(|p| p.updates));
@@ -61,10 +72,13 @@ impl<T> Publisher<T> {
 
         let objects = state.within(view.clone()).cloned();
         let added = objects.map(|object| Event::Added { object, cause: Cause::Initial });
-        let mut errors = Vec::new();
-        let of_store = empty.prepare(&added.collect::<Vec<_>>(), &mut errors);
+        let deleted = state.deleted.iter().cloned();
+        let deleted =
+            deleted.map(|(last, deletion)| Event::Deleted { last, cause: deletion.cause });
+        let (how, mut errors) = (state.preparing(), Vec::new());
+        let of_store = empty.prepare(&deleted.chain(added).collect::<Vec<_>>(), how, &mut errors);
         let of_batches =
-            pending.iter().map(|(id, events)| (id, empty.prepare(events, &mut errors)));
+            pending.iter().map(|(id, events)| (id, empty.prepare(events, how, &mut errors)));
         let of_batches: Vec<_> = of_batches.collect();
 
         let mut change = self.lock();
@@ -77,8 +91,18 @@ impl<T> Publisher<T> {
         }
         change.state.unfilled_indexes.remove(&id);
         change.publish_silently();
+        self.report(&errors);
+    }
+
+    /// Finishes the update of ordered indexes that have just been published. No lock may be held.
+    pub(super) fn sort(&self, indexes: Vec<Arc<dyn AnyEntries<T>>>) {
+        let errors = indexes.iter().flat_map(|entries| entries.sort());
+        self.report(&errors.map(Event::Error).collect::<Vec<_>>());
+    }
+
+    fn report(&self, errors: &[Event<T>]) {
         if let Some(change) = (!errors.is_empty()).then(|| self.change()).flatten() {
-            change.publish(&[], &errors);
+            change.publish(&[], errors);
         }
     }
 

@@ -8,6 +8,7 @@
 //! | `saver` | Loads the saved objects of one source, and saves its changes |
 //! | `by_key` | Keeps a hash table of the current objects, for reads by key |
 //! | `indexing` | Runs index closures before a change takes its lock |
+//! | `expiry` | Drops the recently deleted objects whose time is up |
 //! | `subscribers` | Routes the events of each change to the subscribers' queues (the mailboxes) |
 //! | `waits` | Wakes the tasks whose wait may be over after a change |
 //! | `health` | Reads the status, and decides when a wait for a sync or a resync is over |
@@ -27,11 +28,12 @@
 //! # Users' code
 //!
 //! Users' code may call the informer, so none of it runs under these locks. That covers index
-//! closures, the `Hash` and `Eq` of index keys, log subscribers, the wakers of streams and waits,
-//! and every destructor: whatever a change replaces is kept until the locks are released. Only
-//! the gauges of the `metrics` feature are set under a lock, which keeps their updates in order.
+//! closures, the `Hash`, `Eq` and `Ord` of index keys, log subscribers, the wakers of streams and
+//! waits, and every destructor: whatever a change replaces is kept until the locks are released.
+//! Only the gauges of the `metrics` feature are set under a lock, which keeps their updates in order.
 
 mod by_key;
+mod expiry;
 mod health;
 mod indexing;
 mod publisher;

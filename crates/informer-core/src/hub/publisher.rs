@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use arc_swap::ArcSwap;
 use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::watch;
 
 use super::by_key::ByKey;
 use super::subscribers::Subscribers;
@@ -26,6 +27,8 @@ pub(crate) struct Publisher<T> {
     pub(crate) subscribers: Mutex<Subscribers<T>>,
     /// Held for the whole of a change.
     pub(super) writing: Mutex<Writing<T>>,
+    /// Wakes the task that drops deleted objects, when there were none and now there are.
+    pub(super) first_deleted: watch::Sender<()>,
     stopped: AtomicBool,
 }
 
@@ -59,6 +62,7 @@ impl<T> Publisher<T> {
             waits: Waits::default(),
             subscribers: Mutex::new(Subscribers::default()),
             writing: Mutex::new(Writing { closed: false, pending: BTreeMap::new() }),
+            first_deleted: watch::Sender::new(()),
             stopped: AtomicBool::new(false),
         }
     }
@@ -153,17 +157,20 @@ impl<T> Change<'_, T> {
 
     /// Swaps in and returns a state that has the same objects, even after a stop. No subscriber or
     /// wait is notified.
-    pub(super) fn publish_silently(self) -> Arc<State<T>> {
+    pub(super) fn publish_silently(mut self) -> Arc<State<T>> {
+        let to_sort = std::mem::take(&mut self.state.to_sort);
         let state = Arc::new(self.state);
         let _replaced = self.publisher.state.swap(state.clone());
         drop(self.writing);
+        self.publisher.sort(to_sort);
         state
     }
 
     /// Swaps the new state in, queues its events and wakes the waits that it may end. `origins`
     /// are the scopes of the sources, or of the clusters, that have changed.
     pub(super) fn publish(self, origins: &[Scope], events: &[Event<T>]) {
-        let Self { writing, publisher, state } = self;
+        let Self { writing, publisher, mut state } = self;
+        let to_sort = std::mem::take(&mut state.to_sort);
         let (before, state) = (publisher.state.load_full(), Arc::new(state));
         let progressed = state.progress_since(&before, origins);
         let mut after = AfterUnlock::default();
@@ -191,5 +198,9 @@ impl<T> Change<'_, T> {
             Topic::overlapping(Topic::Progress, &scope).into_iter().chain([Topic::Source(scope)])
         });
         publisher.waits.wake(objects.chain(status).chain(versions).chain(progress));
+        if before.deleted.next_expiry().is_none() && state.deleted.next_expiry().is_some() {
+            publisher.first_deleted.send_replace(());
+        }
+        publisher.sort(to_sort);
     }
 }

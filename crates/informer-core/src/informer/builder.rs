@@ -29,8 +29,8 @@ impl<T: Send + Sync + 'static> InformerBuilder<T> {
         self
     }
 
-    /// Sets how it lists, waits and retries. A resync period or a seed set earlier stays, unless
-    /// `settings` has one.
+    /// Sets how it lists, waits and retries. A resync period, a seed or a time to keep deleted
+    /// objects that was set earlier stays, unless `settings` has one.
     pub fn settings(mut self, settings: Settings) -> Self {
         self.settings = settings.after(&self.settings);
         self
@@ -39,6 +39,12 @@ impl<T: Send + Sync + 'static> InformerBuilder<T> {
     /// Short for [`Settings::resync_every`].
     pub fn resync_every(mut self, period: Duration, mode: Resync) -> Self {
         self.settings = self.settings.resync_every(period, mode);
+        self
+    }
+
+    /// Short for [`Settings::keep_deleted`].
+    pub fn keep_deleted(mut self, time: Duration, limit: usize) -> Self {
+        self.settings = self.settings.keep_deleted(time, limit);
         self
     }
 

@@ -26,9 +26,11 @@ pub use self::monitor::Monitor;
 pub use self::sources::Sources;
 pub use self::weak::WeakInformer;
 use crate::hub::{AnyHub, Hub, Topic};
-use crate::settings::as_period;
+use crate::settings::{Retention, as_period};
 use crate::status::stopped;
-use crate::{Error, Event, Events, Handler, Index, Object, Resync, Status, Store, Subscription};
+use crate::{
+    Error, Event, Events, Handler, Index, Object, OrderedIndex, Resync, Status, Store, Subscription,
+};
 
 /// How often a wait on the status rechecks it unprompted, since staleness grows without an event.
 const STATUS_TICK: Duration = Duration::from_secs(1);
@@ -65,9 +67,41 @@ impl<T: Send + Sync + 'static> Informer<T> {
     ) -> Index<T, K>
     where
         K: Hash + Eq + Send + Sync + 'static,
-        I: IntoIterator<Item = K>,
+        I: IntoIterator<Item = K>, // Return `[key]`, an `Option` or a `Vec`.
     {
         self.store.index(keys_of)
+    }
+
+    /// Short for [`Store::ordered_index`].
+    pub fn ordered_index<K, I>(
+        &self,
+        keys_of: impl Fn(&Object<T>) -> I + Send + Sync + 'static,
+    ) -> OrderedIndex<T, K>
+    where
+        K: Ord + Send + Sync + 'static,
+        I: IntoIterator<Item = K>, // Return `[key]`, an `Option` or a `Vec`.
+    {
+        self.store.ordered_index(keys_of)
+    }
+
+    /// From now on, keeps each object that leaves the store for `time`. Beyond `limit` objects, the
+    /// oldest are dropped sooner. [`Store::recent`] and [`Index::recent`] find them, while all other
+    /// reads and the events stay as they are.
+    ///
+    /// An informer may be shared, so it uses the longest time and the highest limit that anyone has
+    /// asked for, and the limit is for all its clusters together. Zero changes nothing.
+    pub fn keep_deleted(&self, time: Duration, limit: usize) {
+        Retention::new(time, limit).inspect(|retention| self.hub().keep_deleted(*retention));
+    }
+
+    /// A handle that holds `guard`, as does everything that is made from it: clones, views, stores,
+    /// indexes, streams and handlers.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_guard(&self, guard: impl Send + Sync + 'static) -> Self {
+        let mut guarded = self.clone();
+        guarded.store.guard = Some(Arc::new((guard, self.store.guard.clone())));
+        guarded
     }
 
     /// The same informer as seen from one cluster, with no new watch. Its store, indexes, events,

@@ -24,9 +24,10 @@ impl<T: Send + Sync + 'static> Informer<T> {
     #[must_use = "an informer that nothing holds stops at once"]
     #[track_caller]
     pub fn empty(name: impl Into<String>, settings: Settings) -> (Self, Sources<T>) {
-        let cache_resync = settings.cache_resync;
+        let (cache_resync, retention) = (settings.cache_resync, settings.retention);
         let hub = Arc::new(Hub::new(name.into().into(), settings, Handle::current()));
         cache_resync.inspect(|period| hub.replay_every(*period));
+        retention.inspect(|retention| hub.keep_deleted(*retention));
         let sources = Sources { hub: Arc::downgrade(&hub), name: hub.name.clone() };
         (Self { store: Store::new(hub) }, sources)
     }

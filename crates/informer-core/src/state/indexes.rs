@@ -6,8 +6,10 @@ use std::hash::{BuildHasher, Hash, RandomState};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Weak};
 
+use derive_where::derive_where;
 use imbl::OrdMap;
 
+use super::DeletedObjects;
 use crate::{Error, Event, Key, Object, Scope};
 
 pub(crate) type KeysOf<T, K> = Box<dyn Fn(&Object<T>) -> Vec<K> + Send + Sync>;
@@ -39,20 +41,59 @@ impl<T, K: Hash> Indexer<T, K> {
 pub(crate) struct IndexUpdate {
     pub(super) view: Scope,
     pub(super) id: u64,
-    /// A `Vec<KeyChange<T, K>>`.
+    /// Its type depends on the kind of index.
     changes: Arc<dyn Any + Send + Sync>,
+}
+
+impl IndexUpdate {
+    pub(super) fn new(view: &Scope, id: u64, changes: impl Any + Send + Sync) -> Self {
+        Self { view: view.clone(), id, changes: Arc::new(changes) }
+    }
+
+    pub(super) fn changes<C: Any>(&self) -> Option<&C> {
+        self.changes.downcast_ref()
+    }
+}
+
+/// The circumstances in which an [`IndexUpdate`] is computed.
+#[derive(Clone, Copy)]
+pub(crate) struct Preparing {
+    /// The publisher's lock is held, so none of the user's code may run. The events are then all
+    /// deletions of the very objects that are stored.
+    pub(super) is_locked: bool,
+    pub(super) keeps_deleted: bool,
+}
+
+/// Whether `indexed` is the stored state of this key, where `None` means that there is none.
+pub(super) fn is_current<T>(
+    objects: &OrdMap<Key, Object<T>>,
+    key: &Key,
+    indexed: &Option<Object<T>>,
+) -> bool {
+    objects.get(key).map(Object::address) == indexed.as_ref().map(Object::address)
+}
+
+struct Changes<T, K> {
+    live: Vec<KeyChange<T, K>>,
+    /// The last states of deleted objects, if those are kept, with their index keys.
+    deleted: Vec<(Object<T>, Keys<K>)>,
 }
 
 /// An object's key, the state that was indexed or `None` for a deletion, and its index keys.
 type KeyChange<T, K> = (Key, Option<Object<T>>, Keys<K>);
 
-/// [`Entries`] with the key type erased.
+/// The contents of an index of either kind, with the key type erased.
 pub(crate) trait AnyEntries<T>: Send + Sync {
     fn as_any(&self) -> &dyn Any;
 
     /// Computes the index keys for these events, and adds an error event for each panic. It runs
-    /// the user's code, unless the events are all deletions.
-    fn prepare(&self, events: &[Event<T>], errors: &mut Vec<Event<T>>) -> IndexUpdate;
+    /// the user's code, unless `how` says that the lock is held.
+    fn prepare(
+        &self,
+        events: &[Event<T>],
+        how: Preparing,
+        errors: &mut Vec<Event<T>>,
+    ) -> IndexUpdate;
 
     /// The entries after `update`, or `None` if it is empty. Keys that were computed for another
     /// state of an object than the one in `objects` are out of date, and are left out.
@@ -60,10 +101,27 @@ pub(crate) trait AnyEntries<T>: Send + Sync {
         &self,
         update: &IndexUpdate,
         objects: &OrdMap<Key, Object<T>>,
+        deleted: &DeletedObjects<T>,
     ) -> Option<Arc<dyn AnyEntries<T>>>;
+
+    /// The entries without these deleted objects, or `None` if they have none of them.
+    fn without_deleted(&self, _dropped: &[Object<T>]) -> Option<Arc<dyn AnyEntries<T>>> {
+        None
+    }
+
+    /// Whether the writer has to call [`sort`](Self::sort) once it has released the lock.
+    fn is_ordered(&self) -> bool {
+        false
+    }
+
+    /// Does the part of an update that runs the user's code. Returns an error for each panic.
+    fn sort(&self) -> Vec<Error> {
+        Vec::new()
+    }
 }
 
 /// The contents of one index.
+#[derive_where(Clone)]
 pub(crate) struct Entries<T, K> {
     view: Scope,
     id: u64,
@@ -75,11 +133,29 @@ pub(crate) struct Entries<T, K> {
     /// The keys that each object is indexed under. They are stored because the closure might give
     /// other keys if it were called again.
     pub(crate) by_object: OrdMap<Key, Keys<K>>,
+    /// The same two maps for the deleted objects that are kept, which are known by their addresses.
+    pub(crate) deleted_by_hash: OrdMap<(u64, Key, usize), Keys<K>>,
+    deleted_by_address: OrdMap<usize, Keys<K>>,
 }
 
 impl<T, K> Entries<T, K> {
     pub(crate) fn new(view: Scope, id: u64, indexer: Weak<Indexer<T, K>>) -> Self {
-        Self { view, id, indexer, by_hash: OrdMap::new(), by_object: OrdMap::new() }
+        let (by_hash, by_object, deleted_by_hash, deleted_by_address) = Default::default();
+        Self { view, id, indexer, by_hash, by_object, deleted_by_hash, deleted_by_address }
+    }
+
+    /// Replaces the index keys of one deleted object.
+    fn set_deleted(&mut self, object: &Object<T>, keys: &Keys<K>) {
+        let entry = |hash: &u64| (*hash, object.key().clone(), object.address());
+        for (hash, _) in
+            self.deleted_by_address.remove(&object.address()).unwrap_or_default().iter()
+        {
+            self.deleted_by_hash.remove(&entry(hash));
+        }
+        if !keys.is_empty() {
+            self.deleted_by_hash.extend(keys.iter().map(|(hash, _)| (entry(hash), keys.clone())));
+            self.deleted_by_address.insert(object.address(), keys.clone());
+        }
     }
 
     /// Replaces the index keys of one object.
@@ -101,7 +177,12 @@ impl<T: Send + Sync + 'static, K: Hash + Eq + Send + Sync + 'static> AnyEntries<
         self
     }
 
-    fn prepare(&self, events: &[Event<T>], errors: &mut Vec<Event<T>>) -> IndexUpdate {
+    fn prepare(
+        &self,
+        events: &[Event<T>],
+        how: Preparing,
+        errors: &mut Vec<Event<T>>,
+    ) -> IndexUpdate {
         let indexer = LazyCell::new(|| self.indexer.upgrade());
         let mut changes: Vec<KeyChange<T, K>> = Vec::new();
         let all = events.iter().filter_map(Event::store_change);
@@ -109,31 +190,55 @@ impl<T: Send + Sync + 'static, K: Hash + Eq + Send + Sync + 'static> AnyEntries<
             let keys = object.and_then(|object| Some(indexer.as_ref()?.keys(object)));
             let keys = keys.and_then(|keys| keys.map_err(|e| errors.push(Event::Error(e))).ok());
             // Most modifications leave an object's index keys as they were.
-            if keys.is_none() || self.by_object.get(key) != keys.as_ref() {
+            let is_same = AssertUnwindSafe(|| self.by_object.get(key) == keys.as_ref());
+            if keys.is_none() || !catch_unwind(is_same).unwrap_or(false) {
                 changes.push((key.clone(), object.cloned(), keys.unwrap_or_default()));
             }
         }
-        IndexUpdate { view: self.view.clone(), id: self.id, changes: Arc::new(changes) }
+        let deleted = events.iter().take_while(|_| how.keeps_deleted).filter_map(|event| {
+            let Event::Deleted { last, .. } = event else { return None };
+            // A panic is not reported here, since keeping deleted objects changes no event.
+            let keys = match how.is_locked {
+                _ if !self.view.contains(last.key()) => return None,
+                true => self.by_object.get(last.key())?.clone(),
+                false => indexer.as_ref()?.keys(last).ok()?,
+            };
+            Some((last.clone(), keys))
+        });
+        IndexUpdate::new(&self.view, self.id, Changes { live: changes, deleted: deleted.collect() })
     }
 
     fn updated(
         &self,
         update: &IndexUpdate,
         objects: &OrdMap<Key, Object<T>>,
+        deleted: &DeletedObjects<T>,
     ) -> Option<Arc<dyn AnyEntries<T>>> {
-        let changes = update.changes.downcast_ref::<Vec<KeyChange<T, K>>>();
-        let changes = changes.filter(|changes| !changes.is_empty())?;
-        let mut next = Self::new(self.view.clone(), self.id, self.indexer.clone());
-        (next.by_hash, next.by_object) = (self.by_hash.clone(), self.by_object.clone());
-        for (key, indexed, keys) in changes {
-            let is_current = match (objects.get(key), indexed) {
-                (Some(stored), Some(indexed)) => Object::ptr_eq(stored, indexed),
-                (stored, indexed) => stored.is_none() && indexed.is_none(),
-            };
-            if is_current {
+        let changes = update.changes::<Changes<T, K>>();
+        let changes = changes.filter(|it| !it.live.is_empty() || !it.deleted.is_empty())?;
+        let mut next = self.clone();
+        let is_kept = |object: &&Object<T>| deleted.at_address(object.address()).is_some();
+        for (key, indexed, keys) in &changes.live {
+            if is_current(objects, key, indexed) {
                 next.set(key, keys);
+            } else if let Some(object) = indexed.as_ref().filter(is_kept) {
+                // Its source was removed while the index was being filled.
+                next.set_deleted(object, keys);
             }
         }
+        for (object, keys) in changes.deleted.iter().filter(|(object, _)| is_kept(&object)) {
+            next.set_deleted(object, keys);
+        }
+        Some(Arc::new(next))
+    }
+
+    fn without_deleted(&self, dropped: &[Object<T>]) -> Option<Arc<dyn AnyEntries<T>>> {
+        let mut ours = dropped
+            .iter()
+            .filter(|it| self.deleted_by_address.contains_key(&it.address()))
+            .peekable();
+        let mut next = ours.peek().map(|_| self.clone())?;
+        ours.for_each(|object| next.set_deleted(object, &Keys::default()));
         Some(Arc::new(next))
     }
 }

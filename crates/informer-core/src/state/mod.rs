@@ -1,15 +1,27 @@
 //! One immutable version of the store: the objects, the indexes and the status of each source.
 
 mod builtin;
+mod deleted;
 mod indexes;
+mod ordered;
+mod sequence;
+mod sorted;
 mod sources;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use derive_where::derive_where;
 use imbl::{OrdMap, OrdSet, Vector};
+use tokio::time::Instant;
 
 use self::builtin::BuiltinIndexes;
-use self::indexes::Indexes;
+pub(crate) use self::deleted::{Deleted, DeletedObjects, Deletion};
 pub(crate) use self::indexes::{AnyEntries, Entries, IndexUpdate, Indexer, Keys};
+use self::indexes::{Indexes, Preparing};
+pub(crate) use self::ordered::{OrderedEntries, OrderedIndexer};
+pub(crate) use self::sequence::Sequence;
+pub(crate) use self::sorted::{Entry, Sorted};
 pub(crate) use self::sources::SourceTable;
 use crate::status::no_such_cluster;
 use crate::{Cause, Error, Event, Key, Object, Scope, SourceStatus};
@@ -25,6 +37,9 @@ pub(crate) struct State<T> {
     pub(crate) indexes: Indexes<T>,
     /// The ids of the indexes that do not cover every object yet. Readers must not use them.
     pub(crate) unfilled_indexes: OrdSet<u64>,
+    /// The ordered indexes that the change under way has updated. Empty in a published state.
+    pub(crate) to_sort: Vec<Arc<dyn AnyEntries<T>>>,
+    pub(crate) deleted: DeletedObjects<T>,
     pub(crate) builtin: BuiltinIndexes,
     /// For each source that has recently started from saved objects, those that turned out to be
     /// deleted. A controller that subscribes after the sync still has to reconcile their keys.
@@ -35,16 +50,30 @@ pub(crate) struct State<T> {
 
 impl<T> State<T> {
     /// Computes what these events change in each index. This runs index closures, so the caller
-    /// must hold no lock, unless the events are all deletions.
+    /// must hold no lock.
     pub(crate) fn prepare_indexes(
         &self,
         events: &[Event<T>],
         errors: &mut Vec<Event<T>>,
     ) -> Vec<IndexUpdate> {
+        self.prepare_as(events, self.preparing(), errors)
+    }
+
+    /// How to compute an update of this state's indexes while no lock is held.
+    pub(crate) fn preparing(&self) -> Preparing {
+        Preparing { is_locked: false, keeps_deleted: self.deleted.retention().is_some() }
+    }
+
+    fn prepare_as(
+        &self,
+        events: &[Event<T>],
+        how: Preparing,
+        errors: &mut Vec<Event<T>>,
+    ) -> Vec<IndexUpdate> {
         let mut updates = Vec::new();
         for (view, events) in Event::by_view(events).take_while(|_| !self.indexes.is_empty()) {
             let indexes = view.and_then(|view| self.indexes.get(&view)).into_iter().flatten();
-            updates.extend(indexes.map(|(_, entries)| entries.prepare(events, errors)));
+            updates.extend(indexes.map(|(_, entries)| entries.prepare(events, how, errors)));
         }
         updates
     }
@@ -62,13 +91,17 @@ impl<T> State<T> {
                 None => self.undecodable.remove(key),
             };
         }
-        for (key, new) in events.iter().filter_map(Event::store_change) {
+        let mut dropped = Vec::new();
+        for event in events {
+            let Some((key, new)) = event.store_change() else { continue };
             let old = match new {
                 Some(new) => self.objects.insert(key.clone(), new.clone()),
                 None => self.objects.remove(key),
             };
             self.builtin.update(key, old.as_ref().map(Object::header), new.map(Object::header));
+            self.deleted.update(event, old.as_ref(), &mut dropped);
         }
+        self.unindex_deleted(&dropped);
         self.peak = self.peak.max(self.objects.len());
         index_updates.iter().for_each(|update| self.update_index(update));
     }
@@ -76,8 +109,28 @@ impl<T> State<T> {
     /// Applies the update of one index, unless the index has been dropped.
     pub(crate) fn update_index(&mut self, update: &IndexUpdate) {
         let entries = self.indexes.get(&update.view).and_then(|of_view| of_view.get(&update.id));
-        if let Some(next) = entries.and_then(|entries| entries.updated(update, &self.objects)) {
+        if let Some(next) = entries.and_then(|it| it.updated(update, &self.objects, &self.deleted))
+        {
+            self.to_sort.extend(next.is_ordered().then(|| next.clone()));
             self.indexes.entry(update.view.clone()).or_default().insert(update.id, next);
+        }
+    }
+
+    /// Drops the deleted objects whose time is up.
+    pub(crate) fn drop_expired(&mut self, now: Instant) {
+        let dropped = self.deleted.expire(now);
+        self.unindex_deleted(&dropped);
+    }
+
+    /// Removes deleted objects that are no longer kept from the indexes.
+    fn unindex_deleted(&mut self, dropped: &[Object<T>]) {
+        let clusters = dropped.iter().flat_map(|object| [None, object.key().cluster()]);
+        for cluster in clusters.collect::<BTreeSet<_>>() {
+            let view = Scope::all().in_cluster(cluster.unwrap_or(""));
+            let Some(of_view) = self.indexes.get_mut(&view) else { continue };
+            for (id, entries) in of_view.clone() {
+                of_view.extend(entries.without_deleted(dropped).map(|next| (id, next)));
+            }
         }
     }
 
@@ -88,7 +141,8 @@ impl<T> State<T> {
         let deleted = |last| Event::Deleted { last, cause: Cause::Unwatched };
         let events: Vec<_> = objects.map(deleted).collect();
         let keys: Vec<_> = self.undecodable_within(scope).map(|key| (key.clone(), None)).collect();
-        self.apply(&events, &keys, &self.prepare_indexes(&events, &mut Vec::new()));
+        let how = Preparing { is_locked: true, ..self.preparing() };
+        self.apply(&events, &keys, &self.prepare_as(&events, how, &mut Vec::new()));
         events
     }
 

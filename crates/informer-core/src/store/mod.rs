@@ -2,7 +2,10 @@
 
 mod index;
 mod lookup;
+mod ordered_index;
 mod own_write;
+mod range;
+mod recent;
 mod snapshot;
 mod wait;
 
@@ -11,7 +14,10 @@ use std::sync::Arc;
 
 pub use self::index::Index;
 pub use self::lookup::{Lookup, Unknown};
+pub use self::ordered_index::OrderedIndex;
 pub use self::own_write::{OwnWrite, WriteOutcome, is_unconfirmed, resource_of};
+pub use self::range::{Cursor, IndexRange, Page};
+pub use self::recent::Recent;
 pub use self::snapshot::Snapshot;
 use derive_where::derive_where;
 
@@ -30,11 +36,13 @@ use crate::{Key, Object, Scope, Selector};
 pub struct Store<T> {
     running: Arc<KeepRunning<T>>,
     pub(crate) view: Scope,
+    /// Passed on to every clone. See [`Informer::with_guard`](crate::Informer::with_guard).
+    pub(crate) guard: Option<Arc<dyn Send + Sync>>,
 }
 
 impl<T> Store<T> {
     pub(crate) fn new(hub: Arc<Hub<T>>) -> Self {
-        Self { running: Arc::new(KeepRunning(hub)), view: Scope::all() }
+        Self { running: Arc::new(KeepRunning(hub)), view: Scope::all(), guard: None }
     }
 
     pub(crate) fn hub(&self) -> &Arc<Hub<T>> {
@@ -45,7 +53,7 @@ impl<T> Store<T> {
     /// running.
     pub(crate) fn downgrade(&self) -> impl Fn() -> Option<Self> + use<T> {
         let (running, view) = (Arc::downgrade(&self.running), self.view.clone());
-        move || Some(Self { running: running.upgrade()?, view: view.clone() })
+        move || Some(Self { running: running.upgrade()?, view: view.clone(), guard: None })
     }
 
     /// The store as it is now.
@@ -127,7 +135,7 @@ impl<T> Store<T> {
     /// when this is already a view of one: a view never widens.
     #[must_use]
     pub fn cluster(&self, name: &str) -> Self {
-        Self { running: self.running.clone(), view: self.view.view_of(name) }
+        Self { view: self.view.view_of(name), ..self.clone() }
     }
 }
 

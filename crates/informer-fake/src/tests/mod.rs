@@ -6,6 +6,7 @@ mod field_faults;
 mod fleet;
 mod properties;
 mod queries;
+mod reads;
 mod script;
 mod settling;
 mod writes;

@@ -1,8 +1,12 @@
 //! Tests of the whole informer, on paused time and a mock `ListWatch`.
 
+mod deleted;
 mod handlers;
 mod lifecycle;
+mod ordered;
+mod polling;
 mod queries;
+mod read_properties;
 mod reentrancy;
 mod resync;
 mod server;

@@ -6,6 +6,7 @@ mod discovering;
 mod factory;
 mod fallback;
 mod freeing;
+mod idle;
 mod logical;
 mod resource_sources;
 mod subscribers;
