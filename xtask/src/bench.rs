@@ -13,7 +13,9 @@ pub(crate) fn bench(args: &[String]) -> Result<()> {
                 .args(["--package", BENCHMARKS, "--bench=micro", "--"])
                 .args(filter));
         }
-        Some((first, rest)) if ["scale", "growth", "fleet", "pages"].contains(&&**first) => {
+        Some((first, rest))
+            if ["scale", "growth", "fleet", "pages", "join"].contains(&&**first) =>
+        {
             (first.as_str(), rest)
         }
         _ => ("compare", args),

@@ -45,10 +45,14 @@ Tasks:
       Measure a failover with those pods as the input, and how long writes hold a key.
   bench --shards [--pods N]
       Measure the reconciles and the memory of 1, 2 and 4 replicas of a shard group.
+  bench --restarts [--pods N] [--rounds N]
+      Measure a restart from a saved cache, and what saving costs.
   bench fleet
       Measure 500 fake clusters in one set, and then a thousand joins and leaves.
   bench pages [OBJECTS]...
       Measure a page of 50 from an ordered index (default: at 10000 and 1000000 objects).
+  bench join [SERVICES]...
+      Measure a derived collection that joins Services to 100 Pods each (default: 100 and 1000).
   bench growth [FILTER]
       Measure how CPU time grows with ten times the sources, waits, handlers, views or types.
   features

@@ -35,6 +35,7 @@
 
 mod backoff;
 mod deadline;
+mod derived;
 mod driver;
 mod error;
 mod event;
@@ -73,6 +74,7 @@ mod version;
 
 #[doc(no_inline)]
 pub use async_trait::async_trait;
+pub use derived::{Inputs, Reader};
 pub use error::{Error, ErrorKind};
 pub use event::{Cause, Event};
 pub use fallback::{Fallback, Getter, Lister};

@@ -103,3 +103,11 @@ impl Scope {
         }
     }
 }
+
+impl Key {
+    /// The scope of its cluster and its namespace. For a key that lacks one of those, it covers all.
+    pub fn scope(&self) -> Scope {
+        let cluster = Scope::all().in_cluster(self.cluster().unwrap_or(""));
+        cluster.in_namespace(self.namespace().unwrap_or(""))
+    }
+}

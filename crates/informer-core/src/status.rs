@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use imbl::OrdSet;
 use tokio::time::Instant;
 
 use crate::slots::{SlotBy, Slots};
@@ -198,6 +199,8 @@ pub struct SourceStatus {
     pub(crate) is_replaced: bool,
     /// The slots that its shard has gained since the last list.
     pub(crate) unlisted_slots: Slots,
+    /// For a derived collection, the scopes that its own input has stopped watching.
+    pub(crate) unwatched: OrdSet<Scope>,
     pub(crate) phase: Phase,
     pub(crate) synced: bool,
     /// When its objects were last known to be true, for as long as they come from a storage.
@@ -228,6 +231,7 @@ impl SourceStatus {
             shard: spec.shard.clone(),
             is_replaced: false,
             unlisted_slots: 0,
+            unwatched: OrdSet::new(),
             phase: Phase::Listing,
             synced: false,
             saved_at: None,
@@ -348,9 +352,11 @@ impl SourceStatus {
     }
 
     /// Whether the source may exclude this key of its scope, because it may belong to another
-    /// shard.
+    /// shard or is no longer watched.
     pub(crate) fn may_exclude(&self, key: &Key) -> bool {
+        let is_unwatched = || Scope::containing(key).iter().any(|it| self.unwatched.contains(it));
         self.shard.as_ref().is_some_and(|shard| shard.has_key(key) != Some(true))
+            || !self.unwatched.is_empty() && is_unwatched()
     }
 
     /// Whether the source has listed the part of its scope that this key is in.

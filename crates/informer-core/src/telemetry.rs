@@ -97,7 +97,7 @@ impl Meters {
         self.objects.set(state.objects.len());
         self.undecodable.set(state.undecodable.len());
         self.unsynced.set(state.sources.unsynced.len());
-        self.stale.set(state.sources.stale);
+        self.stale.set(state.sources.stale.len());
     }
 
     pub(crate) fn record_source(&self, before: &SourceStatus, after: &SourceStatus) {

@@ -85,3 +85,46 @@ async fn the_node_agent_finds_pods_by_ip_and_serves_readiness_and_metrics() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn the_service_endpoints_example_prints_a_line_only_when_it_changes() {
+    let scene = Scene::on(Server::cached()).await;
+    let set_ip = async |name: &str, ip: &str| {
+        let status = json!({"status": {"podIP": ip, "podIPs": [{"ip": ip}]}});
+        scene.admin.patch(&scene.namespace.path(&format!("pods/{name}/status")), status).await;
+    };
+    for (name, app) in [("a", "web"), ("b", "web"), ("c", "web"), ("d", "db")] {
+        let spec = json!({"containers": [{"name": "c", "image": "i"}]});
+        let pod = json!({"metadata": {"name": name, "labels": {"app": app}}, "spec": spec});
+        scene.admin.create(&scene.namespace.path("pods"), pod).await;
+    }
+    for (name, ip) in [("a", "192.0.2.2"), ("b", "192.0.2.1"), ("d", "192.0.2.4")] {
+        set_ip(name, ip).await;
+    }
+    for (name, selector) in [("manual", json!(null)), ("web", json!({"app": "web"}))] {
+        let spec = json!({"clusterIP": "None", "selector": selector});
+        let service = json!({"metadata": {"name": name}, "spec": spec});
+        scene.admin.create(&scene.namespace.path("services"), service).await;
+    }
+    let kubeconfig = scene.server.kubeconfig(&scene.user);
+    let mut program = Program::start(example("service-endpoints"), &[], &kubeconfig);
+    let mut next = async || loop {
+        if let Some(line) = program.line().await.strip_prefix(&scene.key("")) {
+            return line.to_owned();
+        }
+    };
+    assert_eq!([next().await, next().await], ["manual", "web 192.0.2.1,192.0.2.2"]);
+
+    let label = async |name: &str, labels: Value| {
+        let path = scene.namespace.path(&format!("pods/{name}"));
+        scene.admin.patch(&path, json!({"metadata": {"labels": labels}})).await;
+    };
+    label("a", json!({"other": "x"})).await;
+    set_ip("c", "192.0.2.3").await;
+    assert_eq!(next().await, "web 192.0.2.1,192.0.2.2,192.0.2.3");
+    label("b", json!({"app": "db"})).await;
+    assert_eq!(next().await, "web 192.0.2.2,192.0.2.3");
+    let db = json!({"spec": {"selector": {"app": "db"}}});
+    scene.admin.patch(&scene.namespace.path("services/web"), db).await;
+    assert_eq!(next().await, "web 192.0.2.1,192.0.2.4");
+}

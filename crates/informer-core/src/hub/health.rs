@@ -1,6 +1,6 @@
 //! An informer's status, and the waits for a sync, a resync and a stop.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -30,6 +30,7 @@ pub(crate) trait AnyHub: Send + Sync {
     fn catch_up(&self, view: &Scope) -> u64;
     fn source_table(&self) -> SourceTable;
     async fn flush(&self, view: &Scope);
+    fn derived(&self) -> Vec<Weak<dyn AnyHub>>;
     fn stop(&self);
     fn is_stopped(&self) -> bool;
     async fn stopped(&self);
@@ -150,6 +151,10 @@ impl<T: Send + Sync + 'static> AnyHub for Hub<T> {
 
     async fn flush(&self, view: &Scope) {
         join_all(self.sources.flush(view)).await;
+    }
+
+    fn derived(&self) -> Vec<Weak<dyn AnyHub>> {
+        self.derived.lock().clone()
     }
 
     fn stop(&self) {

@@ -22,7 +22,7 @@
 //!    swapped in and its events are queued, so a subscriber can only join between changes.
 //! 3. One mailbox's lock, that of `ByKey`, or a saver's list of changes.
 //!
-//! The locks of `Waits` and of the resync timer are held alone. Readers of the store never wait
+//! The locks of `Waits`, of the derived collections and of the resync timer are held alone. Readers of the store never wait
 //! for a lock.
 //!
 //! # Users' code

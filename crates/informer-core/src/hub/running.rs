@@ -1,6 +1,6 @@
 //! Joins the parts of a running informer, and stops them.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -8,6 +8,7 @@ use tokio::runtime::Handle;
 use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep_until};
 
+use super::AnyHub;
 use super::publisher::Publisher;
 use super::sources::SourceSet;
 use crate::mailbox::{AfterUnlock, Mailbox};
@@ -21,6 +22,8 @@ pub(crate) struct Hub<T> {
     pub(crate) backlog_limit: usize,
     pub(crate) publisher: Arc<Publisher<T>>,
     pub(crate) sources: SourceSet<T>,
+    /// The collections that are derived from it, which a fake cluster's `settle()` waits for.
+    pub(super) derived: Mutex<Vec<Weak<dyn AnyHub>>>,
     /// The period of resyncs from the cache, and the task that does them.
     resync_timer: Mutex<Option<(Duration, AbortHandle)>>,
 }
@@ -39,7 +42,24 @@ impl<T> Hub<T> {
         let publisher = Arc::new(Publisher::new(name.clone()));
         let (backlog_limit, resync_timer) = (settings.backlog_limit, Mutex::new(None));
         let sources = SourceSet::new(publisher.clone(), settings);
-        Self { name, runtime, backlog_limit, publisher, sources, resync_timer }
+        Self {
+            name,
+            runtime,
+            backlog_limit,
+            publisher,
+            sources,
+            derived: Mutex::default(),
+            resync_timer,
+        }
+    }
+
+    pub(crate) fn add_derived(&self, derived: Weak<dyn AnyHub>) {
+        let mut all = self.derived.lock();
+        // Removing those that are gone only before the vector grows keeps each addition cheap.
+        if all.len() == all.capacity() {
+            all.retain(|other| other.strong_count() > 0);
+        }
+        all.push(derived);
     }
 
     /// Reports every object as deleted and stops. Subscribers still get their queued events.
@@ -49,6 +69,11 @@ impl<T> Hub<T> {
             change.writing.closed = true;
             change.publish(&[], &events);
         }
+        self.stop_after_backlog();
+    }
+
+    /// Stops, and lets subscribers get their queued events.
+    pub(crate) fn stop_after_backlog(&self) {
         self.stop_with(Mailbox::close);
     }
 

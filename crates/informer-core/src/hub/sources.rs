@@ -12,9 +12,10 @@ use tokio::time::Instant;
 
 use super::publisher::Publisher;
 use super::writer::Writer;
-use crate::driver::{self, Command};
+use crate::driver::{self, Command, Output};
 use crate::machine::Machine;
 use crate::slots::Slots;
+use crate::source::SourceSpec;
 use crate::status::stopped;
 use crate::{Error, ErrorKind, Key, ListWatch, Scope, Settings, Source, SourceStatus};
 
@@ -51,18 +52,48 @@ impl<T> Drivers<T> {
 struct DriverHandle<T> {
     id: u64,
     commands: mpsc::UnboundedSender<Command<T>>,
-    list_watch: Arc<dyn ListWatch<Value = T>>,
+    /// `None` for a derived collection.
+    list_watch: Option<Arc<dyn ListWatch<Value = T>>>,
 }
+
+/// What the task of a new source gets.
+pub(crate) struct Start<T> {
+    pub(crate) commands: mpsc::UnboundedReceiver<Command<T>>,
+    pub(crate) output: Box<dyn Output<T>>,
+    settings: Settings,
+    id: u64,
+}
+
+type NewSource<'a, T> = (&'a SourceSpec, Option<&'a Arc<dyn ListWatch<Value = T>>>);
 
 impl<T: Send + Sync + 'static> SourceSet<T> {
     /// Adds sources in one change, so that no subscriber finds the informer synced in between.
     pub(crate) fn add(&self, sources: &[Source<T>], runtime: &Handle) -> Result<(), Error> {
+        let specs: Vec<_> = sources.iter().map(|it| (&it.spec, Some(&it.list_watch))).collect();
+        // A runtime that has shut down drops a task at once, and its `Writer` then takes locks. So
+        // the tasks start after those are released.
+        for (source, start) in sources.iter().cloned().zip(self.register(&specs)?) {
+            let (Source { list_watch, spec, storage }, Start { commands, output, settings, id }) =
+                (source, start);
+            let seed = settings.seed.map_or_else(|| fastrand::u64(..), |it| it.wrapping_add(id));
+            let machine = Machine::new(&spec, settings, seed, Instant::now());
+            runtime.spawn(driver::run(machine, list_watch, storage, commands, output));
+        }
+        Ok(())
+    }
+
+    /// Adds a source that has no `ListWatch`. The caller runs its task.
+    pub(crate) fn add_derived(&self, spec: &SourceSpec) -> Option<Start<T>> {
+        self.register(&[(spec, None)]).ok()?.pop()
+    }
+
+    fn register(&self, sources: &[NewSource<'_, T>]) -> Result<Vec<Start<T>>, Error> {
         let (running, now) = (self.running.subscribe(), Instant::now());
         let stopped = || stopped(&self.publisher.meters.name);
         let mut change = self.publisher.change().ok_or_else(stopped)?;
         let mut drivers = self.drivers.lock();
         let first_id = drivers.counter + 1;
-        for (Source { spec, .. }, id) in sources.iter().zip(first_id..) {
+        for ((spec, _), id) in sources.iter().zip(first_id..) {
             if let Some(other) = change.state.sources.overlapping(&spec.scope) {
                 let message = format!("its scope overlaps that of {}", other.name);
                 return Err(Error::new(ErrorKind::Invalid, message).during("add", &*spec.name));
@@ -75,24 +106,19 @@ impl<T: Send + Sync + 'static> SourceSet<T> {
             return Err(stopped());
         }
         drivers.counter += sources.len() as u64;
-        let (mut scopes, mut tasks) = (Vec::new(), Vec::new());
-        for (Source { list_watch, spec, storage }, id) in sources.iter().cloned().zip(first_id..) {
-            let (settings, scope) = (drivers.settings.clone(), spec.scope.clone());
-            let seed =
-                settings.seed.map_or_else(|| fastrand::u64(..), |seed| seed.wrapping_add(id));
-            let machine = Machine::new(&spec, settings, seed, now);
+        let (mut scopes, mut starts) = (Vec::new(), Vec::new());
+        for ((spec, list_watch), id) in sources.iter().zip(first_id..) {
+            let (scope, list_watch) = (spec.scope.clone(), list_watch.cloned());
             let (publisher, threads) = (self.publisher.clone(), self.storage_threads.clone());
-            let writer = Box::new(Writer::new(publisher, (scope.clone(), id), threads, &running));
-            let (commands, receiver) = mpsc::unbounded_channel();
-            tasks.push(driver::run(machine, list_watch.clone(), storage, receiver, writer));
+            let output = Box::new(Writer::new(publisher, (scope.clone(), id), threads, &running));
+            let (sender, commands) = mpsc::unbounded_channel();
+            starts.push(Start { commands, output, settings: drivers.settings.clone(), id });
             scopes.push(scope.clone());
-            drivers.by_scope.insert(scope, DriverHandle { id, commands, list_watch });
+            drivers.by_scope.insert(scope, DriverHandle { id, commands: sender, list_watch });
         }
         drop(drivers);
         change.publish(&scopes, &[]);
-        // A runtime that has shut down drops a task at once, and its `Writer` then takes locks.
-        tasks.into_iter().for_each(|task| _ = runtime.spawn(task));
-        Ok(())
+        Ok(starts)
     }
 }
 
@@ -118,7 +144,7 @@ impl<T> SourceSet<T> {
     pub(crate) fn replace(&self, source: &Source<T>) -> bool {
         let mut drivers = self.drivers.lock();
         let Some(driver) = drivers.by_scope.get_mut(&source.spec.scope) else { return false };
-        let _replaced = std::mem::replace(&mut driver.list_watch, source.list_watch.clone());
+        let _replaced = driver.list_watch.replace(source.list_watch.clone());
         let sent = driver.commands.send(Command::Replace(source.clone()));
         // Dropping the old `ListWatch` can run users' code, so the lock is released first.
         drop(drivers);
@@ -160,7 +186,7 @@ impl<T> SourceSet<T> {
     }
 
     pub(crate) fn list_watch_for(&self, key: &Key) -> Option<Arc<dyn ListWatch<Value = T>>> {
-        Some(self.drivers.lock().for_key(key)?.list_watch.clone())
+        self.drivers.lock().for_key(key)?.list_watch.clone()
     }
 
     /// Asks the sources of `view` to list again. Returns the ticket that their status shows when

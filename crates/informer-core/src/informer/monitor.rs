@@ -30,6 +30,12 @@ impl Monitor {
         Some(self.hub.upgrade()?.status(&self.view))
     }
 
+    /// The collections that are derived directly from the informer.
+    pub fn derived(&self) -> Vec<Self> {
+        let derived = self.hub.upgrade().map(|hub| hub.derived()).unwrap_or_default();
+        derived.into_iter().map(|hub| Self { hub, view: Scope::all() }).collect()
+    }
+
     /// Whether the informer has been dropped. It takes no lock.
     pub fn is_gone(&self) -> bool {
         self.hub.strong_count() == 0

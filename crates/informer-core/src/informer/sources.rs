@@ -11,6 +11,7 @@ use super::Informer;
 use crate::hub::Hub;
 use crate::slots::Slots;
 use crate::status::stopped;
+use crate::store::Upstreams;
 use crate::{Error, Scope, Settings, Source, Store};
 
 impl<T: Send + Sync + 'static> Informer<T> {
@@ -30,6 +31,14 @@ impl<T: Send + Sync + 'static> Informer<T> {
         retention.inspect(|retention| hub.keep_deleted(*retention));
         let sources = Sources { hub: Arc::downgrade(&hub), name: hub.name.clone() };
         (Self { store: Store::new(hub) }, sources)
+    }
+}
+
+impl<T> Informer<T> {
+    /// Marks it as derived from these inputs.
+    pub(crate) fn fed_by(mut self, inputs: &Arc<Upstreams>) -> Self {
+        self.store.upstream = Some(Arc::downgrade(inputs));
+        self
     }
 }
 

@@ -135,6 +135,14 @@ impl<T> Mailbox<T> {
         Poll::Pending
     }
 
+    /// Takes every queued event.
+    pub(crate) fn take_all(&self) -> Vec<Event<T>> {
+        let mut inner = self.inner.lock();
+        inner.reader.task = Some(task::try_id());
+        self.backlog_gauge.set(0);
+        inner.backlog.clear()
+    }
+
     /// Accepts no more events. Queued events are still delivered.
     pub(crate) fn close(&self, after: &mut AfterUnlock<T>) {
         let mut inner = self.inner.lock();

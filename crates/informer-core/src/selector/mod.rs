@@ -92,6 +92,16 @@ impl Selector {
         self.0.is_empty()
     }
 
+    /// For each `=` and `in`, the label's name and the values of which it must have one.
+    pub(crate) fn required_values(
+        &self,
+    ) -> impl Iterator<Item = (&str, impl Iterator<Item = &str>)> {
+        self.0.iter().filter_map(|requirement| match &requirement.test {
+            Test::In(values) => Some((&*requirement.key, values.iter().map(|value| &**value))),
+            _ => None,
+        })
+    }
+
     /// Whether an object is selected, given a function that looks up its labels.
     pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.0.iter().all(|requirement| requirement.test.passes(label(&requirement.key)))

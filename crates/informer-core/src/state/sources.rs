@@ -19,8 +19,10 @@ pub(crate) struct SourceTable {
     pub(crate) unreadable: ByScope,
     /// The sources that have been refused for so long that waits for them fail.
     pub(crate) refused: ByScope,
-    /// How many sources are not live.
-    pub(crate) stale: usize,
+    /// The sources that are not live.
+    pub(crate) stale: ByScope,
+    /// How many sources have ever been added.
+    pub(crate) additions: u64,
     /// The clusters that exist even while no source names them. See `Sources::add_clusters`.
     pub(crate) declared_clusters: OrdSet<Arc<str>>,
     /// True if clusters can join and leave at any time.
@@ -43,10 +45,18 @@ impl SourceTable {
         set_if(&mut self.unsynced, |source| !source.synced);
         set_if(&mut self.unreadable, |source| !source.is_readable());
         set_if(&mut self.refused, |source| source.refusal.is_some());
+        set_if(&mut self.stale, |source| source.stale_since.is_some());
         let before = set_if(&mut self.all, |_| true);
-        let stale = |of: &Option<Arc<SourceStatus>>| of.iter().flat_map(|s| s.stale_since).count();
-        self.stale = self.stale + stale(&status) - stale(&before);
+        self.additions += u64::from(before.is_none() && status.is_some());
         before
+    }
+
+    /// Whether every source that has keys in this scope has synced.
+    pub(crate) fn is_synced_within(&self, scope: &Scope) -> bool {
+        match scope.namespace().zip(scope.cluster()) {
+            Some(_) => self.for_key(&scope.prefix()).is_none_or(|source| source.synced),
+            None => !scope.select(&self.unsynced).any(|(at, _)| at.overlaps(scope)),
+        }
     }
 
     /// The source with this scope and id. `None` if it has been removed, even if another source has

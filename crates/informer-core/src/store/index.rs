@@ -128,6 +128,11 @@ impl<T: Send + Sync + 'static, K: Hash + Eq + Send + Sync + 'static> Index<T, K>
         Self { store: self.store.cluster(name), ..self.clone() }
     }
 
+    /// Its id and its closure.
+    pub(crate) fn indexer(&self) -> (u64, &Arc<Indexer<T, K>>) {
+        (self.shared.id, &self.shared.indexer)
+    }
+
     fn entries<'a>(&self, state: &'a State<T>) -> Option<&'a Entries<T, K>> {
         self.shared.entries(state)
     }

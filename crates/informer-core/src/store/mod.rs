@@ -10,12 +10,13 @@ mod snapshot;
 mod wait;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 pub use self::index::Index;
 pub use self::lookup::{Lookup, Unknown};
 pub use self::ordered_index::OrderedIndex;
 pub use self::own_write::{OwnWrite, WriteOutcome, is_unconfirmed, resource_of};
+pub(crate) use self::own_write::{Upstream, Upstreams};
 pub use self::range::{Cursor, IndexRange, Page};
 pub use self::recent::Recent;
 pub use self::snapshot::Snapshot;
@@ -38,11 +39,18 @@ pub struct Store<T> {
     pub(crate) view: Scope,
     /// Passed on to every clone. See [`Informer::with_guard`](crate::Informer::with_guard).
     pub(crate) guard: Option<Arc<dyn Send + Sync>>,
+    /// The inputs of a derived collection, for as long as it runs.
+    pub(crate) upstream: Option<Weak<Upstreams>>,
 }
 
 impl<T> Store<T> {
     pub(crate) fn new(hub: Arc<Hub<T>>) -> Self {
-        Self { running: Arc::new(KeepRunning(hub)), view: Scope::all(), guard: None }
+        Self {
+            running: Arc::new(KeepRunning(hub)),
+            view: Scope::all(),
+            guard: None,
+            upstream: None,
+        }
     }
 
     pub(crate) fn hub(&self) -> &Arc<Hub<T>> {
@@ -53,7 +61,11 @@ impl<T> Store<T> {
     /// running.
     pub(crate) fn downgrade(&self) -> impl Fn() -> Option<Self> + use<T> {
         let (running, view) = (Arc::downgrade(&self.running), self.view.clone());
-        move || Some(Self { running: running.upgrade()?, view: view.clone(), guard: None })
+        let upstream = self.upstream.clone();
+        move || {
+            let (view, upstream) = (view.clone(), upstream.clone());
+            Some(Self { running: running.upgrade()?, view, guard: None, upstream })
+        }
     }
 
     /// The store as it is now.

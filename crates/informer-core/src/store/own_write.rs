@@ -1,12 +1,15 @@
 //! Whether a store shows a write that this program has made, and waiting until it does.
 
 use std::cmp::Ordering;
+use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::wait::{HIDDEN_AFTER, topics};
 use super::{Lookup, Snapshot, Store, Unknown};
+use crate::hub::AnyHub;
 use crate::list_watch::CollectionId;
 use crate::{Header, Key, Shard, compare_versions};
 
@@ -42,6 +45,22 @@ pub enum WriteOutcome {
     Unknown,
 }
 
+/// An input of a derived collection, which shows a write once its inputs do and it has taken their
+/// changes.
+#[async_trait]
+pub(crate) trait Upstream: Send + Sync {
+    /// See [`OwnWrite::key_in`].
+    fn key_of(&self, write: &OwnWrite, other_cluster: Option<&str>) -> Option<Key>;
+    /// See [`OwnWrite::until_shown_by`]. It returns at once if the input cannot hold the object.
+    async fn until_shown(&self, write: &OwnWrite, other_cluster: Option<&str>);
+}
+
+pub(crate) type Upstreams = [Arc<dyn Upstream>];
+
+fn upstream<T>(store: &Store<T>) -> Option<Arc<Upstreams>> {
+    store.upstream.as_ref()?.upgrade()
+}
+
 impl WriteOutcome {
     fn is_outside(&self, shard: &Shard, key: &Key) -> bool {
         match self {
@@ -66,6 +85,10 @@ impl OwnWrite {
         store: &Store<T>,
         other_cluster: Option<&str>,
     ) -> Option<Key> {
+        if let Some(inputs) = upstream(store) {
+            let keys = inputs.iter().filter_map(|input| input.key_of(self, other_cluster));
+            return keys.max_by_key(|key| key.cluster().is_some());
+        }
         let clusters = [self.key.cluster(), None, other_cluster].into_iter();
         let mut keys = clusters.map(|name| self.key.clone().in_cluster(name.unwrap_or("")));
         keys.find_map(|key| {
@@ -79,6 +102,9 @@ impl OwnWrite {
     /// server. That includes a store that no longer covers `key`.
     pub fn is_shown_by<T>(&self, store: &Store<T>, key: &Key) -> bool {
         let snapshot = store.snapshot();
+        if store.upstream.is_some() {
+            return snapshot.stopped;
+        }
         let source = snapshot.state.sources.for_key(key).filter(|_| !snapshot.stopped);
         let Some(source) = source else { return true };
         source.shard.as_ref().is_some_and(|shard| self.outcome.is_outside(shard, key))
@@ -96,6 +122,12 @@ impl OwnWrite {
     /// Waits until `store` shows this write or something later, or is known to be current. It never
     /// fails: while the source cannot be read, it goes on waiting.
     pub async fn until_shown_by<T: Send + Sync + 'static>(&self, store: &Store<T>, key: &Key) {
+        if let Some(inputs) = upstream(store) {
+            for input in &*inputs {
+                input.until_shown(self, key.cluster()).await;
+            }
+            return store.hub().flush(&store.view).await;
+        }
         let version = match &self.outcome {
             WriteOutcome::Stored(header) => header.resource_version(),
             _ => None,

@@ -17,8 +17,8 @@ use crate::{Key, Object, Scope, Selector};
 #[derive_where(Clone)]
 pub struct Snapshot<T> {
     pub(crate) state: Arc<State<T>>,
-    pub(super) view: Scope,
-    pub(super) stopped: bool,
+    pub(crate) view: Scope,
+    pub(crate) stopped: bool,
 }
 
 impl<T> Snapshot<T> {

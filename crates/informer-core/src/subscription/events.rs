@@ -15,7 +15,7 @@ use super::filters::Filters;
 use crate::hub::Topic;
 use crate::mailbox::{Mailbox, Options};
 use crate::telemetry::count_error;
-use crate::{Error, Event, Store};
+use crate::{Error, Event, Snapshot, Store};
 
 /// A stream of events: the current objects, [`Event::Synced`], then each change.
 ///
@@ -59,6 +59,22 @@ impl<T> Events<T> {
             events.extend(self.filtered(event));
         }
         events
+    }
+
+    /// Takes the queued events, unfiltered, and the state that they lead to.
+    pub(crate) fn take_with_snapshot(&self) -> (Vec<Event<T>>, Snapshot<T>) {
+        // A state is swapped in and its events are queued under this lock.
+        let _locked = self.store.hub().publisher.subscribers.lock();
+        (self.mailbox.take_all(), self.store.snapshot())
+    }
+
+    pub(crate) fn has_backlog(&self) -> bool {
+        self.mailbox.status().backlog > 0
+    }
+
+    /// Whether a stop has dropped whatever was queued.
+    pub(crate) fn has_lost_events(&self) -> bool {
+        self.mailbox.is_discarded()
     }
 
     pub(super) fn report_panic(&self, error: &Error) {

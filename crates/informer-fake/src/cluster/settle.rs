@@ -184,6 +184,7 @@ impl FakeCluster {
                 }
             }
         }
+        check_derived(clients.informers.iter().map(|each| &each.0), &mut check).await;
         for work in clients.work.iter().filter_map(Weak::upgrade) {
             work.pending().into_iter().for_each(|problem| check.note(problem, None));
             check.retries += work.pending_retries(fault_ended_at.map(|at| at.elapsed())) as u64;
@@ -215,15 +216,7 @@ impl FakeCluster {
                 check.note(problem, source.retry_in());
             }
         }
-        for subscriber in status.subscribers() {
-            if subscriber.runs_in_background() && !subscriber.is_idle() {
-                let (name, of, backlog) = (subscriber.name(), status.name(), subscriber.backlog());
-                check.note(
-                    format!("subscriber {name} of {of} is busy, with {backlog} waiting"),
-                    None,
-                );
-            }
-        }
+        check_subscribers(status, check);
     }
 
     fn give_up(&self, why: &str, check: &Check) -> ! {
@@ -231,6 +224,25 @@ impl FakeCluster {
         let last = &log[log.len().saturating_sub(8)..];
         let stuck: String = check.pending.iter().map(|problem| format!("\n- {problem}")).collect();
         panic!("the fake cluster does not settle: {why}{stuck}\nits last requests: {last:?}");
+    }
+}
+
+/// Lets the collections that are derived from these informers, directly or not, take their changes.
+async fn check_derived(informers: impl Iterator<Item = &Monitor>, check: &mut Check) {
+    let mut level: HashSet<Monitor> = informers.flat_map(Monitor::derived).collect();
+    while !level.is_empty() {
+        futures_util::future::join_all(level.iter().map(Monitor::flush)).await;
+        level.iter().filter_map(Monitor::status).for_each(|it| check_subscribers(&it, check));
+        level = level.iter().flat_map(Monitor::derived).collect();
+    }
+}
+
+fn check_subscribers(status: &Status, check: &mut Check) {
+    for subscriber in status.subscribers() {
+        if subscriber.runs_in_background() && !subscriber.is_idle() {
+            let (name, of, backlog) = (subscriber.name(), status.name(), subscriber.backlog());
+            check.note(format!("subscriber {name} of {of} is busy, with {backlog} waiting"), None);
+        }
     }
 }
 

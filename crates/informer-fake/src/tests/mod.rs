@@ -2,6 +2,7 @@
 
 mod cluster;
 mod conformance;
+mod derived;
 mod field_faults;
 mod fleet;
 mod properties;

@@ -1,6 +1,7 @@
 //! Controllers on a fake cluster.
 
 mod cluster_set;
+mod derived;
 mod failover;
 mod failure_hook;
 mod inputs;
