@@ -22,10 +22,11 @@ async fn the_built_in_types_have_the_same_names_and_scopes(side: Side) {
         let found = served.find(|each| each["name"] == wanted.plural());
         let found = found.unwrap_or_else(|| panic!("{wanted} is not served"));
         let short_names = found.get("shortNames").cloned().unwrap_or(json!([]));
+        let categories = found.get("categories").cloned().unwrap_or(json!([]));
         let is_namespaced = wanted.scope() == informer_fake::ResourceScope::Namespaced;
         assert_eq!(
-            json!([found["kind"], found["namespaced"], short_names]),
-            json!([wanted.kind(), is_namespaced, wanted.short_names()]),
+            json!([found["kind"], found["namespaced"], short_names, categories]),
+            json!([wanted.kind(), is_namespaced, wanted.short_names(), wanted.categories()]),
         );
         count += 1;
     }

@@ -109,6 +109,7 @@ struct Entry {
     namespaced: Option<bool>,
     scope: Option<String>,
     short_names: List<String>,
+    categories: List<String>,
     verbs: List<String>,
 }
 
@@ -189,6 +190,7 @@ fn resources(api_version: &str, entries: List<Entry>) -> Vec<ApiResource> {
         let resource = ApiResource::new(api_version, &entry.resource, &kind, scope)
             .with_singular(&entry.singular_resource.unwrap_or_default())
             .with_short_names(entry.short_names.unwrap_or_default())
+            .with_categories(entry.categories.unwrap_or_default())
             .with_verbs(entry.verbs.unwrap_or_default());
         Some(resource)
     };

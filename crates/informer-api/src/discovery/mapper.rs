@@ -39,11 +39,25 @@ impl Catalog {
     /// of several resources the one with the highest priority wins, and the start of a group's
     /// name is enough (`sc.storage`).
     pub fn resolve_first(&self, name: &str) -> Result<&ApiResource, Error> {
+        self.resolve_all(name).map(|found| found[0])
+    }
+
+    /// Every resource that [`resolve_first`](Self::resolve_first) chooses among, with its choice
+    /// first. The result is never empty: a name with no match is an error.
+    pub fn resolve_all(&self, name: &str) -> Result<Vec<&ApiResource>, Error> {
         let mut found = self.find(name, |group, wanted| group == wanted)?;
         if found.is_empty() {
             found = self.find(name, |group, wanted| group.starts_with(wanted))?;
         }
-        found.first().copied().ok_or_else(|| self.unknown(name))
+        if found.is_empty() { Err(self.unknown(name)) } else { Ok(found) }
+    }
+
+    /// The resources in a category such as `all`, each at its preferred version. An unknown
+    /// category has none.
+    pub fn in_category(&self, category: &str) -> Vec<&ApiResource> {
+        let mut resources = self.preferred_resources();
+        resources.retain(|resource| resource.categories().iter().any(|name| name == category));
+        resources
     }
 
     /// The resource for exactly this `apiVersion` and `kind`, as in a manifest or an owner

@@ -39,6 +39,7 @@ struct Details {
     kind: String,
     scope: ResourceScope,
     short_names: Vec<String>,
+    categories: Vec<String>,
     verbs: Vec<String>,
 }
 
@@ -54,6 +55,7 @@ impl ApiResource {
             kind: kind.to_owned(),
             scope,
             short_names: Vec::new(),
+            categories: Vec::new(),
             verbs: USUAL_VERBS.map(str::to_owned).into(),
         }))
     }
@@ -71,6 +73,13 @@ impl ApiResource {
     #[must_use]
     pub fn with_short_names(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Arc::make_mut(&mut self.0).short_names = names.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Sets the categories.
+    #[must_use]
+    pub fn with_categories(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Arc::make_mut(&mut self.0).categories = names.into_iter().map(Into::into).collect();
         self
     }
 
@@ -123,6 +132,11 @@ impl ApiResource {
     /// The short names, such as `deploy`.
     pub fn short_names(&self) -> &[String] {
         &self.0.short_names
+    }
+
+    /// The categories that it belongs to, such as `all`.
+    pub fn categories(&self) -> &[String] {
+        &self.0.categories
     }
 
     /// The verbs that the server offers, sorted. They say nothing about the caller's permissions.

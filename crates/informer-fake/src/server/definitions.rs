@@ -49,7 +49,8 @@ pub(crate) fn served(definition: &Value) -> Vec<Arc<Type>> {
         let api =
             ApiResource::new(&api_version, text(&names["plural"]), text(&names["kind"]), scope)
                 .with_singular(text(&names["singular"]))
-                .with_short_names(list(&names["shortNames"]).iter().map(text));
+                .with_short_names(list(&names["shortNames"]).iter().map(text))
+                .with_categories(list(&names["categories"]).iter().map(text));
         let fields = list(&version["selectableFields"]).iter();
         Arc::new(Type {
             has_status: version["subresources"]["status"].is_object(),

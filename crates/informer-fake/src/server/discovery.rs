@@ -38,6 +38,7 @@ fn aggregated<'a>(types: impl Iterator<Item = &'a Type>) -> Value {
             "responseKind": {"group": api.group(), "version": api.version(), "kind": api.kind()},
             "scope": if of.is_namespaced() { "Namespaced" } else { "Cluster" },
             "shortNames": api.short_names(), "verbs": api.verbs(),
+            "categories": api.categories(),
         })
     };
     let version = |(version, types): (&str, Vec<&Type>)| {
@@ -59,6 +60,7 @@ fn resource_list(types: Vec<&Type>) -> Option<Value> {
         json!({
             "name": api.plural(), "singularName": api.singular(), "kind": api.kind(),
             "namespaced": of.is_namespaced(), "shortNames": api.short_names(), "verbs": api.verbs(),
+            "categories": api.categories(),
         })
     };
     let (api_version, resources) = (types.first()?.api.api_version(), types.iter().map(resource));

@@ -95,6 +95,7 @@ struct Names {
     singular: String,
     kind: String,
     short_names: Option<Vec<String>>,
+    categories: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
@@ -137,6 +138,7 @@ impl Definition {
             ApiResource::new(&api_version, &names.plural, &names.kind, scope)
                 .with_singular(&names.singular)
                 .with_short_names(names.short_names.iter().flatten())
+                .with_categories(names.categories.iter().flatten())
         });
         resources.collect()
     }

@@ -60,6 +60,26 @@ fn only_resolve_first_guesses() {
 }
 
 #[test]
+fn resolve_all_gives_every_match_once_in_order_of_priority() {
+    let catalog = catalog();
+    assert_eq!(paths(catalog.resolve_all("ev").unwrap()), ["v1/events", "events.k8s.io/v1/events"]);
+    assert_eq!(paths(catalog.resolve_all("deploy").unwrap()), ["apps/v1/deployments"]);
+    assert_eq!(catalog.resolve_all("zebras").unwrap_err().kind(), ErrorKind::NotFound);
+}
+
+#[test]
+fn a_category_has_each_of_its_resources_at_the_preferred_version() {
+    let catalog = Catalog::from_iter([
+        resource("apps/v1beta1", "Deployment", &[]).with_categories(["all"]),
+        resource("apps/v1", "Deployment", &[]).with_categories(["apps", "all"]),
+        resource("v1", "Pod", &[]).with_categories(["all"]),
+        resource("v1", "Event", &[]),
+    ]);
+    assert_eq!(paths(catalog.in_category("all")), ["v1/pods", "apps/v1/deployments"]);
+    assert!(catalog.in_category("pods").is_empty());
+}
+
+#[test]
 fn an_unknown_name_gets_the_nearest_suggestions() {
     for (name, hint) in [
         ("deplyoments", "; did you mean deployments.apps?"),
