@@ -55,7 +55,8 @@ fn resyncing(args: &Args, factory: Factory) -> Factory {
     factory.resync_every(args.resync.unwrap_or_default(), Resync::FromServer)
 }
 
-/// Follows every context. Without `--once`, a context that cannot be used is only a warning.
+/// Follows every context. A context that cannot be used is only a warning, unless the command is
+/// to end by itself.
 async fn follow_all(
     kubeconfig: Kubeconfig,
     args: Arc<Args>,
@@ -68,7 +69,7 @@ async fn follow_all(
     let first = provider.next().await?;
     let is_empty = first.is_empty();
     let mut problems = all.update(first);
-    if all.args.once {
+    if all.args.exits() {
         let none = is_empty.then(|| "the kubeconfig has no context".to_owned());
         return problems
             .pop_first()

@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use informer_fake::{
-    Error, ErrorKind, Event, Events, FakeCluster, Fault, Resource, Resync, Settings, Value, json,
+    ApiResource, Error, ErrorKind, Event, Events, FakeCluster, Fault, Resource, ResourceScope,
+    Resync, Settings, Value, json,
 };
 use tokio::time::sleep;
 
 use crate::args::Args;
-use crate::output::{Held, Printer};
+use crate::output::Printer;
+use crate::watched::{Held, Watched};
 use crate::{Failure, console};
 
 const RESOURCE: &str = "deployments.apps";
@@ -19,6 +21,7 @@ struct Demo {
     cluster: FakeCluster,
     events: Events<Held>,
     printer: Printer,
+    watched: Watched,
 }
 
 impl Demo {
@@ -34,9 +37,10 @@ impl Demo {
                 Event::Error(error) if last_error.replace(error.kind()) != Some(error.kind()) => {
                     console::note(format!("  {error}"));
                 }
-                event => self.printer.print(None, RESOURCE, &event)?,
+                event => self.printer.print(None, &self.watched, &event)?,
             }
         }
+        self.printer.flush()?;
         sleep(PAUSE).await;
         Ok(())
     }
@@ -57,11 +61,11 @@ pub(crate) async fn run(args: &Args) -> Result<(), Failure> {
     }
     let settings =
         Settings::default().backoff(Duration::from_millis(100), Duration::from_millis(400));
-    let informer = cluster
-        .factory()
-        .settings(settings)
-        .informer(Resource::<Value>::new("apps/v1", "deployments").packed());
-    let mut demo = Demo { cluster, events: informer.events(), printer: Printer::new(args) };
+    let api = ApiResource::new("apps/v1", "deployments", "Deployment", ResourceScope::Namespaced);
+    let informer =
+        cluster.factory().settings(settings).informer(Resource::<Value>::from(&api).packed());
+    let (printer, watched) = (Printer::new(args), Watched::new(api, false));
+    let mut demo = Demo { cluster, events: informer.events(), printer, watched };
 
     demo.step("An in-memory cluster has three Deployments.", |_| {}).await?;
     demo.step("They change, and the watch reports it.", |cluster| {

@@ -3,20 +3,27 @@
 mod args;
 mod console;
 mod contexts;
+mod cursor;
 mod demo;
 mod follow;
 mod health;
+mod ignore;
+mod json;
+mod jsonpath;
 mod output;
+mod printer_columns;
 mod resolve;
 mod run;
+mod secrets;
 mod signals;
 mod text;
+mod until;
+mod watched;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::error::ErrorKind as Usage;
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 use informer_http::Error;
 
 use crate::args::Args;
@@ -40,10 +47,7 @@ impl From<io::Error> for Failure {
 }
 
 fn main() -> ExitCode {
-    let args = Args::parse();
-    if let Err(message) = args.targets() {
-        Args::command().error(Usage::ValueValidation, message).exit();
-    }
+    let args = Args::read(std::env::args_os()).unwrap_or_else(|error| error.exit());
     match start(args) {
         Ok(()) => return ExitCode::SUCCESS,
         Err(Failure::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => {

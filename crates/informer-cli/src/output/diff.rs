@@ -3,12 +3,12 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use informer_http::Error;
-use serde_json::value::RawValue;
 use similar::{ChangeTag, TextDiff};
 
 use super::change::{BOLD, Change, DIM, GREEN, Options, RED};
 use super::fields::{Field, for_each_changed};
+use super::managers::by;
+use crate::secrets::HIDDEN;
 use crate::text::printable;
 
 /// Comparing long texts can take quadratic time. After this long the diff is finished quickly, so
@@ -24,23 +24,26 @@ const CONTEXT: usize = 2;
 pub(super) fn write(
     out: &mut dyn Write,
     change: &Change<'_>,
-    states: Result<[Option<Box<RawValue>>; 2], Error>,
     time: &str,
     opts: &Options,
 ) -> io::Result<()> {
-    let subject = printable(&format!("{} {}", change.resource, change.key)).into_owned();
-    let (verb, subject) = (opts.paint(change.style, change.verb), opts.paint(BOLD, &subject));
-    writeln!(out, "{} {verb} {subject} ({})", opts.paint(DIM, time), change.cause)?;
+    let (verb, subject) =
+        (opts.paint(change.style, change.verb), opts.paint(BOLD, &change.subject()));
+    let managers = change.managers();
+    let manager = managers.of_change().map(|name| format!(" {}", by(name))).unwrap_or_default();
+    writeln!(out, "{} {verb} {subject} ({}){manager}", opts.paint(DIM, time), change.cause)?;
     let mut lines = Lines { out, opts };
-    let mut states = match states {
-        Ok(states) => states,
+    let mut sides = match change.sides() {
+        Ok(sides) => sides,
         Err(error) => return lines.write(ChangeTag::Equal, &[&error.to_string()]),
     };
     if change.verb == "DELETED" {
-        states.reverse();
+        sides.reverse();
     }
-    let sides = states.each_ref().map(|state| state.as_deref().map(Into::into));
-    for_each_changed(sides, |field| lines.field(field, opts.hides(change, field)))
+    for_each_changed(sides, &opts.filter, |field| {
+        let manager = managers.of_field(field).map(|name| format!(" ({})", by(name)));
+        lines.field(field, &manager.unwrap_or_default(), opts.hides(change, field))
+    })
 }
 
 struct Lines<'a> {
@@ -60,19 +63,20 @@ impl Lines<'_> {
         writeln!(self.out, "{style:#}")
     }
 
-    fn field(&mut self, field: &Field<'_>, hidden: bool) -> io::Result<()> {
+    fn field(&mut self, field: &Field<'_>, manager: &str, hidden: bool) -> io::Result<()> {
         if let [Some(old), Some(new)] =
             [field.old, field.new].map(|side| side.map_or(Some("".into()), |value| value.as_str()))
             && (old.contains('\n') || new.contains('\n'))
             && !hidden
         {
-            self.write(ChangeTag::Equal, &[field.path, ":"])?;
+            self.write(ChangeTag::Equal, &[field.path, manager, ":"])?;
             return self.changed_lines(&old, &new);
         }
         for (tag, value) in [(ChangeTag::Delete, field.old), (ChangeTag::Insert, field.new)] {
+            let manager = if tag == ChangeTag::Insert { manager } else { "" };
             match value {
-                Some(_) if hidden => self.write(tag, &[field.path, ": (hidden)"])?,
-                Some(value) => self.write(tag, &[field.path, ": ", &value.one_line()])?,
+                Some(_) if hidden => self.write(tag, &[field.path, ": ", HIDDEN, manager])?,
+                Some(value) => self.write(tag, &[field.path, ": ", &value.one_line(), manager])?,
                 None => {}
             }
         }

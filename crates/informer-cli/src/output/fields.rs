@@ -3,30 +3,53 @@
 use std::borrow::Cow;
 use std::io;
 
-use super::json::Json;
+use crate::ignore::IgnoredPath;
+use crate::json::{DEPTH_LIMIT, Json};
 
-/// Anything deeper is compared as one field. This bounds the stack, and how often text is reread.
-const DEPTH_LIMIT: usize = 100;
+/// It changes with the spec, and has no field manager.
+pub(super) const GENERATION: &str = "metadata.generation";
 
 /// One field that was set, changed or removed.
 pub(super) struct Field<'a> {
     /// Such as `spec.containers[web].image`. It may hold control characters.
     pub(super) path: &'a str,
+    pub(super) steps: &'a [Step<'a>],
     pub(super) old: Option<Json<'a>>,
     pub(super) new: Option<Json<'a>>,
 }
 
-impl Field<'_> {
-    /// Whether this field of a Secret may hold its content. Tools copy that into annotations too.
-    pub(super) fn may_hold_a_secret(&self) -> bool {
-        !self.path.starts_with("metadata.")
-            && !["type", "kind", "apiVersion", "immutable"].contains(&self.path)
-            || self.path.starts_with("metadata.annotations")
+/// One step of a path.
+pub(super) enum Step<'a> {
+    Member(Cow<'a, str>),
+    /// The two entries of a list that are compared.
+    Entry(Sides<'a>),
+}
+
+/// Which fields are left out of a comparison.
+#[derive(Clone, Default)]
+pub(super) struct Filter {
+    pub(super) ignored: Vec<IgnoredPath>,
+    pub(super) shows_managed_fields: bool,
+}
+
+impl Filter {
+    /// Whether something that is ignored has changed, and nothing else has. A new generation goes
+    /// with the ignored change that caused it.
+    pub(super) fn ignores_all(&self, sides: Sides<'_>) -> bool {
+        let mut has_new_generation = false;
+        let stop_at_change = |field: &Field<'_>| {
+            has_new_generation |= field.path == GENERATION;
+            if field.path == GENERATION { Ok(()) } else { Err(io::ErrorKind::Interrupted.into()) }
+        };
+        let mut comparison = Comparison::new(self, stop_at_change);
+        let has_no_other = comparison.compare(sides).is_ok();
+        let Comparison { ignored_metadata, ignored_content, .. } = comparison;
+        has_no_other && (ignored_content || ignored_metadata && !has_new_generation)
     }
 }
 
 /// A value in the old state and in the new one. `None` means that it is missing there.
-type Sides<'a> = [Option<Json<'a>>; 2];
+pub(super) type Sides<'a> = [Option<Json<'a>>; 2];
 /// The members of an object or the entries of a list, each with its name.
 type Named<'a> = Vec<(Cow<'a, str>, Json<'a>)>;
 
@@ -36,32 +59,54 @@ type Named<'a> = Vec<(Cow<'a, str>, Json<'a>)>;
 /// out, because it always differs.
 pub(super) fn for_each_changed(
     sides: Sides<'_>,
+    filter: &Filter,
     visit: impl FnMut(&Field<'_>) -> io::Result<()>,
 ) -> io::Result<()> {
-    Comparison { path: String::new(), depth: 0, found: 0, visit }.compare(sides)
+    Comparison::new(filter, visit).compare(sides)
 }
 
-struct Comparison<V> {
-    /// The path of the value that is being compared.
+struct Comparison<'a, V> {
+    filter: &'a Filter,
+    /// The path of the value that is being compared, as text and as steps.
     path: String,
-    depth: usize,
+    steps: Vec<Step<'a>>,
     /// How many fields have differed so far.
     found: usize,
+    /// Whether an ignored path has differed so far, in the metadata and outside it.
+    ignored_metadata: bool,
+    ignored_content: bool,
     visit: V,
 }
 
-impl<V: FnMut(&Field<'_>) -> io::Result<()>> Comparison<V> {
-    fn compare(&mut self, sides: Sides<'_>) -> io::Result<()> {
+impl<'a, V: FnMut(&Field<'_>) -> io::Result<()>> Comparison<'a, V> {
+    fn new(filter: &'a Filter, visit: V) -> Self {
+        let (path, steps, found, ignored_metadata, ignored_content) = Default::default();
+        Self { filter, path, steps, found, ignored_metadata, ignored_content, visit }
+    }
+
+    fn compare(&mut self, sides: Sides<'a>) -> io::Result<()> {
         let [old, new] = sides;
-        if old == new || self.path == "metadata.resourceVersion" {
+        if old == new || self.path == "metadata.managedFields" && !self.filter.shows_managed_fields
+        {
             return Ok(());
         }
-        let (found_before, may_descend) = (self.found, self.depth < DEPTH_LIMIT);
+        if !self.steps.is_empty() && self.filter.ignored.iter().any(|it| it.matches(&self.path)) {
+            let is_metadata = self.path.starts_with("metadata.");
+            self.ignored_metadata |= is_metadata;
+            self.ignored_content |= !is_metadata;
+            // It counts, or the value that holds it would be reported in its place.
+            self.found += 1;
+            return Ok(());
+        }
+        if self.path == "metadata.resourceVersion" {
+            return Ok(());
+        }
+        let (found_before, may_descend) = (self.found, self.steps.len() < DEPTH_LIMIT);
         // Whether the sides differ even if none of their parts does.
         let mut differs = old.is_none() || new.is_none();
         if may_descend && sides.into_iter().flatten().all(Json::is_object) {
             let members = sides.map(|side| side.into_iter().flat_map(Json::members).collect());
-            self.compare_by_name(members, if self.depth == 0 { "" } else { "." }, "")?;
+            self.compare_by_name(members, false)?;
         } else if may_descend && sides.into_iter().flatten().all(Json::is_array) {
             differs |= self.compare_lists(sides)?;
         } else {
@@ -71,31 +116,31 @@ impl<V: FnMut(&Field<'_>) -> io::Result<()>> Comparison<V> {
         }
         if differs && self.found == found_before {
             self.found += 1;
-            (self.visit)(&Field { path: &self.path, old, new })?;
+            (self.visit)(&Field { path: &self.path, steps: &self.steps, old, new })?;
         }
         Ok(())
     }
 
-    /// Compares a part of the current value. `step` is what that adds to the path.
-    fn compare_part(&mut self, step: [&str; 3], sides: Sides<'_>) -> io::Result<()> {
+    /// Compares the entry of a list or the member of an object that has this name.
+    fn compare_part(
+        &mut self,
+        name: Cow<'a, str>,
+        in_list: bool,
+        sides: Sides<'a>,
+    ) -> io::Result<()> {
         let length = self.path.len();
-        self.path.extend(step);
-        self.depth += 1;
+        let dot = if self.steps.is_empty() { "" } else { "." };
+        self.path.extend(if in_list { ["[", &name, "]"] } else { [dot, &name, ""] });
+        self.steps.push(if in_list { Step::Entry(sides) } else { Step::Member(name) });
         self.compare(sides)?;
-        self.depth -= 1;
+        self.steps.pop();
         self.path.truncate(length);
         Ok(())
     }
 
-    /// Compares the parts that have the same name. In a path, a name goes between `open` and
-    /// `close`.
-    fn compare_by_name(
-        &mut self,
-        parts: [Named<'_>; 2],
-        open: &str,
-        close: &str,
-    ) -> io::Result<()> {
-        let last: &[&str] = if self.depth == 0 { &["status", "metadata"] } else { &[] };
+    /// Compares the parts that have the same name.
+    fn compare_by_name(&mut self, parts: [Named<'a>; 2], in_list: bool) -> io::Result<()> {
+        let last: &[&str] = if self.steps.is_empty() { &["status", "metadata"] } else { &[] };
         let rank = |name: &str| last.iter().position(|last| *last == name);
         let order = |a: &str, b: &str| (rank(a), a).cmp(&(rank(b), b));
         let mut parts = parts.map(|mut parts| {
@@ -107,23 +152,23 @@ impl<V: FnMut(&Field<'_>) -> io::Result<()>> Comparison<V> {
             let next_names = parts.iter_mut().filter_map(|parts| Some(parts.peek()?.0.clone()));
             let Some(name) = next_names.min_by(|a, b| order(a, b)) else { return Ok(()) };
             let sides = parts.each_mut().map(|parts| Some(parts.next_if(|part| part.0 == name)?.1));
-            self.compare_part([open, &name, close], sides)?;
+            self.compare_part(name, in_list, sides)?;
         }
     }
 
     /// Matches entries by their `name` or `type` where that tells them apart, so that an insertion
     /// is not reported as a change to everything after it. Returns true if their order changed.
-    fn compare_lists(&mut self, sides: Sides<'_>) -> io::Result<bool> {
+    fn compare_lists(&mut self, sides: Sides<'a>) -> io::Result<bool> {
         for member in ["name", "type"] {
             if let [Some(old), Some(new)] = sides.map(|list| named_by(member, list)) {
                 let reordered = old.iter().zip(&new).any(|(old, new)| old.0 != new.0);
-                return self.compare_by_name([old, new], "[", "]").map(|()| reordered);
+                return self.compare_by_name([old, new], true).map(|()| reordered);
             }
         }
         let mut items = sides.map(|list| list.into_iter().flat_map(Json::items));
         let pairs = std::iter::repeat_with(|| items.each_mut().map(Iterator::next));
         for (index, pair) in pairs.take_while(|pair| *pair != [None, None]).enumerate() {
-            self.compare_part(["[", &index.to_string(), "]"], pair)?;
+            self.compare_part(index.to_string().into(), true, pair)?;
         }
         Ok(false)
     }
@@ -131,9 +176,7 @@ impl<V: FnMut(&Field<'_>) -> io::Result<()>> Comparison<V> {
 
 /// The entries of a list with the text of their `member`, if each has one and no two are the same.
 fn named_by<'a>(member: &str, list: Option<Json<'a>>) -> Option<Named<'a>> {
-    let named = |entry: Json<'a>| {
-        Some((entry.members().find(|(name, _)| name == member)?.1.as_str()?, entry))
-    };
+    let named = |entry: Json<'a>| Some((entry.get_str(member)?, entry));
     let entries: Named<'a> =
         list.into_iter().flat_map(Json::items).map(named).collect::<Option<_>>()?;
     let mut names: Vec<&str> = entries.iter().map(|(name, _)| &**name).collect();

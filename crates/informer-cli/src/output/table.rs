@@ -1,119 +1,133 @@
-//! `-o table`: a row for each change, with the fields that changed.
+//! `-o table` and `-o wide`: a row for each change, with the fields that changed.
 
+use anstyle::Style;
+use jiff::Timestamp;
 use serde_json::value::RawValue;
-use unicode_width::UnicodeWidthStr;
 
 use super::change::{Change, DIM, Options};
 use super::fields::for_each_changed;
-use super::json::Json;
-use crate::text::{fit, printable};
+use super::grid::{Grid, Row};
+use super::managers::{Managers, by};
+use crate::json::Json;
+use crate::jsonpath::Node;
+use crate::secrets::HIDDEN;
+use crate::text::{printable, shorten};
 
 /// A longer value is cut; `-o diff` shows it whole.
 const VALUE_COLUMNS: usize = 48;
 /// A longer path is cut.
 const PATH_COLUMNS: usize = 512;
+/// A longer cell of a CRD's printer column is cut.
+const CELL_COLUMNS: usize = 200;
 /// The most fields in one row. Any more are only counted.
 const FIELD_LIMIT: usize = 1000;
-/// On a screen, the fields that get a line of their own before the rest are counted.
-const FIELD_LINES: usize = 8;
-/// The most that the key column widens, so that one long key does not shift every later row.
-const KEY_COLUMNS: usize = 56;
 
-/// The column widths so far. Rows are printed as they arrive, so a column widens at the first cell
-/// that needs it.
+/// The columns that the first row has decided on.
 #[derive(Default)]
 pub(super) struct Table {
-    has_heading: bool,
-    resource_columns: usize,
-    key_columns: usize,
+    /// The headings of the printer columns. Other resources show theirs as `HEADING=value`.
+    printer_headings: Vec<String>,
 }
 
 impl Table {
-    pub(super) fn row(&mut self, change: &Change<'_>, time: &str, opts: &Options) -> String {
-        let (resource, key) = (printable(change.resource), printable(&change.key));
-        self.resource_columns = self.resource_columns.max(resource.width()).max("RESOURCE".len());
-        self.key_columns = self.key_columns.max(key.width().min(KEY_COLUMNS));
-        let mut text = String::new();
-        if !std::mem::replace(&mut self.has_heading, true) {
-            let heading = format!(
-                "TIME      EVENT     {}CHANGES",
-                self.cells("CAUSE", "RESOURCE", "KEY", opts)
-            );
-            let heading = if heading.len() > opts.columns() {
-                heading.trim_end_matches("CHANGES").trim_end()
-            } else {
-                &heading
-            };
-            text = format!("{}\n", opts.paint(DIM, heading));
-        }
-        let cells = self.cells(change.cause.as_str(), &resource, &key, opts);
-        let verb = opts.paint(change.style, &format!("{:8}", change.verb));
-        text += &format!("{}  {verb}  {cells}", opts.paint(DIM, time));
-
-        let (fields, count) = describe(change, opts);
-        let mut in_one_line = fields.join(", ");
-        if count > FIELD_LIMIT {
-            in_one_line += &format!(", and {} more", count - FIELD_LIMIT);
-        }
-        if "00:00:00  MODIFIED  ".len() + cells.width() + in_one_line.width() <= opts.columns() {
-            text += &in_one_line;
-        } else {
-            text.truncate(text.trim_end().len());
-            for field in fields.iter().take(FIELD_LINES) {
-                text += &fit(&format!("\n    {field}"), opts.columns());
-            }
-            if count > FIELD_LINES {
-                text += &format!("\n    and {} more", count - FIELD_LINES);
-            }
-        }
-        format!("{}\n", text.trim_end())
+    pub(super) fn grid() -> Grid {
+        Grid::new(2, 56, ["00:00:00", "MODIFIED", "initial"].map(str::len).into())
     }
 
-    fn cells(&self, cause: &str, resource: &str, key: &str, opts: &Options) -> String {
-        let pad = |cell: &str, columns: usize| {
-            format!("{cell}{}", " ".repeat(columns.saturating_sub(cell.width()) + 2))
-        };
-        let resource =
-            if opts.many_resources { pad(resource, self.resource_columns) } else { String::new() };
-        format!(
-            "{}{resource}{}",
-            pad(cause, "initial".len()),
-            pad(key, self.key_columns.max("KEY".len()))
-        )
+    pub(super) fn add(&mut self, grid: &mut Grid, change: &Change<'_>, time: &str, opts: &Options) {
+        let watched = change.watched;
+        let headings = || watched.columns.iter().map(|column| &column.heading);
+        if !grid.has_rows() && !watched.is_one_of_many {
+            self.printer_headings = headings().cloned().collect();
+        }
+        if !grid.has_rows() && !opts.no_headers {
+            grid.push(self.heading(watched.is_one_of_many, opts));
+        }
+        let mut cells = vec![change.cause.to_string()];
+        cells.extend(watched.is_one_of_many.then(|| printable(&watched.resource).into_owned()));
+        cells.push(printable(&change.key).into_owned());
+        let mut row = Row::default();
+        let values = printer_cells(change);
+        if headings().eq(&self.printer_headings) {
+            cells.extend(values);
+        } else {
+            cells.extend(self.printer_headings.iter().map(|_| String::new()));
+            let filled = headings().zip(values).filter(|(_, value)| !value.is_empty());
+            row.remarks.extend(filled.map(|(heading, value)| format!("{heading}={value}")));
+        }
+        cells.extend(label_cells(change, opts));
+        row.cells = vec![(DIM, time.to_owned()), (change.style, change.verb.to_owned())];
+        row.cells.extend(cells.into_iter().map(|cell| (Style::new(), cell)));
+        let managers = change.managers();
+        row.remarks.extend(managers.of_change().map(by));
+        (row.fields, row.field_count) = describe(change, &managers, opts);
+        grid.push(row);
+    }
+
+    fn heading(&self, has_resource: bool, opts: &Options) -> Row {
+        let fixed =
+            ["TIME", "EVENT", "CAUSE"].into_iter().chain(has_resource.then_some("RESOURCE"));
+        let mut cells: Vec<String> = fixed.chain(["KEY"]).map(str::to_owned).collect();
+        cells.extend(self.printer_headings.iter().cloned());
+        let without_prefix = opts.label_columns.iter().filter_map(|label| label.rsplit('/').next());
+        cells.extend(without_prefix.map(|name| printable(&name.to_uppercase()).into_owned()));
+        cells.extend(opts.show_labels.then(|| "LABELS".to_owned()));
+        let cells = cells.into_iter().map(|cell| (DIM, cell)).collect();
+        Row { cells, last_heading: Some("CHANGES".to_owned()), ..Row::default() }
     }
 }
 
+fn printer_cells(change: &Change<'_>) -> Vec<String> {
+    let columns = &change.watched.columns;
+    if columns.is_empty() {
+        return Vec::new();
+    }
+    let object = change.new_state().unwrap_or(Json::NULL);
+    let (object, now) = (Node::new(object), Timestamp::now());
+    let cells = columns.iter().map(|column| column.cell(&object, now).unwrap_or_default());
+    cells.map(|cell| shorten(&cell, CELL_COLUMNS)).collect()
+}
+
+fn label_cells(change: &Change<'_>, opts: &Options) -> Vec<String> {
+    let header = change.object.header();
+    let value = |label: &String| printable(header.label(label).unwrap_or_default()).into_owned();
+    let all = opts.show_labels.then(|| {
+        let pairs: Vec<_> =
+            header.labels().map(|(name, value)| format!("{name}={value}")).collect();
+        if pairs.is_empty() {
+            "<none>".to_owned()
+        } else {
+            printable(&pairs.join(",")).into_owned()
+        }
+    });
+    opts.label_columns.iter().map(value).chain(all).collect()
+}
+
 /// A text for each of the first fields that changed, and how many changed in all.
-fn describe(change: &Change<'_>, opts: &Options) -> (Vec<String>, usize) {
-    let states = match change.old.map(|_| change.states()) {
+fn describe(change: &Change<'_>, managers: &Managers<'_>, opts: &Options) -> (Vec<String>, usize) {
+    let sides = match change.old.map(|_| change.sides()) {
         None => return (Vec::new(), 0),
-        Some(Err(error)) => return (vec![format!("({error})")], 1),
-        Some(Ok(states)) => states,
+        Some(Err(error)) => return (vec![format!("({})", printable(&error.to_string()))], 1),
+        Some(Ok(sides)) => sides,
     };
     let (mut texts, mut count) = (Vec::new(), 0);
-    let sides = states.each_ref().map(|state| state.as_deref().map(Into::into));
-    let _never_fails = for_each_changed(sides, |field| {
+    let _never_fails = for_each_changed(sides, &opts.filter, |field| {
         let show = |value: Option<Json<'_>>| match (value, value.and_then(Json::as_str)) {
             (None, _) => "(none)".to_owned(),
-            _ if opts.hides(change, field) => "(hidden)".to_owned(),
+            _ if opts.hides(change, field) => HIDDEN.to_owned(),
             (_, Some(text)) if is_plain(&text) => shorten(&text, VALUE_COLUMNS),
             (Some(value), _) => shorten(&value.one_line(), VALUE_COLUMNS),
         };
         count += 1;
         if count <= FIELD_LIMIT {
             let path = shorten(field.path, PATH_COLUMNS);
-            texts.push(format!("{path}: {} → {}", show(field.old), show(field.new)));
+            let manager = managers.of_field(field).map(|name| format!(" ({})", by(name)));
+            let (old, new) = (show(field.old), show(field.new));
+            texts.push(format!("{path}: {old} → {new}{}", manager.unwrap_or_default()));
         }
         Ok(())
     });
     (texts, count)
-}
-
-/// Makes `text` printable and cuts it to `columns`, without copying all of a long text.
-fn shorten(text: &str, columns: usize) -> String {
-    // Some characters take no column, so the first cut leaves room to spare.
-    let start: String = text.chars().take(4 * columns).collect();
-    fit(&printable(&start), columns)
 }
 
 /// Whether a string reads the same without its quotes.

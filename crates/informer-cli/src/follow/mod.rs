@@ -1,21 +1,23 @@
 //! Starts the informers of one cluster, and passes on what they report.
 
+mod targets;
+mod waiting;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use informer_http::{
-    ApiResource, Error, ErrorKind, Event, Events, Factory, Resource, ResourceEvent,
+    Error, ErrorKind, Event, Events, Factory, Resource, ResourceEvent, ResourceScope,
 };
 use serde_json::Value;
 use tokio::sync::mpsc::Sender;
-use tokio::sync::watch;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep};
 
 use crate::args::Args;
 use crate::console;
-use crate::output::Held;
-use crate::resolve::resolve;
+use crate::watched::{Held, Watched};
 
 /// A context that has been removed is followed until its events have paused for this long. They are
 /// all queued by the time of the removal.
@@ -58,7 +60,9 @@ impl Cluster {
 pub(crate) enum Message {
     Joined(Arc<Cluster>),
     Left(Arc<Cluster>),
-    Event(Arc<Cluster>, ApiResource, Event<Held>),
+    Event(Arc<Cluster>, Arc<Watched>, Event<Held>),
+    /// Why the condition of `--until` did not hold in one cluster at the timeout.
+    Unmet(Vec<String>),
     /// Discovery failed, and will be tried again.
     DiscoveryFailed(Arc<Cluster>, Error),
     Fatal(Error),
@@ -69,12 +73,18 @@ struct Follower {
     args: Arc<Args>,
     messages: Sender<Message>,
     started: Instant,
+    /// Woken by each event, for `--until`.
+    changed: Notify,
+    /// Set when `--until` has its answer.
+    is_decided: watch::Sender<bool>,
 }
 
 /// Sends one cluster's events to `messages`. It ends after the first sync with `--once`, and
-/// otherwise only when the context is removed, or on an error that a retry cannot fix.
+/// when the wait is over with `--until`. Otherwise it ends only when the context is removed, or on
+/// an error that a retry cannot fix.
 pub(crate) async fn follow(cluster: Arc<Cluster>, args: Arc<Args>, messages: Sender<Message>) {
-    let follower = Follower { cluster, args, messages, started: Instant::now() };
+    let (started, changed, is_decided) = (Instant::now(), Notify::new(), watch::Sender::new(false));
+    let follower = Follower { cluster, args, messages, started, changed, is_decided };
     let Follower { cluster, args, .. } = &follower;
     follower.send(Message::Joined(cluster.clone())).await;
     let outcome = if args.all { follower.every_type().await } else { follower.named_types().await };
@@ -84,12 +94,12 @@ pub(crate) async fn follow(cluster: Arc<Cluster>, args: Arc<Args>, messages: Sen
         if let Some(context) = &cluster.name {
             error = Error::new(error.kind(), format!("{context}: {error}"));
         }
-        if args.once || !args.all_contexts {
+        if args.exits() || !args.all_contexts {
             return follower.send(Message::Fatal(error)).await;
         }
         console::note(format!("warning: {error}; this context is left out"));
     }
-    if !args.once {
+    if !args.exits() {
         cluster.factory.shutdown().await;
         follower.send(Message::Left(cluster.clone())).await;
     }
@@ -102,7 +112,7 @@ impl Follower {
     }
 
     fn time_left(&self) -> Duration {
-        let limited = self.args.once && !self.args.timeout.is_zero();
+        let limited = self.args.exits() && !self.args.timeout.is_zero();
         let elapsed = Duration::from_secs(self.started.elapsed().as_secs());
         if limited { self.args.timeout.saturating_sub(elapsed) } else { Duration::MAX }
     }
@@ -113,69 +123,69 @@ impl Follower {
     }
 
     async fn named_types(&self) -> Result<(), Error> {
-        let mut wanted = Vec::new();
-        for (typed, name) in self.args.targets().unwrap_or_default() {
-            let Some(found) = self.cluster.unless_removed(self.resolve(typed)).await else {
-                return Ok(());
-            };
-            let target = (found?, name);
-            if !wanted.contains(&target) {
-                wanted.push(target);
-            }
-        }
+        let Some(wanted) = self.cluster.unless_removed(self.resolve_targets()).await else {
+            return Ok(());
+        };
         let factory = &self.cluster.factory;
-        let streams = try_join_all(wanted.into_iter().map(|(found, name)| {
+        let start = |watched: Watched| {
             let mut resource =
-                name.into_iter().fold(Resource::<Value>::from(&found), Resource::name);
-            if self.args.show_managed_fields {
+                watched.name.iter().fold(Resource::<Value>::from(&watched.api), Resource::name);
+            if self.args.needs_managed_fields() {
                 resource = resource.keep_managed_fields();
             }
-            self.forward(found, factory.informer(resource.packed()).events())
-        }));
-        tokio::try_join!(streams, self.must_sync(factory.synced_within(self.time_left()))).map(drop)
-    }
-
-    async fn resolve(&self, typed: &str) -> Result<ApiResource, Error> {
-        let mut last_failure = None;
-        let failed = |error: &Error| {
-            last_failure = Some(error.clone());
-            let _skipped_if_busy = self
-                .messages
-                .try_send(Message::DiscoveryFailed(self.cluster.clone(), error.clone()));
+            (Arc::new(watched), factory.informer(resource.packed()))
         };
-        let discovery = self.cluster.factory.discovery();
-        let found =
-            timeout(self.time_left(), resolve(&discovery, typed, self.args.once, failed)).await;
-        found.unwrap_or_else(|_| {
-            let cause = last_failure
-                .map_or("the server has not answered".to_owned(), |error| error.to_string());
-            let message = format!("no sync within {:?}: {cause}", self.args.timeout);
-            Err(Error::new(ErrorKind::TimedOut, message))
-        })
+        let informers: Vec<_> = wanted?.into_iter().map(start).collect();
+        let streams = try_join_all(
+            informers
+                .iter()
+                .map(|(watched, informer)| self.forward(watched.clone(), informer.events())),
+        );
+        let end = async {
+            match &self.args.until {
+                Some(condition) => self.wait(condition, informers.clone()).await,
+                None => self.must_sync(factory.synced_within(self.time_left())).await,
+            }
+        };
+        tokio::try_join!(streams, end).map(drop)
     }
 
-    async fn forward(&self, resource: ApiResource, mut events: Events<Held>) -> Result<(), Error> {
-        let mut synced = false;
-        while let Some(Some(event)) = self.cluster.unless_removed(events.recv()).await {
+    async fn forward(&self, watched: Arc<Watched>, mut events: Events<Held>) -> Result<(), Error> {
+        let pass_on =
+            |event| self.send(Message::Event(self.cluster.clone(), watched.clone(), event));
+        let (mut synced, mut is_decided) = (false, self.is_decided.subscribe());
+        loop {
+            let event = tokio::select! {
+                biased;
+                () = async { _ = is_decided.wait_for(|it| *it).await } => break,
+                event = self.cluster.unless_removed(events.recv()) => event.flatten(),
+            };
+            let Some(event) = event else { return Ok(()) };
+            self.changed.notify_one();
             match event {
-                Event::Synced if self.args.once => break,
+                Event::Synced if self.args.once => return Ok(()),
                 Event::Synced => synced = true,
                 // A selector that the server refuses is a mistake to correct, not an outage.
                 Event::Error(error) if error.kind() == ErrorKind::Invalid && !synced => {
                     return Err(error);
                 }
-                event => {
-                    self.send(Message::Event(self.cluster.clone(), resource.clone(), event)).await
-                }
+                event => pass_on(event).await,
             }
+        }
+        // The change that met the condition may not have been printed yet.
+        for event in events.drain() {
+            pass_on(event).await;
         }
         Ok(())
     }
 
     async fn every_type(&self) -> Result<(), Error> {
         let mut builder = self.cluster.factory.discovering().decode_as::<Value>().packed();
-        if self.args.show_managed_fields {
+        if self.args.needs_managed_fields() {
             builder = builder.keep_managed_fields();
+        }
+        if let Some(wanted) = self.args.namespaced {
+            builder = builder.only(move |it| (it.scope() == ResourceScope::Namespaced) == wanted);
         }
         let types = builder.spawn();
         let mut events = types.events();
@@ -184,7 +194,12 @@ impl Follower {
                 let cluster = self.cluster.clone();
                 match event {
                     ResourceEvent::Of { resource, event, .. } => {
-                        self.send(Message::Event(cluster, resource, event)).await
+                        self.send(Message::Event(
+                            cluster,
+                            Arc::new(Watched::new(resource, true)),
+                            event,
+                        ))
+                        .await
                     }
                     ResourceEvent::Error(error) => {
                         self.send(Message::DiscoveryFailed(cluster, error)).await
