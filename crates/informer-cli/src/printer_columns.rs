@@ -19,7 +19,7 @@ pub(crate) struct PrinterColumn {
     pub(crate) heading: String,
     /// `string`, `integer`, `number`, `boolean` or `date`.
     kind: String,
-    /// `None` if the path cannot be parsed. The column is then empty.
+    /// `None` if the path cannot be parsed, or could cost too much. The column is then empty.
     path: Option<Path>,
 }
 
@@ -58,10 +58,14 @@ pub(crate) fn declared(
         let text = |name| column.get_str(name).unwrap_or_default();
         let path = text("jsonPath");
         let mut cursor = Cursor::new(&path);
+        // Unions and descents multiply the results, and this path is not the user's own.
+        let is_cheap = path.matches(',').count() <= 4 && path.matches("..").count() <= 1;
         PrinterColumn {
             heading: shorten(&text("name").to_uppercase(), HEADING_COLUMNS),
             kind: text("type").into_owned(),
-            path: Path::parse_relaxed(&mut cursor).ok().filter(|_| cursor.peek().is_none()),
+            path: Path::parse_relaxed(&mut cursor)
+                .ok()
+                .filter(|_| is_cheap && cursor.peek().is_none()),
         }
     };
     let columns = version.get("additionalPrinterColumns")?.items();

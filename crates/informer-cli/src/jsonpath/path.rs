@@ -102,7 +102,7 @@ fn steps(cursor: &mut Cursor<'_>, in_filter: bool) -> Result<Vec<String>, String
         } else {
             match name(cursor) {
                 name if !name.is_empty() => member(&name),
-                // A lone dot is the current value, as in `{.}` and `.a.[0]`.
+                // A lone dot is the current value, as in `{.}`.
                 _ if descent.is_empty() => continue,
                 _ => return Err(cursor.error("expected a name")),
             }

@@ -17,7 +17,10 @@ pub(super) fn write(out: &mut dyn Write, change: &Change<'_>, object: Json<'_>) 
     let (subject, manager) = (change.subject(), manager.unwrap_or_default());
     writeln!(out, "---\n# {} {subject} ({}){manager}", change.verb, change.cause)?;
     let mut printable = Printable { out, failure: None };
-    let written = serde_saphyr::to_fmt_writer(&mut printable, &Yaml { json: object, depth: 0 });
+    // A long text stays on one line, so that it can be searched for.
+    let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX };
+    let object = Yaml { json: object, depth: 0 };
+    let written = serde_saphyr::to_fmt_writer_with_options(&mut printable, &object, options);
     written
         .map_err(|error| printable.failure.unwrap_or_else(|| io::Error::other(error.to_string())))
 }
@@ -66,7 +69,9 @@ impl Serialize for Text<'_> {
         // Many readers follow YAML 1.1, which has dates and reads 1:30 as a number.
         let looks_like_time = self.0.starts_with(|c: char| c.is_ascii_digit())
             && self.0.chars().all(|c| c.is_ascii_digit() || "-+:._ TtZ".contains(c));
-        if has_escapes || looks_like_time {
+        // `<<` and `=` have a meaning there too, and a block that is all line breaks loses one.
+        let is_special = matches!(self.0, "<<" | "=") || self.0.starts_with('\n');
+        if has_escapes || looks_like_time || is_special {
             DoubleQuoted(self.0).serialize(serializer)
         } else {
             serializer.serialize_str(self.0)

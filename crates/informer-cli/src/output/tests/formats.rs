@@ -69,7 +69,7 @@ fn a_new_generation_is_ignored_only_with_the_change_that_caused_it() {
 async fn printer_columns_have_headings_unless_resources_are_mixed() {
     let columns = json!([
         {"name": "Size", "type": "integer", "jsonPath": ".data.size"},
-        {"name": "Bad", "type": "string", "jsonPath": ".data["},
+        {"name": "Bad", "type": "string", "jsonPath": ".data[*,*,*,*,*,*]"},
         {"name": "Wide", "type": "string", "jsonPath": ".kind", "priority": 1},
     ]);
     let crd = json!({"spec": {"versions": [{"name": "v1", "additionalPrinterColumns": columns}]}});
