@@ -1,67 +1,8 @@
-//! The `informer` command, as a person or a script runs it.
-
-use std::path::{Path, PathBuf};
+//! Selecting objects, following them, and failing.
 
 use informer_http::{Kubeconfig, Resource};
-use serde_json::{Value, json};
-use tokio::io::{AsyncReadExt as _, AsyncWriteExt as _};
-use tokio::net::TcpListener;
 
-use crate::rig::{Client, Namespace, Outcome, Program, Proxy, Server, binary};
-
-fn start(line: &str, kubeconfig: &Path) -> Program {
-    Program::start(binary("informer"), &line.split(' ').collect::<Vec<_>>(), kubeconfig)
-}
-
-/// A namespace with the ConfigMaps `a` and `b`, each labelled with its name.
-struct Scene {
-    server: Server,
-    admin: Client,
-    namespace: Namespace,
-    kubeconfig: PathBuf,
-}
-
-impl Scene {
-    async fn on(server: Server) -> Self {
-        let (admin, kubeconfig) = (server.admin(), server.kubeconfig(&server.fresh_admin()));
-        let scene = Self { namespace: admin.namespace().await, server, admin, kubeconfig };
-        for name in ["a", "b"] {
-            scene.create(name).await;
-        }
-        scene
-    }
-
-    async fn create(&self, name: &str) {
-        let object =
-            json!({"metadata": {"name": name, "labels": {"is": name}}, "data": {"v": "1"}});
-        self.admin.create(&self.namespace.path("configmaps"), object).await;
-    }
-
-    /// `NS` stands for the namespace.
-    fn fill(&self, text: &str) -> String {
-        text.replace("NS", &self.namespace.name)
-    }
-
-    async fn run(&self, line: &str) -> Outcome {
-        start(&self.fill(line), &self.kubeconfig).finish().await
-    }
-
-    async fn expect(&self, program: &mut Program, lines: &[&str]) {
-        for line in lines {
-            assert_eq!(program.line().await, self.fill(line));
-        }
-    }
-}
-
-async fn json_line(program: &mut Program) -> Value {
-    serde_json::from_str(&program.line().await).unwrap()
-}
-
-fn assert_fails(outcome: &Outcome, code: i32, parts: &[&str]) {
-    assert_eq!((outcome.code, &*outcome.stdout), (Some(code), ""), "{outcome:?}");
-    let last = outcome.stderr.lines().rfind(|line| line.starts_with("error: ")).unwrap_or_default();
-    assert!(parts.iter().all(|part| last.contains(part)), "{outcome:?}");
-}
+use super::*;
 
 #[tokio::test]
 async fn once_prints_what_is_selected_as_kubectl_would_select_it() {
@@ -102,9 +43,14 @@ async fn json_has_one_line_for_each_change_and_sigusr1_resyncs() {
         line("ADDED", "initial", scene.admin.get(&path).await)
     );
     let patched = scene.admin.patch(&path, json!({"data": {"v": "2"}})).await;
-    assert_eq!(json_line(&mut program).await, line("MODIFIED", "watch", patched.clone()));
+    let mut modified = line("MODIFIED", "watch", patched.clone());
+    modified["manager"] = "informer-tests".into();
+    modified["changes"] = json!([{"path": "data.v", "old": "1", "new": "2"}]);
+    assert_eq!(json_line(&mut program).await, modified);
     program.signal("USR1").await;
-    assert_eq!(json_line(&mut program).await, line("MODIFIED", "resync", patched.clone()));
+    let mut replayed = line("MODIFIED", "resync", patched.clone());
+    replayed["changes"] = json!([]);
+    assert_eq!(json_line(&mut program).await, replayed);
 
     let kept = scene.run("cm a -n NS -o json --once --show-managed-fields").await;
     assert_eq!(serde_json::from_str::<Value>(&kept.stdout).unwrap()["object"], patched);
@@ -123,7 +69,10 @@ async fn the_table_shows_a_change_and_a_periodic_resync_comes_from_the_server() 
     assert!(table.line().await.starts_with("TIME "));
     table.line().await;
     scene.admin.patch(&scene.namespace.path("configmaps/a"), json!({"data": {"v": "x"}})).await;
-    assert_eq!(table.line().await[10..], scene.fill("MODIFIED  watch    NS/a  data.v: \"1\" → x"));
+    assert_eq!(
+        table.line().await[10..],
+        scene.fill("MODIFIED  watch    NS/a  by informer-tests  data.v: \"1\" → x")
+    );
 
     let user = scene.server.fresh_admin();
     let mut resyncing =
@@ -303,79 +252,4 @@ async fn numbers_come_back_exactly_in_a_value_the_table_and_the_diff() {
         widgets.store().list()[0]["spec"] == new
     })
     .await;
-}
-
-/// Serves ConfigMaps: `a`, and `item`, which no real server would send. Returns a kubeconfig.
-async fn serve_odd_item(item: &'static str, streams: bool) -> PathBuf {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    let good = r#"{"metadata":{"name":"a","namespace":"default","resourceVersion":"1"}}"#;
-    let answer = move |target: &str| match target.split('?').next().unwrap() {
-        "/api" => (200, json!({"kind": "APIVersions", "versions": ["v1"]}).to_string()),
-        "/apis" => (200, json!({"kind": "APIGroupList", "groups": []}).to_string()),
-        "/api/v1" => {
-            let resource = json!({"name": "configmaps", "kind": "ConfigMap", "namespaced": true, "verbs": ["list", "watch"]});
-            (
-                200,
-                json!({"kind": "APIResourceList", "groupVersion": "v1", "resources": [resource]})
-                    .to_string(),
-            )
-        }
-        _ if target.contains("sendInitialEvents") && streams => {
-            let end = r#"{"metadata":{"resourceVersion":"1","annotations":{"k8s.io/initial-events-end":"true"}}}"#;
-            let events = [("ADDED", good), ("ADDED", item), ("BOOKMARK", end)];
-            (
-                200,
-                events
-                    .map(|(kind, object)| format!("{{\"type\":\"{kind}\",\"object\":{object}}}\n"))
-                    .concat(),
-            )
-        }
-        _ if target.contains("sendInitialEvents") => (422, String::new()),
-        _ if target.contains("watch=") => (200, String::new()),
-        _ => (
-            200,
-            format!(
-                r#"{{"kind":"ConfigMapList","metadata":{{"resourceVersion":"1"}},"items":[{good},{item}]}}"#
-            ),
-        ),
-    };
-    tokio::spawn(async move {
-        while let Ok((mut socket, _)) = listener.accept().await {
-            let mut head = String::new();
-            while !head.ends_with("\r\n\r\n")
-                && let Ok(byte) = socket.read_u8().await
-            {
-                head.push(byte.into());
-            }
-            let (code, body) = answer(head.split(' ').nth(1).unwrap_or_default());
-            _ = socket.write_all(format!("HTTP/1.0 {code} -\r\n\r\n{body}").as_bytes()).await;
-        }
-    });
-    Server::cached().access().write_kubeconfig(&url, "unused").unwrap()
-}
-
-#[tokio::test]
-async fn once_fails_after_skipping_an_object_and_still_prints_the_others() {
-    let nameless = r#"{"metadata":{"namespace":"default"}}"#;
-    let not_json =
-        r#"{"metadata":{"name":"b","namespace":"default","resourceVersion":"1"},"data":{"a":tru}}"#;
-    for (line, item, streams) in [
-        ("configmaps -o name", nameless, false),
-        ("configmaps -o name", nameless, true),
-        ("--all -o name", nameless, false),
-        ("configmaps", r#"{"metadata":{"name":""}}"#, false),
-        ("configmaps", r#"{"metadata":{"name":7}}"#, false),
-        ("configmaps", "{}", false),
-        ("configmaps -o json", not_json, false),
-        ("configmaps -o diff", not_json, true),
-    ] {
-        let kubeconfig = serve_odd_item(item, streams).await;
-        let outcome = start(&format!("{line} --once"), &kubeconfig).finish().await;
-        let case = format!("{line} with {item}: {outcome:?}");
-        assert_eq!(outcome.code, Some(1), "{case}");
-        assert!(outcome.stdout.contains("default/a"), "{case}");
-        assert!(outcome.stderr.ends_with("lacks 1 objects that could not be read\n"), "{case}");
-        assert!(streams || !outcome.stderr.contains("retrying"), "{case}");
-    }
 }
