@@ -3,6 +3,7 @@
 mod bench;
 #[cfg(test)]
 mod guarantees;
+mod picture;
 mod release;
 mod schema;
 mod soak;
@@ -60,6 +61,8 @@ Tasks:
   package
       Package the crates. Then, outside the checkout, install the command and build a program
       on the libraries, from those packages and from git. All must be committed.
+  picture
+      Run the command on a real server, through an outage, and draw that run in docs/command.svg.
   schema FOLDER VERSION
       Generate the protobuf schema table from the Go types of that Kubernetes version. FOLDER
       holds k8s.io/{api,apimachinery,apiextensions-apiserver,kube-aggregator}.
@@ -78,6 +81,7 @@ enum Task {
     Test,
     Features,
     Package,
+    Picture,
     Schema { folder: String, version: String },
     Semver(String),
     E2e { test_args: Vec<String>, programs: bool },
@@ -97,6 +101,7 @@ fn main() -> ExitCode {
             Task::Bench(args) => bench::bench(&args),
             Task::Features => release::features(),
             Task::Package => release::package(),
+            Task::Picture => picture::picture(&assets()?),
             Task::Schema { folder, version } => schema::write(folder.as_ref(), &version),
             Task::Semver(revision) => release::semver(&revision),
             Task::Test => test(&assets()?),
@@ -119,6 +124,7 @@ fn parse(mut args: impl Iterator<Item = String>) -> Result<(Task, Option<String>
         Some("bench") => return Ok((Task::Bench(args.collect()), None)),
         Some("features") => Task::Features,
         Some("package") => Task::Package,
+        Some("picture") => Task::Picture,
         Some("schema") => {
             let mut next = || args.next().context("schema needs a folder and a Kubernetes version");
             Task::Schema { folder: next()?, version: next()? }
