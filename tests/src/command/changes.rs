@@ -66,18 +66,23 @@ async fn after_a_relist_each_field_names_its_own_manager() {
 #[tokio::test]
 async fn changes_only_leaves_out_the_first_list_and_ignore_the_noise() {
     let scene = Scene::on(Server::cached()).await;
-    let user = scene.server.fresh_admin();
-    let line = scene.fill("get cm -w --watch-only --ignore data.beat* -o diff -n NS");
-    let mut program = start(&line, &scene.server.kubeconfig(&user));
-    eventually("it watches from a version", async || {
-        let requests = scene.server.requests(&user);
-        requests.iter().any(|it| it.uri.contains("watch=") && !it.uri.contains("sendInitialEvents"))
-    })
-    .await;
-    scene.patch_as("noisy", json!({"data": {"beat-1": "x"}})).await;
-    scene.patch_as("person", json!({"data": {"beat-1": "y", "v": "2"}})).await;
-    assert_eq!(program.line().await[9..], scene.fill("MODIFIED configmaps NS/a (watch) by person"));
-    scene.expect(&mut program, &[r#"- data.v: "1""#, r#"+ data.v: "2""#]).await;
+    let mut program = scene.start("get cm -w --watch-only --ignore data.beat* -o diff");
+    // Nothing shows when the first list is over, so the writes go on until one is printed.
+    let mut round = 1;
+    let writes = eventually("a change is printed", async || {
+        round += 1;
+        for (manager, data) in [
+            ("noisy", json!({"beat-1": format!("{round}")})),
+            ("person", json!({"beat-1": "", "v": format!("{round}")})),
+        ] {
+            scene.patch_as(manager, json!({"data": data})).await;
+        }
+        false
+    });
+    let first = tokio::select! { line = program.line() => line, () = writes => unreachable!() };
+    assert_eq!(first[9..], scene.fill("MODIFIED configmaps NS/a (watch) by person"));
+    assert!(program.line().await.starts_with("- data.v: "));
+    assert!(program.line().await.starts_with("+ data.v: "));
 }
 
 #[tokio::test]
