@@ -208,6 +208,7 @@ impl Settings {
     }
 
     /// The time and the limit of [`keep_deleted`](Self::keep_deleted), if it is set.
+    #[doc(hidden)]
     pub fn keeps_deleted(&self) -> Option<(Duration, usize)> {
         self.retention.map(|Retention { time, limit }| (time, limit))
     }

@@ -1,7 +1,7 @@
 //! Decides which computations to run, runs them, and works out the status. It has no clock and waits
 //! for nothing.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -11,6 +11,9 @@ use super::input::{AnyInput, Health, Input};
 use super::outputs::Outputs;
 use crate::machine::Update;
 use crate::{Cause, Error, Event, Key, Object, Phase, Scope, SourceStatus};
+
+/// How many of the namespaces and clusters that have left are remembered as not watched.
+const UNWATCHED_LIMIT: usize = 1000;
 
 type Compute<T, U> = Box<dyn Fn(&Object<T>) -> Vec<Object<U>> + Send + Sync>;
 
@@ -28,6 +31,8 @@ pub(super) struct Engine<T, U> {
     /// The computations that need a source which has been added since and has not synced. They keep
     /// their last outputs until it has.
     held: BTreeMap<Key, Cause>,
+    /// The status's `unwatched`, oldest first.
+    unwatched: VecDeque<Scope>,
 }
 
 impl<T: Send + Sync + 'static, U: PartialEq> Engine<T, U> {
@@ -38,8 +43,8 @@ impl<T: Send + Sync + 'static, U: PartialEq> Engine<T, U> {
         compute: Compute<T, U>,
     ) -> Self {
         let inputs = std::iter::once(primary.clone() as _).chain(others).collect();
-        let (outputs, has_started, due, held) = Default::default();
-        Self { name, primary, inputs, compute, outputs, has_started, due, held }
+        let (outputs, has_started, due, held, unwatched) = Default::default();
+        Self { name, primary, inputs, compute, outputs, has_started, due, held, unwatched }
     }
 
     /// Takes a new snapshot of each input, finds the computations that are due, and sets in `status`
@@ -54,11 +59,19 @@ impl<T: Send + Sync + 'static, U: PartialEq> Engine<T, U> {
             }
             if position == 0 && self.has_started {
                 self.due.extend(changes.keys);
-                status.unwatched.extend(changes.unwatched);
-                if changes.has_progressed {
+                for scope in changes.unwatched {
+                    if status.unwatched.insert(scope.clone()).is_none() {
+                        self.unwatched.push_back(scope);
+                    }
+                }
+                let mut excess = self.unwatched.len().saturating_sub(UNWATCHED_LIMIT);
+                if changes.has_progressed || excess > 0 {
                     let sources = &self.primary.snapshot().state.sources;
-                    let is_gone = |scope: &&Scope| sources.overlapping(scope).is_none();
-                    status.unwatched = status.unwatched.iter().filter(is_gone).cloned().collect();
+                    self.unwatched.retain(|scope| {
+                        let stays = excess == 0 && sources.overlapping(scope).is_none();
+                        excess = excess.saturating_sub(1);
+                        stays || status.unwatched.remove(scope).is_none()
+                    });
                 }
             }
             for (computation, cause) in changes.affected {

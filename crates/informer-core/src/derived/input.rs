@@ -31,7 +31,8 @@ pub(super) struct Changes {
     pub(super) affected: Vec<(Key, Cause)>,
     /// The scopes of the sources that have been removed with their objects.
     pub(super) unwatched: Vec<Scope>,
-    /// True if a source has been added, has synced, or has been removed before its sync.
+    /// True if a source has been added, has synced, has listed new slots, or has been removed before
+    /// its sync.
     pub(super) has_progressed: bool,
 }
 
@@ -96,6 +97,7 @@ impl<T: Send + Sync + 'static> AnyInput for Input<T> {
         let old = std::mem::replace(&mut tracked.snapshot, new.clone());
         let (before, after) = (&old.state.sources, &new.state.sources);
         let has_progressed = before.additions != after.additions
+            || before.slot_changes != after.slot_changes
             || !before.unsynced.keys().eq(after.unsynced.keys());
         let mut changes = Changes { has_progressed, ..Changes::default() };
         let changed =

@@ -175,7 +175,8 @@ impl<T> Tracked<T> {
         !std::mem::take(&mut self.has_read_unsynced)
     }
 
-    /// Takes the change of one object, and returns the computations that it affects.
+    /// Takes the change of one object, and returns the computations that it affects. Their reads are
+    /// forgotten until they have run again, so that further changes cost nothing for them.
     pub(super) fn apply(&mut self, old: Option<&Object<T>>, new: Option<&Object<T>>) -> Vec<Key> {
         let mut affected = Vec::new();
         for (object, is_new) in old.map(|old| (old, false)).into_iter().chain(new.zip(Some(true))) {
@@ -190,6 +191,7 @@ impl<T> Tracked<T> {
                 affected.extend(tokens.into_iter().flat_map(readers).cloned());
             }
         }
+        affected.iter().for_each(|computation| self.dependencies.set(computation, Vec::new()));
         affected
     }
 

@@ -23,6 +23,8 @@ pub(crate) struct SourceTable {
     pub(crate) stale: ByScope,
     /// How many sources have ever been added.
     pub(crate) additions: u64,
+    /// How often a source has gained slots or has listed them.
+    pub(crate) slot_changes: u64,
     /// The clusters that exist even while no source names them. See `Sources::add_clusters`.
     pub(crate) declared_clusters: OrdSet<Arc<str>>,
     /// True if clusters can join and leave at any time.
@@ -48,6 +50,9 @@ impl SourceTable {
         set_if(&mut self.stale, |source| source.stale_since.is_some());
         let before = set_if(&mut self.all, |_| true);
         self.additions += u64::from(before.is_none() && status.is_some());
+        let unlisted = |it: &Option<Arc<SourceStatus>>| it.as_ref().map(|it| it.unlisted_slots);
+        self.slot_changes +=
+            u64::from(unlisted(&before).unwrap_or(0) != unlisted(&status).unwrap_or(0));
         before
     }
 

@@ -232,3 +232,24 @@ async fn a_wait_for_a_cluster_fails_when_its_last_source_goes() {
     sources.remove(&scope);
     assert_eq!(wait.await.unwrap().unwrap_err().kind(), ErrorKind::Invalid);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_derived_output_that_waits_for_a_new_slot_is_computed_once_that_is_listed_empty() {
+    let (first, names) = started("").await;
+    let (server, (informer, sources)) = (Server::new(""), empty());
+    sources.add([server.source().shard(Shard::of_slots(crate::slots::SlotBy::Name, 0))]).unwrap();
+    let found = names.derive("found", &informer, |name, others| {
+        [(name.key().clone(), others.get(name.key()).is_some())]
+    });
+    found.synced().await.unwrap();
+
+    server.fail(ErrorKind::Transport);
+    sources.set_slots(u128::MAX);
+    settle().await;
+    first.put("a=1");
+    settle().await;
+    assert!(found.store().is_empty());
+    server.heal();
+    recover().await;
+    assert_eq!(found.store().get("a").as_deref(), Some(&false));
+}

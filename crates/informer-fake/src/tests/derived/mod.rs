@@ -288,3 +288,19 @@ async fn it_keeps_its_inputs_running_and_stops_when_one_is_stopped() {
         assert_eq!(events.drain(), deleted[..if clears { 2 } else { 0 }]);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn only_the_last_thousand_namespaces_that_have_left_are_remembered() {
+    let (shop, names) = (Shop::new(), (0..1001).map(|number| format!("n{number}")));
+    names.clone().for_each(|name| shop.service(&format!("{name}/web"), "web"));
+    let set = NamespaceSet::new(names.clone());
+    let services = shop.factory.clone().namespace_set(&set).informer(services());
+    let copies = services.derive("copies", (), |it, ()| [(it.key().clone(), ())]);
+    copies.synced().await.unwrap();
+    for name in names {
+        set.remove(&name);
+        sleep(SECOND).await;
+    }
+    assert!(matches!(copies.store().lookup("n0/web"), Lookup::Absent));
+    assert!(matches!(copies.store().lookup("n1/web"), Lookup::Unknown(Unknown::NotWatched)));
+}
