@@ -45,6 +45,14 @@ pub struct Outcome {
     pub store: BTreeMap<Key, (Header, Value)>,
 }
 
+/// Runs a future on a paused clock.
+pub fn block_on<R>(future: impl Future<Output = R>) -> R {
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+        Builder::new_current_thread().enable_time().start_paused(true).build().unwrap()
+    });
+    RUNTIME.block_on(future)
+}
+
 /// Runs an informer on `bytes`, served in chunks of these lengths over and over.
 pub fn run(answer: Answer, bytes: &[u8], lengths: &[usize]) -> Outcome {
     run_as("application/json", answer, bytes, lengths)
@@ -52,9 +60,6 @@ pub fn run(answer: Answer, bytes: &[u8], lengths: &[usize]) -> Outcome {
 
 /// Like [`run`], with this `Content-Type`.
 pub fn run_as(content_type: &str, answer: Answer, bytes: &[u8], lengths: &[usize]) -> Outcome {
-    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-        Builder::new_current_thread().enable_time().start_paused(true).build().unwrap()
-    });
     let mut rest = Bytes::copy_from_slice(bytes);
     let cut = |length: &usize| (!rest.is_empty()).then(|| rest.split_to(rest.len().min(*length)));
     let chunks: Vec<_> = lengths.iter().cycle().map_while(cut).collect();
@@ -63,7 +68,7 @@ pub fn run_as(content_type: &str, answer: Answer, bytes: &[u8], lengths: &[usize
     let empty = RawResponse::new(200, r#"{"items":[],"metadata":{"resourceVersion":"1"}}"#);
     let answers = if answer == Answer::List { [fuzzed, None] } else { [Some(empty), fuzzed] };
     let backend = Backend { answers: answers.map(Mutex::new) };
-    RUNTIME.block_on(async {
+    block_on(async {
         let settings = Settings::default().list_mode(ListMode::Paged).seed(1);
         let factory = Factory::from_transport(backend).settings(settings);
         let informer = factory.informer(Resource::<Value>::new("v1", "things"));

@@ -15,7 +15,14 @@ async fn handles_and_their_futures_cross_threads() {
     shared::<(Informer<Plain>, AnyInformer, Store<Plain>, Snapshot<Plain>, Index<Plain, u8>)>();
     shared::<(Object<Plain>, Lookup<Plain>, Event<Plain>, Events<Plain>, Handler, Status, Error)>();
     shared::<(OrderedIndex<Plain, u8>, IndexRange<Plain, u8>, Page<Plain, u8>, Cursor<u8>)>();
-    shared::<(Recent<Plain>, Polling<Plain>)>();
+    shared::<(
+        Recent<Plain>,
+        Polling<Plain>,
+        Reader<Plain>,
+        Unsaved<Plain>,
+        Checkpoint,
+        informer_disk::Folder,
+    )>();
     shared::<(Source<Plain>, Sources<Plain>, Resource<Plain>, Packed<Plain>, NamespaceSet)>();
     shared::<(Factory, Discovery, Catalog, Writer<Plain>, Written<Plain>, informer_http::Config)>();
     shared::<(DiscoveringFactory<Plain>, ResourceEvents<Plain>, ResourceIndex<Plain, u8>)>();

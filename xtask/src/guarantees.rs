@@ -31,7 +31,7 @@ fn entries_without_test(page: &str) -> Vec<&str> {
 #[test]
 fn each_guarantee_names_tests_that_exist() {
     let page = fs::read_to_string(Path::new(ROOT).join("docs/guarantees.md")).unwrap();
-    for number in 1..=20 {
+    for number in 1..=24 {
         let section = page.split("\n## ").find(|text| text.starts_with(&format!("{number}. ")));
         assert!(section.is_some_and(|text| text.contains("\n- ")), "no test for {number}");
     }

@@ -205,6 +205,7 @@ pub struct SourceStatus {
     pub(crate) synced: bool,
     /// When its objects were last known to be true, for as long as they come from a storage.
     pub(crate) saved_at: Option<Instant>,
+    pub(crate) saved_age_at_start: Option<Duration>,
     /// The hub sets it.
     pub(crate) storage_error: Option<Error>,
     pub(crate) resource_version: Option<Arc<str>>,
@@ -235,6 +236,7 @@ impl SourceStatus {
             phase: Phase::Listing,
             synced: false,
             saved_at: None,
+            saved_age_at_start: None,
             storage_error: None,
             resource_version: None,
             heard_at: None,
@@ -279,6 +281,12 @@ impl SourceStatus {
     /// The age of the saved state that it started from, until it has synced.
     pub fn saved_age(&self) -> Option<Duration> {
         self.saved_at.map(|at| at.elapsed())
+    }
+
+    /// How old the saved state was when it was loaded, if the source started from one. Unlike
+    /// [`saved_age`](Self::saved_age), it stays after the sync.
+    pub fn saved_age_at_start(&self) -> Option<Duration> {
+        self.saved_age_at_start
     }
 
     /// Why its saved state could not be loaded, or why the last save failed. A successful save

@@ -1,7 +1,7 @@
 //! The private subfolder that has the files: their names, the lock for writers, and the removal of
 //! files that are no longer used.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -29,6 +29,10 @@ pub(crate) struct Directory {
     /// How many of this program's sources use each file.
     #[derive_where(skip)]
     in_use: Mutex<HashMap<PathBuf, usize>>,
+    /// The files that one of those sources writes. Informers for different types can have one file,
+    /// and if they took turns, each save would be a whole new file.
+    #[derive_where(skip)]
+    written: Mutex<HashSet<PathBuf>>,
     /// When unused files were last removed. It is held while writing, so that this program's savers
     /// do not compete for the lock file.
     #[derive_where(skip)]
@@ -47,7 +51,8 @@ impl Directory {
         let path = options.path.join(SUBFOLDER);
         // The program may change its working directory later.
         let path = std::path::absolute(&path).unwrap_or(path);
-        Arc::new(Self { options, path, in_use: Mutex::default(), last_sweep: Mutex::default() })
+        let (in_use, written, last_sweep) = Default::default();
+        Arc::new(Self { options, path, in_use, written, last_sweep })
     }
 
     /// The path of the file for an identity, which counts as used until it is released. The name is
@@ -58,7 +63,15 @@ impl Directory {
         path
     }
 
-    pub(crate) fn release(&self, path: &Path) {
+    /// Makes the caller the one source that writes this file, unless there is one.
+    pub(crate) fn become_writer(&self, path: &Path) -> bool {
+        self.written.lock().insert(path.to_owned())
+    }
+
+    pub(crate) fn release(&self, path: &Path, was_writer: bool) {
+        if was_writer {
+            self.written.lock().remove(path);
+        }
         let mut in_use = self.in_use.lock();
         if let Some((path, users @ 2..)) = in_use.remove_entry(path) {
             in_use.insert(path, users - 1);

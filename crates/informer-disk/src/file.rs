@@ -3,6 +3,7 @@
 use std::fs::{self, FileTimes};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use informer_api::for_disk::Compressed;
@@ -18,11 +19,13 @@ pub(crate) struct SavedFile {
     path: PathBuf,
     /// What the file held when this last read or wrote it.
     layout: Mutex<Option<Layout>>,
+    is_writer: AtomicBool,
 }
 
 impl SavedFile {
     pub(crate) fn new(directory: Arc<Directory>, identity: String) -> Self {
-        Self { path: directory.claim(&identity), directory, identity, layout: Mutex::default() }
+        let (layout, is_writer) = Default::default();
+        Self { path: directory.claim(&identity), directory, identity, layout, is_writer }
     }
 
     /// Saves a state whose values `compress` turns into what the file holds.
@@ -41,6 +44,11 @@ impl SavedFile {
             writer.finish(state.checkpoint())
         };
         let mut layout = self.layout.lock();
+        if !self.is_writer.load(Relaxed) && !self.directory.become_writer(&self.path) {
+            *layout = None;
+            return Ok(());
+        }
+        self.is_writer.store(true, Relaxed);
         let save = |known: Option<Layout>| {
             let lock = self.directory.lock()?;
             // Another process may have replaced the file, or added to it.
@@ -98,6 +106,6 @@ impl Storage<Compressed> for SavedFile {
 
 impl Drop for SavedFile {
     fn drop(&mut self) {
-        self.directory.release(&self.path);
+        self.directory.release(&self.path, *self.is_writer.get_mut());
     }
 }

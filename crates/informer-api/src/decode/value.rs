@@ -62,6 +62,10 @@ pub(crate) struct Decoder<T> {
 /// How to make a value of a compressed object, and how to get that back.
 type PackedForm<T> = (fn(Compressed) -> T, fn(&T) -> &Compressed);
 
+fn pack_with<T: 'static>(packers: Arc<Packers>, wrap: fn(Compressed) -> T) -> Arc<Decode<T>> {
+    Arc::new(move |object, hints| packers.pack(object, hints).map(wrap))
+}
+
 /// Equal for decoders that are known to give equal values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum DecoderId {
@@ -81,15 +85,15 @@ impl<T: 'static> Decoder<T> {
     /// A decoder whose values hold the compressed object and nothing else.
     pub(crate) fn packing(wrap: fn(Compressed) -> T, unwrap: fn(&T) -> &Compressed) -> Self {
         let packers = Arc::<Packers>::default();
-        let for_decode = packers.clone();
-        let decode: Arc<Decode<T>> =
-            Arc::new(move |object, hints| for_decode.pack(object, hints).map(wrap));
-        Self { packed: Some((wrap, unwrap)), packers, ..Self::new(decode) }
+        Self { packed: Some((wrap, unwrap)), ..Self::new(pack_with(packers, wrap)) }
     }
 
-    /// Makes each object keep its compressed form, so that it can be saved.
-    pub(crate) fn for_saving(self) -> Self {
-        Self { attaches_compressed: self.packed.is_none(), ..self }
+    /// Makes each object keep its compressed form, so that it can be saved. A dictionary is a part of
+    /// an object and is saved too, so each source needs `packers` of its own.
+    pub(crate) fn for_saving(self, packers: Packers) -> Self {
+        let packers = Arc::new(packers);
+        let decode = self.packed.map_or(self.decode, |(wrap, _)| pack_with(packers.clone(), wrap));
+        Self { attaches_compressed: self.packed.is_none(), decode, packers, ..self }
     }
 
     /// The compressed form of an object that this decoder has made [for saving](Self::for_saving).

@@ -67,7 +67,7 @@ fn to_json(catalog: &Catalog) -> String {
         json!({
             "name": it.plural(), "singularName": it.singular(), "kind": it.kind(),
             "namespaced": it.scope() == ResourceScope::Namespaced,
-            "shortNames": it.short_names(), "verbs": it.verbs(),
+            "shortNames": it.short_names(), "categories": it.categories(), "verbs": it.verbs(),
         })
     };
     let list = |version: &GroupVersion| {

@@ -40,6 +40,11 @@ pub(crate) struct Packers {
 }
 
 impl Packers {
+    /// For objects of which no part may outlive the object.
+    pub(crate) fn without_dictionaries() -> Self {
+        Self { json: Packer::without_dictionaries(), protobuf: Packer::without_dictionaries() }
+    }
+
     pub(crate) fn pack(
         &self,
         object: Encoded<'_>,

@@ -43,6 +43,7 @@ pub(super) struct Packer(Mutex<Dictionaries>);
 
 #[derive(Default)]
 struct Dictionaries {
+    is_off: bool,
     general: Weak<Dictionary>,
     templates: HashMap<u64, TemplateEntry>,
     sweep_at: usize,
@@ -56,6 +57,10 @@ struct TemplateEntry {
 }
 
 impl Packer {
+    pub(super) fn without_dictionaries() -> Self {
+        Self(Mutex::new(Dictionaries { is_off: true, ..Dictionaries::default() }))
+    }
+
     /// Returns the compressed block, and the dictionary that is needed to read it.
     pub(super) fn pack(
         &self,
@@ -86,6 +91,9 @@ impl Packer {
 
 impl Dictionaries {
     fn choose(&mut self, bytes: &[u8], instance: Option<TemplateInstance>) -> Arc<Dictionary> {
+        if self.is_off {
+            return Dictionary::empty();
+        }
         if self.templates.len() >= self.sweep_at {
             self.templates.retain(|_, entry| entry.dictionary.strong_count() > 0);
             self.sweep_at = self.templates.len() * 2 + SWEEP_FLOOR;

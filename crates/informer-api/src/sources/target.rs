@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use crate::Collection;
 use crate::connection::Connection;
 use crate::decode::{Decoder, Reading};
+use crate::packed::Packers;
 use crate::read::{ApiListWatch, KeyFilter, ReadOptions, Version};
 use crate::resource::{Namespaces, Spec};
 use crate::saving::{self, Archive, storage_for};
@@ -101,8 +102,12 @@ impl Target {
     /// Where its sources are saved. A shard group's are not, since their slots differ in each run.
     fn archive(&self) -> Option<&dyn Archive> {
         let archive = self.spec.selection.archive.as_deref()?;
-        let is_secret = self.collection.resource_name() == "secrets";
-        (self.spec.slots.is_none() && (!is_secret || archive.includes_secrets())).then_some(archive)
+        let is_allowed = !self.reads_secrets() || archive.includes_secrets();
+        (self.spec.slots.is_none() && is_allowed).then_some(archive)
+    }
+
+    fn reads_secrets(&self) -> bool {
+        self.collection.resource_name() == "secrets"
     }
 
     /// Everything that decides which objects a source holds, and their headers. It is part of the
@@ -138,7 +143,9 @@ impl Target {
             (Version::Unknown, _) => Source::new(Placeholder(PhantomData)),
             (_, None) => Source::new(self.list_watch(id.1.as_deref(), decoder)),
             (_, Some(archive)) => {
-                let (decoder, client) = (decoder.clone().for_saving(), &self.connection.client);
+                let packers = self.reads_secrets().then(Packers::without_dictionaries);
+                let decoder = decoder.clone().for_saving(packers.unwrap_or_default());
+                let client = &self.connection.client;
                 let source = Source::new(self.list_watch(id.1.as_deref(), &decoder));
                 let inner = saving::open(archive, &*client.transport, self.subject(id));
                 let resource_hash = self.collection.resource_hash();

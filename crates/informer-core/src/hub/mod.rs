@@ -17,17 +17,18 @@
 //!
 //! Take locks in this order. Any of them may be skipped.
 //!
-//! 1. `Publisher::writing`, held while the next state is made and published.
-//! 2. Either `SourceSet::drivers`, or `Publisher::subscribers`. The latter is held while a state is
+//! 1. `Saver::calling`, held while one source's storage works. Nothing but that saver takes it.
+//! 2. `Publisher::writing`, held while the next state is made and published.
+//! 3. Either `SourceSet::drivers`, or `Publisher::subscribers`. The latter is held while a state is
 //!    swapped in and its events are queued, so a subscriber can only join between changes.
-//! 3. One mailbox's lock, that of `ByKey`, or a saver's list of changes.
+//! 4. One mailbox's lock, that of `ByKey`, or a saver's list of changes.
 //!
-//! The locks of `Waits`, of the derived collections and of the resync timer are held alone. Readers of the store never wait
-//! for a lock.
+//! The locks of `Waits` and of the resync timer are held alone. Readers of the store never wait for a
+//! lock.
 //!
 //! # Users' code
 //!
-//! Users' code may call the informer, so none of it runs under these locks. That covers index
+//! Users' code may call the informer, so none of it runs under locks 2 to 4. That covers index
 //! closures, the `Hash`, `Eq` and `Ord` of index keys, log subscribers, the wakers of streams and
 //! waits, and every destructor: whatever a change replaces is kept until the locks are released.
 //! Only the gauges of the `metrics` feature are set under a lock, which keeps their updates in order.

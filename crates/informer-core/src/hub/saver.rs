@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use std::future::pending;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
@@ -39,6 +40,9 @@ pub(super) struct Saver<T> {
     threads: Arc<Semaphore>,
     /// Keys are added and taken under `Publisher::writing`, so that they agree with the state.
     unsaved: Mutex<Changes>,
+    /// False until a commit has shown that the source's objects come from this storage's `ListWatch`.
+    /// Just after a replacement, the published status is still that of the former one.
+    may_save: AtomicBool,
     has_work: Notify,
     /// Held during each call of the storage, and taken before any other lock.
     calling: Mutex<()>,
@@ -90,8 +94,18 @@ impl<T: Send + Sync + 'static> Saver<T> {
         storage: Arc<dyn Storage<T>>,
         threads: Arc<Semaphore>,
     ) -> Arc<Self> {
-        let (unsaved, has_work, calling) = Default::default();
-        Arc::new(Self { publisher, scope, id, storage, threads, unsaved, has_work, calling })
+        let (unsaved, may_save, has_work, calling) = Default::default();
+        Arc::new(Self {
+            publisher,
+            scope,
+            id,
+            storage,
+            threads,
+            unsaved,
+            may_save,
+            has_work,
+            calling,
+        })
     }
 
     /// Reads and decodes the saved state. It is `None` if there is none that can be used.
@@ -133,6 +147,7 @@ impl<T: Send + Sync + 'static> Saver<T> {
             state.deleted_while_down.entry(self.scope.clone()).or_default().extend(deleted);
         }
         let has_begun = !can_save(before) || after.synced != before.synced;
+        self.may_save.store(can_save(after), Relaxed);
         if can_save(after) && (has_begun || !batch.changed.is_empty()) {
             self.has_work.notify_one();
         }
@@ -221,7 +236,8 @@ impl<T: Send + Sync + 'static> Saver<T> {
         let _calling = self.calling.lock();
         let writing = self.publisher.writing.lock();
         let (state, mut unsaved) = (self.publisher.state.load_full(), self.unsaved.lock());
-        let source = state.sources.get(&self.scope, self.id).filter(|it| can_save(it));
+        let source =
+            state.sources.get(&self.scope, self.id).filter(|_| self.may_save.load(Relaxed));
         let has_changes = |source: &SourceStatus| match &unsaved.keys {
             Some(keys) => !keys.is_empty() || renew && source.synced,
             None => source.synced,

@@ -103,6 +103,7 @@ impl<T> Machine<T> {
         if let Some(Loaded { objects, interner, checkpoint, age }) = loaded {
             self.contents.restore(objects);
             self.interner = interner;
+            self.status.saved_age_at_start = Some(age);
             self.status.saved_at = now.checked_sub(age).or(Some(now));
             (self.status.stale_since, self.status.is_replaced) = (self.status.saved_at, false);
             self.status.resource_version = checkpoint.resume().map(|(version, _)| version.into());

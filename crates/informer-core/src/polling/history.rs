@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-
-use derive_where::derive_where;
+use std::time::UNIX_EPOCH;
 
 use crate::{Error, ErrorKind, Header, Item, Key, List, Object, WatchEvent};
 
@@ -12,7 +11,6 @@ use crate::{Error, ErrorKind, Header, Item, Key, List, Object, WatchEvent};
 /// informer on the same source, which may be behind.
 const EARLIER_DELETIONS: usize = 4096;
 
-#[derive_where(Default)]
 pub(super) struct History<T> {
     version: u64,
     /// The version at which each object last changed.
@@ -22,6 +20,15 @@ pub(super) struct History<T> {
     deletions: BTreeMap<u64, Key>,
     /// The version of the last deletion that is no longer remembered.
     forgotten: u64,
+}
+
+impl<T> Default for History<T> {
+    /// Versions start at the time of day, so none is the same as one that an earlier run has saved.
+    fn default() -> Self {
+        let version = UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as u64);
+        let (versions, objects, deletions) = Default::default();
+        Self { version, versions, objects, deletions, forgotten: version }
+    }
 }
 
 impl<T: Clone + PartialEq + Send + Sync + 'static> History<T> {

@@ -185,3 +185,57 @@ async fn a_failure_to_save_is_one_warning_and_a_status_and_stops_nothing() {
     informer.wait_for_status(|status| status.storage_error().is_none()).await.unwrap();
     assert_eq!(scene.offline(scene.factory(), maps()).await, ["n/a=1", "n/b=1"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_file_has_no_part_of_another_sources_object_or_of_a_secret_that_has_gone() {
+    let scene = Scene::with(&[]);
+    let put = |kind, namespace, name, value| {
+        let metadata = json!({"namespace": namespace, "name": name});
+        scene.cluster.put(
+            json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, "data": {"v": value}}),
+        );
+    };
+    let files_with = |text: &str| {
+        let has_text =
+            |path: &&PathBuf| String::from_utf8_lossy(&fs::read(path).unwrap()).contains(text);
+        scene.files().iter().filter(has_text).count()
+    };
+    put("ConfigMap", "a", "x", "qzjxkvbw");
+    put("ConfigMap", "b", "x", "mfhgypud");
+    put("Secret", "a", "first", "aHVudGVyMg==");
+    put("Secret", "a", "second", "b3RoZXI=");
+    let folder = Folder::new(scene.dir.path()).including_secrets();
+    let factory = scene.cluster.factory().save_to(folder).namespaces(["a", "b"]);
+    factory.informer(maps().packed());
+    factory.informer(Resource::<Value>::new("v1", "secrets"));
+    sleep(SECOND).await;
+    assert_eq!(["qzjxkvbw", "mfhgypud", "aHVudGVyMg"].map(files_with), [1, 1, 1]);
+
+    scene.cluster.delete("secrets", "a/first");
+    scene.files().iter().for_each(|file| fs::remove_file(file).unwrap());
+    sleep(60 * SECOND).await;
+    assert_eq!(["aHVudGVyMg", "b3RoZXI"].map(files_with), [0, 1]);
+}
+
+#[cfg(unix)]
+#[tokio::test(start_paused = true)]
+async fn of_two_informers_with_one_file_one_writes_and_the_other_takes_over() {
+    use std::os::unix::fs::MetadataExt;
+    let keys: Vec<_> = (0..50).map(|number| format!("n/m{number:02}")).collect();
+    let scene = Scene::saved(&keys.iter().map(String::as_str).collect::<Vec<_>>()).await;
+    let factory = scene.factory();
+    let (first, _open) = (factory.informer(maps().packed()), fs::File::open(scene.file()).unwrap());
+    let inode = || scene.file().metadata().unwrap().ino();
+    let before = inode();
+    for value in 1..5 {
+        scene.put("n/m00", value);
+        sleep(60 * SECOND).await;
+        factory.informer(maps());
+    }
+    assert_eq!(inode(), before);
+    first.stop();
+    first.stopped().await;
+    scene.put("n/m00", 7);
+    sleep(60 * SECOND).await;
+    assert_eq!(scene.offline(scene.factory(), maps()).await[0], "n/m00=7");
+}

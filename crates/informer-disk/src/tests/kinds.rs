@@ -222,3 +222,72 @@ async fn a_list_watch_of_your_own_is_saved_as_json_and_a_changed_type_starts_col
     assert_eq!(status.objects(), 0);
     assert!(status.storage_error().unwrap().message().contains("does not fit"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_polled_value_that_changed_while_the_program_was_down_is_replaced() {
+    let dir = TempDir::new().unwrap();
+    for value in [1, 2] {
+        let polling = Polling::new(HOUR, move || async move { Ok([("a", value)]) });
+        let informer = Informer::builder(polling).name("polled").save_to(dir.path()).spawn();
+        informer.synced().await.unwrap();
+        assert_eq!(informer.status().sources()[0].saved_age_at_start().is_some(), value == 2);
+        assert_eq!(*informer.store().get("a").unwrap(), value);
+        informer.stop();
+        informer.stopped().await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_just_after_a_replacement_saves_no_object_under_the_new_server() {
+    let [old, new] = [["n/old"], ["n/new"]].map(|keys| Scene::with(&keys));
+    let start = |scene: &Scene| {
+        let set = ClusterSet::new();
+        set.insert("east", &scene.cluster.factory()).unwrap();
+        (Factory::from_cluster_set(&set).save_to(old.dir.path()), set)
+    };
+    let (fleet, set) = start(&old);
+    fleet.informer(maps()).synced().await.unwrap();
+    set.insert("east", &new.cluster.factory()).unwrap();
+    fleet.shutdown().await;
+    assert_eq!(new.offline(start(&new).0, maps()).await, NOTHING);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_saved_type_stays_while_the_server_cannot_say_whether_it_serves_it() {
+    let scene = Scene::with(&[]);
+    scene.cluster.install(ApiResource::new(
+        "ex.io/v1",
+        "widgets",
+        "Widget",
+        ResourceScope::Cluster,
+    ));
+    scene
+        .cluster
+        .put(json!({"apiVersion": "ex.io/v1", "kind": "Widget", "metadata": {"name": "w"}}));
+    let factory = scene.factory();
+    factory.discovering().spawn().synced().await.unwrap();
+    factory.shutdown().await;
+    sleep(SECOND).await;
+
+    /// The server has just started: discovery lacks the custom group, whose requests fail.
+    struct Starting(FakeCluster, FakeCluster);
+    #[async_trait]
+    impl Transport for Starting {
+        async fn send(&self, request: RawRequest) -> Result<RawResponse, Error> {
+            match request.to_string().contains("ex.io") {
+                true => Err(Error::new(ErrorKind::Transport, "not yet")),
+                false => self.1.send(request).await,
+            }
+        }
+
+        fn identity(&self) -> Option<String> {
+            self.0.identity()
+        }
+    }
+    let starting = Factory::from_transport(Starting(scene.cluster.clone(), FakeCluster::new()));
+    let mut events = starting.save_to(scene.dir.path()).discovering().spawn().events();
+    sleep(60 * SECOND).await;
+    let heard: Vec<_> = events.drain().iter().map(ToString::to_string).collect();
+    assert!(heard.iter().any(|line| line.contains("Added w (initial)")), "{heard:?}");
+    assert!(!heard.iter().any(|line| line.contains("Deleted w")), "{heard:?}");
+}

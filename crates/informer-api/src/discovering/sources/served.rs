@@ -232,7 +232,8 @@ impl ResourceSource for ServedResources {
         }
         self.until_due().await;
         self.last = Instant::now();
-        let answer = Self::poll(self.starter.clusters.discovery(), self.catalog.clone()).await;
+        let known = self.catalog.clone().or_else(|| self.saved_catalog());
+        let answer = Self::poll(self.starter.clusters.discovery(), known).await;
         self.extra_poll.0.store(false, Ordering::Relaxed);
         match answer {
             Ok(catalog) => {

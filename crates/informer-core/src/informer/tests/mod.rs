@@ -12,6 +12,7 @@ mod resync;
 mod server;
 mod sources;
 mod status;
+mod storage;
 mod subscribers;
 mod telemetry;
 mod threads;
