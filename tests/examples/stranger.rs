@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use informer_controller::{Action, Controller};
+use informer_disk::SaveTo;
 use informer_fake::{FakeCluster, Value, json};
 use informer_http::{Config, Error, Key, Resource, Writer};
 
@@ -13,8 +14,9 @@ async fn label(key: Key, pods: Arc<Writer<Value>>) -> Result<Action, Error> {
 
 #[tokio::main(flavor = "current_thread", start_paused = true)]
 async fn main() -> Result<(), Error> {
-    // This sets up the client and makes no request.
-    Config::new("https://127.0.0.1:6443").with_insecure_skip_tls_verify().connect().await?;
+    // This sets up the client and makes no request and no file.
+    let config = Config::new("https://127.0.0.1:6443").with_insecure_skip_tls_verify();
+    let _factory = config.connect().await?.save_to("cache");
 
     let cluster = FakeCluster::new();
     cluster.put(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}}));

@@ -39,11 +39,14 @@ pub(crate) fn is_screen(stream: &impl IsTerminal) -> bool {
     stream.is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
 }
 
-/// Without `-v` only the server's and the kubeconfig's warnings are logged, since failures have
-/// notes of their own.
+/// Without `-v` only the warnings of the server, the kubeconfig and `--cache` are logged, since
+/// failures have notes of their own.
 pub(crate) fn start_logging(verbosity: u8) {
     let targets = match verbosity {
-        0 => Targets::new().with_target("informer_http", Level::WARN),
+        0 => ["informer_http", "informer_core::hub::saver", "informer_api::discovery::saved"]
+            .into_iter()
+            .map(|target| (target, Level::WARN))
+            .collect(),
         1 => Targets::new().with_target("informer", Level::DEBUG),
         _ => Targets::new().with_target("informer", Level::TRACE),
     };

@@ -12,8 +12,8 @@ use tokio::sync::mpsc::Sender;
 use tokio::task::JoinHandle;
 
 use crate::args::Args;
-use crate::console;
 use crate::follow::{Cluster, Message, follow};
+use crate::{cache, console};
 
 pub(crate) async fn start(args: &Arc<Args>, messages: Sender<Message>) -> Result<(), Error> {
     let kubeconfig = args.kubeconfig.iter().fold(Kubeconfig::new(), Kubeconfig::path);
@@ -26,7 +26,7 @@ pub(crate) async fn start(args: &Arc<Args>, messages: Sender<Message>) -> Result
         let factory = connect(args.clone(), kubeconfig.clone().context(name).load()?).await?;
         clusters.push(Cluster::new(
             (names.len() > 1).then_some(name),
-            resyncing(args, factory),
+            with_options(args, factory),
             false,
         ));
     }
@@ -51,8 +51,9 @@ async fn connect(args: Arc<Args>, config: Config) -> Result<Factory, Error> {
     Ok(factory.fields(args.field_selector.as_deref().unwrap_or_default()))
 }
 
-fn resyncing(args: &Args, factory: Factory) -> Factory {
-    factory.resync_every(args.resync.unwrap_or_default(), Resync::FromServer)
+/// Applies the options that belong to the factory which starts the informers.
+fn with_options(args: &Args, factory: Factory) -> Factory {
+    cache::apply(args, factory.resync_every(args.resync.unwrap_or_default(), Resync::FromServer))
 }
 
 /// Follows every context. A context that cannot be used is only a warning, unless the command is
@@ -131,7 +132,7 @@ impl AllContexts {
         let set = ClusterSet::new();
         set.insert(name, factory)?;
         let view = Factory::from_cluster_set(&set).cluster(name)?;
-        let cluster = Cluster::new(Some(name), resyncing(&self.args, view), true);
+        let cluster = Cluster::new(Some(name), with_options(&self.args, view), true);
         let follower =
             tokio::spawn(follow(cluster.clone(), self.args.clone(), self.messages.clone()));
         self.running.insert(name.to_owned(), Running { set, cluster, follower });

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use informer_http::{Error, ErrorKind, SourceStatus};
 
+use crate::cache::Ages;
 use crate::console;
 use crate::follow::Cluster;
 
@@ -18,6 +19,7 @@ pub(crate) struct Health {
 struct ClusterHealth {
     cluster: Arc<Cluster>,
     disconnected: bool,
+    ages: Ages,
     /// The target and HTTP status of each current failure, other than a lost connection.
     failures: BTreeSet<(String, Option<u16>)>,
 }
@@ -41,6 +43,7 @@ impl Health {
         self.reports.push(ClusterHealth {
             cluster,
             disconnected: false,
+            ages: Ages::default(),
             failures: BTreeSet::new(),
         });
     }
@@ -71,7 +74,7 @@ impl Health {
         } else {
             // A restarting server refuses requests for a moment, which counts as the same outage.
             let is_starting = report.disconnected
-                && !report.sources().iter().any(|source| source.refusal().is_some());
+                && !sources_of(cluster).iter().any(|source| source.refusal().is_some());
             let failure = (error.target().unwrap_or_default().to_owned(), error.code());
             (!is_starting && report.failures.insert(failure)).then(|| format!("retrying: {error}"))
         };
@@ -80,10 +83,19 @@ impl Health {
         }
     }
 
+    /// Says how old the saved objects are, before the first of them is printed.
+    pub(crate) fn note_first_objects(&mut self, cluster: &Arc<Cluster>, resource: &str) {
+        let report = self.reports.iter_mut().find(|report| Arc::ptr_eq(&report.cluster, cluster));
+        let Some(report) = report else { return };
+        if let Some(note) = report.ages.note(resource, || sources_of(cluster)) {
+            report.say(&note);
+        }
+    }
+
     pub(crate) fn check(&mut self) {
         let (mut listed, mut waiting, mut failing) = (0, Vec::new(), false);
         for report in &mut self.reports {
-            let sources = report.sources();
+            let sources = sources_of(&report.cluster);
             report.note_recovery(&sources);
             failing |= report.disconnected || !report.failures.is_empty();
             listed += sources.iter().map(SourceStatus::listed).sum::<usize>();
@@ -103,12 +115,12 @@ impl Health {
     }
 }
 
-impl ClusterHealth {
-    fn sources(&self) -> Vec<SourceStatus> {
-        let informers = self.cluster.factory.informers();
-        informers.iter().flat_map(|informer| informer.status().sources().to_vec()).collect()
-    }
+fn sources_of(cluster: &Cluster) -> Vec<SourceStatus> {
+    let informers = cluster.factory.informers();
+    informers.iter().flat_map(|informer| informer.status().sources().to_vec()).collect()
+}
 
+impl ClusterHealth {
     fn note_recovery(&mut self, sources: &[SourceStatus]) {
         let is_live = |source: &SourceStatus| source.stale_for().is_none();
         let is_cut_off = |source: &SourceStatus| {

@@ -1,6 +1,7 @@
 //! The `informer` command.
 
 mod args;
+mod cache;
 mod console;
 mod contexts;
 mod cursor;
@@ -48,10 +49,11 @@ impl From<io::Error> for Failure {
 
 fn main() -> ExitCode {
     let args = Args::read(std::env::args_os()).unwrap_or_else(|error| error.exit());
+    let waits = args.until.is_some();
     match start(args) {
         Ok(()) => return ExitCode::SUCCESS,
         Err(Failure::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => {
-            return ExitCode::SUCCESS;
+            return signals::code_for_closed_output(waits).into();
         }
         Err(Failure::Output(error)) => {
             console::note(format!("error: cannot write the output: {error}"))
@@ -74,8 +76,11 @@ fn start(args: Args) -> Result<(), Failure> {
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
     let outcome = runtime.map_err(Error::from)?.block_on(async {
-        let resync = signals::listen();
-        if args.demo { demo::run(&args).await } else { run::run(args, resync).await }
+        let (resync, interruption) = signals::listen(args.cache.is_some(), args.until.is_some());
+        let outcome = if args.demo { demo::run(&args).await } else { run::run(args, resync).await };
+        cache::save_all().await;
+        interruption.exit_if_any().await;
+        outcome
     });
     console::clear_progress();
     outcome

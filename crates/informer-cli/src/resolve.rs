@@ -17,17 +17,23 @@ pub(crate) enum Resolved {
 }
 
 /// Calls `failed` for each attempt that will be retried. It fails on an unknown name, and with
-/// `gives_up` also if the server keeps refusing.
+/// `gives_up` also if the server keeps refusing. With `may_be_saved`, the first catalog may be from an
+/// earlier run, so a name that it lacks is looked up again.
 pub(crate) async fn resolve(
     discovery: &Discovery,
     name: &str,
     gives_up: bool,
+    may_be_saved: bool,
     mut failed: impl FnMut(&Error),
 ) -> Result<Resolved, Error> {
     let (mut is_first, mut give_up_at) = (true, None);
     let mut backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
     loop {
-        let catalog = if is_first { discovery.catalog().await } else { discovery.refresh().await };
+        let mut catalog =
+            if is_first { discovery.catalog().await } else { discovery.refresh().await };
+        if is_first && may_be_saved && catalog.as_ref().is_ok_and(|it| look_up(it, name).is_err()) {
+            catalog = discovery.refresh().await;
+        }
         let error = match catalog.and_then(|catalog| look_up(&catalog, name)) {
             Ok(Resolved::Resource(found, _)) if !is_watchable(&found) => {
                 return Err(unwatchable(&found));

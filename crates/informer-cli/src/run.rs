@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use informer_http::{Error, ErrorKind, Event, Resync};
+use informer_http::{Cause, Error, ErrorKind, Event, Resync};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
 
@@ -27,7 +27,7 @@ pub(crate) async fn run(args: Args, mut resync: mpsc::Receiver<()>) -> Result<()
     let (mut printer, mut health) = (Printer::new(&args), Health::new(args.verbose > 0));
     let mut ticks = interval_at(Instant::now() + 2 * TICK, TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let (mut skipped, mut unmet) = (0, Vec::new());
+    let (mut skipped, mut unmet, mut done) = (0, Vec::new(), 0);
     loop {
         let message = tokio::select! {
             message = messages.recv() => message,
@@ -49,6 +49,9 @@ pub(crate) async fn run(args: Args, mut resync: mpsc::Receiver<()>) -> Result<()
             printer.flush()?;
         }
         match message {
+            None if args.exits() && done < health.clusters().count() => {
+                return Err(Error::new(ErrorKind::Panicked, "a cluster's task has failed").into());
+            }
             None if args.until.is_some() => return Ok(conclude(&args, &unmet)?),
             None if skipped + printer.unreadable == 0 => return Ok(()),
             None => {
@@ -59,6 +62,7 @@ pub(crate) async fn run(args: Args, mut resync: mpsc::Receiver<()>) -> Result<()
             Some(Message::Joined(cluster)) => health.add(cluster),
             Some(Message::Left(cluster)) => health.remove(&cluster),
             Some(Message::Unmet(lines)) => unmet.extend(lines),
+            Some(Message::Done) => done += 1,
             Some(Message::Fatal(error)) => return Err(error.into()),
             Some(Message::DiscoveryFailed(cluster, error)) => health.note(&cluster, &error),
             Some(Message::Event(cluster, _, Event::Error(error))) => {
@@ -73,6 +77,9 @@ pub(crate) async fn run(args: Args, mut resync: mpsc::Receiver<()>) -> Result<()
                 ));
             }
             Some(Message::Event(cluster, watched, event)) => {
+                if args.cache.is_some() && event.cause() == Some(Cause::Initial) {
+                    health.note_first_objects(&cluster, &watched.resource);
+                }
                 printer.print(cluster.prefix(), &watched, &event)?;
             }
         }

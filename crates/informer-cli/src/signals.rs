@@ -1,26 +1,67 @@
-//! Handles Ctrl-C, a closed output pipe and SIGUSR1.
+//! Handles Ctrl-C, a closed output pipe, SIGTERM and SIGUSR1.
 
 use std::process::exit;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::mpsc;
 
-use crate::console;
+use crate::{cache, console};
 
 /// Exits quietly on Ctrl-C or once nobody reads the output, even while a write is blocked or the
-/// cluster is quiet. The result gets a message for each SIGUSR1.
-pub(crate) fn listen() -> mpsc::Receiver<()> {
-    tokio::spawn(async {
+/// cluster is quiet. It first makes the last save of `--cache`, and with `saves` does so on SIGTERM
+/// too. The receiver gets a message for each SIGUSR1.
+pub(crate) fn listen(saves: bool, waits: bool) -> (mpsc::Receiver<()>, Interruption) {
+    let has_begun = Arc::new(AtomicBool::new(false));
+    let interruption = Interruption(has_begun.clone());
+    tokio::spawn(async move {
         let code = tokio::select! {
             Ok(()) = tokio::signal::ctrl_c() => 130,
-            Some(()) = output_closed() => 0,
+            Some(()) = output_closed() => code_for_closed_output(waits).into(),
+            Some(()) = terminated(), if saves => 143,
             else => return,
         };
+        has_begun.store(true, Ordering::SeqCst);
+        cache::save_all().await;
         console::clear_progress();
         exit(code);
     });
     let (sender, resync) = mpsc::channel(1);
     forward_usr1(sender);
-    resync
+    (resync, interruption)
+}
+
+/// A closed output is a normal end, unless `--until` still `waits`: then 0 would claim that its
+/// condition holds.
+pub(crate) fn code_for_closed_output(waits: bool) -> u8 {
+    if waits {
+        console::note("error: the output was closed before the wait of --until was over");
+    }
+    waits.into()
+}
+
+/// Whether the command is about to exit for one of those reasons.
+pub(crate) struct Interruption(Arc<AtomicBool>);
+
+impl Interruption {
+    /// The last save stops the informers, which ends the main loop too. That must not decide the exit
+    /// code, so this then never returns.
+    pub(crate) async fn exit_if_any(&self) {
+        if self.0.load(Ordering::SeqCst) {
+            std::future::pending().await
+        }
+    }
+}
+
+#[cfg(unix)]
+async fn terminated() -> Option<()> {
+    use tokio::signal::unix::{SignalKind, signal};
+    signal(SignalKind::terminate()).ok()?.recv().await
+}
+
+#[cfg(not(unix))]
+async fn terminated() -> Option<()> {
+    None
 }
 
 #[cfg(unix)]

@@ -31,7 +31,13 @@ impl Watched {
     }
 
     /// The JSON of an object with its `apiVersion` and `kind`, which the items of a list can lack.
+    /// Metadata alone comes with a kind of its own, which is replaced.
     pub(crate) fn with_kind<'a>(&self, object: Json<'a>) -> Cow<'a, str> {
+        if object.get("kind").is_some_and(|kind| kind.unquoted() == "PartialObjectMetadata") {
+            let metadata = object.get("metadata").map_or("{}", |it| it.text());
+            let json = format!(r#"{{"metadata":{metadata}}}"#);
+            return self.with_kind(Json::new(&json)).into_owned().into();
+        }
         let mut start = "{".to_owned();
         for (name, value) in [("apiVersion", self.api.api_version()), ("kind", self.api.kind())] {
             if object.get(name).is_none() {

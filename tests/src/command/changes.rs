@@ -98,4 +98,6 @@ async fn namespaced_narrows_all_to_the_types_that_live_in_namespaces() {
         let outcome = scene.run(&format!("--all {flag} -n NS -l of=NS --once -o name")).await;
         assert_eq!(outcome.stdout, scene.fill(expected), "{outcome:?}");
     }
+    let kinds = scene.run("--all --namespaced -n NS -l of=NS --once -o jsonpath={.kind}").await;
+    assert_eq!(kinds.stdout, "ConfigMap\n", "{kinds:?}");
 }

@@ -1,5 +1,6 @@
 //! The `informer` command, as a person or a script runs it.
 
+mod cache;
 mod changes;
 mod like_kubectl;
 mod odd_servers;

@@ -99,3 +99,15 @@ async fn neither_an_outage_nor_a_refusal_is_gone() {
     let outcome = program.finish().await;
     assert_eq!((outcome.code, outcome.stdout), (Some(0), scene.fill("DELETED NS/a\n")));
 }
+
+#[tokio::test]
+async fn a_closed_output_or_a_list_of_names_with_commas_does_not_count_as_met() {
+    let scene = Scene::on(Server::cached()).await;
+    scene.create("a").await;
+    assert_fails(&scene.run("cm a,b --until gone").await, 1, &["put spaces between names"]);
+    assert_fails(&scene.run("cm/a,b --until gone").await, 1, &["\"b\""]);
+
+    let mut program = scene.start("cm/a --until gone -o name");
+    program.close_output();
+    assert_fails(&program.finish().await, 1, &["the output was closed"]);
+}

@@ -97,6 +97,14 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub(crate) resync: Option<Duration>,
 
+    /// Save the objects in this folder, and start from those that were saved there
+    #[arg(long, value_name = "DIR", help_heading = "Cluster")]
+    pub(crate) cache: Option<PathBuf>,
+
+    /// With --cache, save Secrets too, unencrypted
+    #[arg(long, requires = "cache", help_heading = "Cluster")]
+    pub(crate) cache_secrets: bool,
+
     /// Exit after the first sync
     #[arg(long, help_heading = "Exit")]
     pub(crate) once: bool,
@@ -124,8 +132,8 @@ pub(crate) struct Args {
     )]
     pub(crate) output: Format,
 
-    /// Leave out the first list
-    #[arg(long, visible_alias = "watch-only", conflicts_with = "once", help_heading = "Output")]
+    /// Leave out the first list, or the saved objects
+    #[arg(long, visible_alias = "watch-only", help_heading = "Output")]
     pub(crate) changes_only: bool,
 
     /// Leave out the changes at and below a path, such as 'status.conditions[*].lastProbeTime';
@@ -160,7 +168,7 @@ pub(crate) struct Args {
     /// Run on an in-memory cluster, with faults, and check the cache
     #[arg(long, conflicts_with_all = [
         "namespace", "all_namespaces", "selector", "field_selector", "kubeconfig", "context",
-        "all_contexts", "resync", "once", "until", "words", "all", "completions",
+        "all_contexts", "resync", "once", "until", "cache", "words", "all", "completions",
     ])]
     pub(crate) demo: bool,
 
@@ -208,6 +216,8 @@ impl Args {
             "--until needs a RESOURCE, since --all reads only metadata"
         } else if self.namespaced.is_some() && !self.all {
             "--namespaced narrows --all, and cannot be used without it"
+        } else if self.changes_only && self.once && self.cache.is_none() {
+            "--changes-only with --once would print nothing, unless --cache has an earlier run"
         } else if has_labels && !self.output.is_table() {
             "-L and --show-labels add columns to the table, so they need -o table or -o wide"
         } else {
@@ -225,9 +235,11 @@ impl Args {
         self.show_managed_fields || self.output.names_managed_fields()
     }
 
-    /// Whether the informers must keep `managedFields`, which can double the size of an object.
+    /// Whether the informers must keep `managedFields`, which can double the size of an object. A
+    /// saved cache always has them, so that runs with any format can share it.
     pub(crate) fn needs_managed_fields(&self) -> bool {
         self.shows_managed_fields()
+            || self.cache.is_some()
             || self.output.names_managers() && !self.once
             || self.until.as_ref().is_some_and(Condition::names_managed_fields)
     }

@@ -5,6 +5,8 @@
 pub(crate) struct Target {
     pub(crate) resource: String,
     pub(crate) name: Option<String>,
+    /// True for `RESOURCE/NAME`, where a comma in the name may begin a further resource.
+    pub(crate) has_slash: bool,
 }
 
 #[derive(Debug, Default)]
@@ -32,14 +34,14 @@ impl Targets {
                 targets.has_many_resources |= parts.len() > 1;
                 for part in parts {
                     let pair = part.split_once('/');
-                    targets.add(pair.map_or(part, |pair| pair.0), pair.map(|pair| pair.1))?;
+                    targets.add(pair.map_or(part, |pair| pair.0), pair.map(|pair| pair.1), true)?;
                 }
             }
         } else {
             targets.has_many_resources = first.contains(',');
             let names = names.iter().map(|name| Some(&**name));
             for name in names.chain((words.len() == 1).then_some(None)) {
-                first.split(',').try_for_each(|resource| targets.add(resource, name))?;
+                first.split(',').try_for_each(|resource| targets.add(resource, name, false))?;
             }
         }
         let first = &targets.list[0].resource;
@@ -47,11 +49,15 @@ impl Targets {
         Ok(targets)
     }
 
-    fn add(&mut self, resource: &str, name: Option<&str>) -> Result<(), String> {
+    fn add(&mut self, resource: &str, name: Option<&str>, has_slash: bool) -> Result<(), String> {
         if resource.is_empty() || name == Some("") {
             return Err("a resource or a name is empty".to_owned());
         }
-        self.list.push(Target { resource: resource.to_owned(), name: name.map(str::to_owned) });
+        self.list.push(Target {
+            resource: resource.to_owned(),
+            name: name.map(str::to_owned),
+            has_slash,
+        });
         Ok(())
     }
 }

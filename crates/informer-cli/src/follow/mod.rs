@@ -63,6 +63,8 @@ pub(crate) enum Message {
     Event(Arc<Cluster>, Arc<Watched>, Event<Held>),
     /// Why the condition of `--until` did not hold in one cluster at the timeout.
     Unmet(Vec<String>),
+    /// One cluster has done what `--once` or `--until` asks for.
+    Done,
     /// Discovery failed, and will be tried again.
     DiscoveryFailed(Arc<Cluster>, Error),
     Fatal(Error),
@@ -99,10 +101,11 @@ pub(crate) async fn follow(cluster: Arc<Cluster>, args: Arc<Args>, messages: Sen
         }
         console::note(format!("warning: {error}; this context is left out"));
     }
-    if !args.exits() {
-        cluster.factory.shutdown().await;
-        follower.send(Message::Left(cluster.clone())).await;
+    if args.exits() {
+        return follower.send(Message::Done).await;
     }
+    cluster.factory.shutdown().await;
+    follower.send(Message::Left(cluster.clone())).await;
 }
 
 impl Follower {

@@ -8,7 +8,7 @@ use crate::json::Json;
 use crate::jsonpath::{Node, Path};
 use crate::text::printable;
 
-/// It has kubectl's spacing.
+/// An empty grid with kubectl's spacing.
 pub(super) fn grid(columns: usize) -> Grid {
     Grid::new(3, 200, vec![3; columns])
 }

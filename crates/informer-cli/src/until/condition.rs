@@ -168,7 +168,7 @@ fn older_status(root: &Node<'_>, path: &Path) -> Option<String> {
 
 /// Says so if a condition, or else the status, was written for an older generation of the object.
 fn older_generation(object: Json<'_>, condition: Option<Json<'_>>) -> Option<String> {
-    let number = |of: Option<Json<'_>>, name| of?.get(name)?.text().parse::<i64>().ok();
+    let number = |of: Option<Json<'_>>, name| of?.get(name)?.unquoted().parse::<i64>().ok();
     let current = number(object.get("metadata"), "generation")?;
     let observed = [condition, object.get("status")];
     let observed = observed.into_iter().find_map(|of| number(of, "observedGeneration"))?;

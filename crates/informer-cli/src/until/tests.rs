@@ -53,6 +53,9 @@ fn a_status_of_an_older_generation_meets_nothing() {
         assert_eq!(check("jsonpath={.status.n}=1", &object, false) == "met", of_status != Some(1));
         assert_eq!(check("jsonpath={.spec.n}=1", &object, false), "met");
     }
+    let as_text =
+        json!({"metadata": {"generation": 2}, "status": {"observedGeneration": "1", "n": 1}});
+    assert!(check("jsonpath={.status.n}=1", &as_text, false).ends_with("the object is at 2"));
 }
 
 #[test]

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use informer_http::{Informer, Key, Lookup, Snapshot, Status, Unknown};
+use informer_http::{Informer, Key, Lookup, Object, Snapshot, Status, Unknown};
+use parking_lot::Mutex;
 use serde_json::value::RawValue;
 
 use super::condition::{Condition, Goal};
@@ -18,7 +19,8 @@ pub(crate) struct Unmet {
     pub(crate) reason: String,
 }
 
-/// It reads the stores and not the events, which may be older than the status that vouches for them.
+/// Checks the condition against one cluster's stores. Queued events may be out of date, so it does
+/// not use them.
 pub(crate) struct Wait<'a> {
     goal: &'a Goal,
     show_secrets: bool,
@@ -33,6 +35,8 @@ struct Part {
     informer: Informer<Held>,
     /// For `delete`, the UID of each object in the first store that was up to date.
     first_uids: Option<HashMap<Key, Option<String>>>,
+    /// The objects whose content has passed, which need not be decoded again while they are unchanged.
+    passed: Mutex<HashMap<Key, Object<Held>>>,
 }
 
 impl<'a> Wait<'a> {
@@ -41,7 +45,12 @@ impl<'a> Wait<'a> {
         show_secrets: bool,
         informers: impl IntoIterator<Item = (Arc<Watched>, Informer<Held>)>,
     ) -> Self {
-        let part = |(watched, informer)| Part { watched, informer, first_uids: None };
+        let part = |(watched, informer)| Part {
+            watched,
+            informer,
+            first_uids: None,
+            passed: Mutex::default(),
+        };
         let parts = informers.into_iter().map(part).collect();
         Self { goal: &condition.goal, show_secrets, parts, failing: Vec::new() }
     }
@@ -76,6 +85,7 @@ impl<'a> Wait<'a> {
                     objects.iter().map(|it| (it.key().clone(), it.header().uid().map(Into::into)));
                 part.first_uids.get_or_insert_with(|| uids.collect());
             }
+            part.passed.get_mut().retain(|key, _| objects.get(key).is_some());
             report_stale(status, report);
         }
         let are_current = states.iter().all(|(status, _)| is_current(status));
@@ -144,13 +154,17 @@ impl<'a> Wait<'a> {
         let is_new = |uids: &HashMap<Key, Option<String>>| {
             uids.get(key).is_none_or(|uid| uid.as_deref() != header.uid())
         };
+        let is_same = |other: &Object<Held>| Object::ptr_eq(other, &object);
         match self.goal {
+            Goal::Content(_) if part.passed.lock().get(key).is_some_and(is_same) => Ok(()),
             Goal::Content(test) => {
                 let json: Box<RawValue> =
                     object.decode_as().map_err(|error| format!("it cannot be read: {error}"))?;
                 let json = part.watched.with_kind((*json).into());
                 let is_secret = !self.show_secrets && part.watched.resource == secrets::RESOURCE;
-                test.check(Json::new(&json), is_secret)
+                test.check(Json::new(&json), is_secret)?;
+                part.passed.lock().insert(key.clone(), object.clone());
+                Ok(())
             }
             _ if part.first_uids.as_ref().is_some_and(is_new) => Ok(()),
             _ if header.is_deleting() && header.finalizers().next().is_some() => {
