@@ -19,7 +19,7 @@ async fn handles_and_their_futures_cross_threads() {
         Recent<Plain>,
         Polling<Plain>,
         Reader<Plain>,
-        Unsaved<Plain>,
+        StateToSave<Plain>,
         Checkpoint,
         informer_disk::Folder,
     )>();

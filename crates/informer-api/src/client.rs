@@ -28,7 +28,7 @@ impl Client {
             |name: &&String| matches!(&name[..], "" | "." | "..") || name.contains('/');
         if let Some(name) = request.path().iter().find(changes_path) {
             let message = format!("{name:?} cannot be a name in a request's path");
-            return Err(Error::new(ErrorKind::Invalid, message).unsent());
+            return Err(Error::new(ErrorKind::Invalid, message).with_unsent_mark());
         }
         let mut response = self.transport.send(request).await?;
         if (200..300).contains(&response.status()) {

@@ -53,7 +53,7 @@ struct ClusterFields<'a> {
     synced: bool,
     stale_for_seconds: Option<f64>,
     config_error: Option<&'a Error>,
-    error: Option<&'a Error>,
+    last_error: Option<&'a Error>,
     sources: &'a [SourceStatus],
 }
 
@@ -65,7 +65,7 @@ impl Serialize for ClusterStatus {
             synced: self.is_synced(),
             stale_for_seconds: self.stale_for().map(|time| time.as_secs_f64()),
             config_error: self.config_error(),
-            error: self.error(),
+            last_error: self.last_error(),
             sources: self.sources(),
         };
         fields.serialize(serializer)

@@ -203,7 +203,7 @@ impl Error {
     /// Says that the request certainly never reached the server, as when no connection could be
     /// made. See [`is_unsent`](Self::is_unsent).
     #[must_use]
-    pub fn unsent(self) -> Self {
+    pub fn with_unsent_mark(self) -> Self {
         self.edit(|error| error.unsent = true)
     }
 

@@ -74,7 +74,7 @@ mod version;
 
 #[doc(no_inline)]
 pub use async_trait::async_trait;
-pub use derived::{Inputs, Reader};
+pub use derived::{DerivedInputs, Reader};
 pub use error::{Error, ErrorKind};
 pub use event::{Cause, Event};
 pub use fallback::{Fallback, Getter, Lister};
@@ -94,7 +94,7 @@ pub use settings::{ListMode, Resync, Settings};
 pub use shard::Shard;
 pub use source::Source;
 pub use status::{Phase, SourceStatus, Status, SubscriberStatus, WireFormat};
-pub use storage::{Checkpoint, Saved, Storage, Unsaved};
+pub use storage::{Checkpoint, Saved, StateToSave, Storage};
 pub use store::{
     Cursor, Index, IndexRange, Lookup, OrderedIndex, Page, Recent, Snapshot, Store, Unknown,
 };

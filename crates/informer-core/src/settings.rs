@@ -203,6 +203,7 @@ impl Settings {
     }
 
     /// Whether [`force_json`](Self::force_json) is set.
+    #[doc(hidden)]
     pub fn forces_json(&self) -> bool {
         self.force_json
     }

@@ -1,6 +1,6 @@
 //! One replica's share of a collection.
 
-use crate::slots::{SlotBy, Slots};
+use crate::slots::{SlotBy, Slots, fnv1a};
 use crate::{Error, ErrorKind, Header, Key};
 
 /// One of several parts that together hold each object exactly once.
@@ -69,6 +69,7 @@ impl Shard {
     }
 
     /// The `shardSelector` parameter with which an API server sends only this shard's objects.
+    #[doc(hidden)]
     pub fn selector(&self) -> String {
         let Part::Range(Range { field, index, count }) = self.0 else { return String::new() };
         let field = if field == Field::Uid { "uid" } else { "namespace" };

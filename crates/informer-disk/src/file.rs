@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use informer_api::for_disk::Compressed;
-use informer_core::{Error, Key, Object, Saved, Storage, Unsaved};
+use informer_core::{Error, Key, Object, Saved, StateToSave, Storage};
 use parking_lot::Mutex;
 
 use crate::directory::{Directory, if_found, private_file};
@@ -31,7 +31,7 @@ impl SavedFile {
     /// Saves a state whose values `compress` turns into what the file holds.
     pub(crate) fn save_with<T: Send + Sync + 'static>(
         &self,
-        state: &Unsaved<T>,
+        state: &StateToSave<T>,
         compress: impl Fn(&Object<T>) -> Result<Compressed, Error>,
     ) -> Result<(), Error> {
         let write = |mut writer: Writer<'_>, keys: &[Key]| {
@@ -87,7 +87,7 @@ impl Storage<Compressed> for SavedFile {
         load().map_err(|error| self.named(error))
     }
 
-    fn save(&self, state: &Unsaved<Compressed>) -> Result<(), Error> {
+    fn save(&self, state: &StateToSave<Compressed>) -> Result<(), Error> {
         self.save_with(state, |object| Ok(Compressed::clone(object)))
     }
 

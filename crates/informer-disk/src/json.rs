@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use informer_api::for_disk::Compressed;
-use informer_core::{Error, ErrorKind, Item, Saved, Storage, Unsaved};
+use informer_core::{Error, ErrorKind, Item, Saved, StateToSave, Storage};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -24,7 +24,7 @@ impl<T: Serialize + DeserializeOwned + Send + Sync + 'static> Storage<T> for AsJ
         Ok(Some(Saved::new(items, checkpoint)))
     }
 
-    fn save(&self, state: &Unsaved<T>) -> Result<(), Error> {
+    fn save(&self, state: &StateToSave<T>) -> Result<(), Error> {
         self.0.save_with(state, |object| {
             let json = serde_json::to_string(&**object)
                 .map_err(|error| Error::caused_by(ErrorKind::Invalid, error).with_key(object))?;

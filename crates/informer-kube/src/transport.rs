@@ -41,8 +41,8 @@ impl Transport for KubeTransport {
             request = request.header(ACCEPT_ENCODING, "identity");
         }
         let request = request.body(body.to_vec().into());
-        let request =
-            request.map_err(|error| Error::caused_by(ErrorKind::Invalid, error).unsent())?;
+        let request = request
+            .map_err(|error| Error::caused_by(ErrorKind::Invalid, error).with_unsent_mark())?;
 
         let (head, body) = self.0.send(request).await.map_err(convert)?.into_parts();
         let body = body.into_data_stream().map_err(convert);
@@ -60,7 +60,7 @@ fn convert(error: kube::Error) -> Error {
     // kube's message about a credential plugin has that plugin's environment and output.
     if causes().any(|cause| cause.is::<AuthError>()) {
         let message = "the kube client cannot get its credentials; its own requests will say why";
-        return Error::new(ErrorKind::Refused, message).unsent();
+        return Error::new(ErrorKind::Refused, message).with_unsent_mark();
     }
     let ours = causes().find_map(|cause| cause.downcast_ref::<Error>()).cloned();
     ours.unwrap_or_else(|| Error::caused_by(ErrorKind::Transport, error))

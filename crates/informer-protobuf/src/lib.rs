@@ -5,6 +5,8 @@
 //! crate has a schema table, generated from Kubernetes' Go types. An object with a field that the
 //! table lacks is an [`Error`], never an object without that field: read it as JSON instead.
 //!
+//! This crate is a part of `informer-api`, and all of it may change in any release.
+//!
 //! ```
 //! use informer_protobuf::Unchecked;
 //! use serde::Deserialize;
@@ -34,12 +36,19 @@ mod tests;
 mod value;
 mod wire;
 
+#[doc(hidden)]
 pub use envelope::WatchFrame;
+#[doc(hidden)]
 pub use error::Error;
+#[doc(hidden)]
 pub use fingerprint::fingerprint_of_json;
+#[doc(hidden)]
 pub use list::{ListEnd, ListReader};
+#[doc(hidden)]
 pub use object::{Object, Unchecked};
+#[doc(hidden)]
 pub use table::{Kind, has_api_version};
 
 /// The media type to ask for in `Accept`, and that a protobuf answer has in `Content-Type`.
+#[doc(hidden)]
 pub const MEDIA_TYPE: &str = "application/vnd.kubernetes.protobuf";

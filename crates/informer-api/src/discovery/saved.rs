@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use informer_core::{Checkpoint, Error, ErrorKind, Header, Object, Saved, Storage, Unsaved};
+use informer_core::{Checkpoint, Error, ErrorKind, Header, Object, Saved, StateToSave, Storage};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
@@ -38,7 +38,9 @@ impl SavedCatalog {
             let (new, mut known) = (to_json(&catalog), self.json.lock());
             if known.get_or_insert_with(|| self.read()).as_ref() != Some(&new) {
                 let object = Object::new(Header::new("catalog"), Compressed::from_json(&new));
-                match self.storage.save(&Unsaved::new([object], Checkpoint::new(SystemTime::now())))
+                match self
+                    .storage
+                    .save(&StateToSave::new([object], Checkpoint::new(SystemTime::now())))
                 {
                     Ok(()) => *known = Some(Some(new)),
                     Err(error) => {

@@ -39,7 +39,7 @@ impl ClusterStatus {
     }
 
     /// The last error of a source that is not live, if there is one.
-    pub fn error(&self) -> Option<&Error> {
+    pub fn last_error(&self) -> Option<&Error> {
         self.sources.iter().filter(|it| it.stale_for().is_some()).find_map(SourceStatus::last_error)
     }
 

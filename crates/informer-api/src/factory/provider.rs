@@ -36,6 +36,13 @@ pub trait ClusterProvider: Send + 'static {
     async fn next(&mut self) -> Result<ProvidedClusters, Error>;
 }
 
+#[async_trait]
+impl<P: ClusterProvider + ?Sized> ClusterProvider for Box<P> {
+    async fn next(&mut self) -> Result<ProvidedClusters, Error> {
+        P::next(self).await
+    }
+}
+
 /// A provider that a [`ClusterSet`] follows. It is cheap to clone, and dropping it does nothing.
 #[derive(Clone, Debug)]
 pub struct ProviderHandle {

@@ -28,7 +28,7 @@ pub struct OwnerRef {
 impl OwnerRef {
     /// Makes the owner the object's controller, which a controller's `owns` looks for. An object
     /// can have only one.
-    pub fn controller(self) -> Self {
+    pub fn controlling(self) -> Self {
         Self { controller: true, ..self }
     }
 
@@ -63,7 +63,7 @@ impl<T: 'static> Resource<T> {
     /// let jobs = Resource::<Value>::new("batch/v1", "jobs").kind("Job");
     /// let job = Object::new(Header::new("shop/backup").with_uid("7"), ());
     /// assert_eq!(
-    ///     json!(jobs.owner_reference(&job)?.controller()),
+    ///     json!(jobs.owner_reference(&job)?.controlling()),
     ///     json!({"apiVersion": "batch/v1", "kind": "Job", "name": "backup", "uid": "7", "controller": true}),
     /// );
     /// # Ok::<(), informer_core::Error>(())
@@ -89,8 +89,8 @@ impl<T: 'static> Resource<T> {
     }
 
     /// Short for an [`owner_reference`](Self::owner_reference) that makes `owner` the
-    /// [controller](OwnerRef::controller), as JSON.
+    /// [controller](OwnerRef::controlling), as JSON.
     pub fn controller_reference<U>(&self, owner: &Object<U>) -> Result<Value, Error> {
-        Ok(json!(self.owner_reference(owner)?.controller()))
+        Ok(json!(self.owner_reference(owner)?.controlling()))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use informer_core::{Error, ErrorKind, Item, Saved, Storage, Unsaved};
+use informer_core::{Error, ErrorKind, Item, Saved, StateToSave, Storage};
 
 use crate::Limits;
 use crate::decode::Decoder;
@@ -40,7 +40,7 @@ impl<T: Send + Sync + 'static> Storage<T> for Objects<T> {
         Ok(Some(Saved::new(items, checkpoint)))
     }
 
-    fn save(&self, state: &Unsaved<T>) -> Result<(), Error> {
+    fn save(&self, state: &StateToSave<T>) -> Result<(), Error> {
         let unnamed = "the transport has no `identity`, so the state could be taken for another \
                        server's or user's";
         let inner = self.inner.as_ref().ok_or_else(|| Error::new(ErrorKind::Invalid, unnamed))?;

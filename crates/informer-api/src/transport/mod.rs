@@ -44,7 +44,7 @@ pub trait Transport: Send + Sync + 'static {
     ///
     /// Return the response whatever its status. Fail only if no response arrived, usually with
     /// [`ErrorKind::Transport`](informer_core::ErrorKind::Transport), and mark the error as
-    /// [unsent](Error::unsent) if the request certainly did not reach the server.
+    /// [unsent](Error::with_unsent_mark) if the request certainly did not reach the server.
     ///
     /// The caller cancels a request by dropping this future or the response.
     async fn send(&self, request: RawRequest) -> Result<RawResponse, Error>;
@@ -65,17 +65,24 @@ pub trait Transport: Send + Sync + 'static {
     }
 }
 
-#[async_trait]
-impl<T: Transport + ?Sized> Transport for Arc<T> {
-    async fn send(&self, request: RawRequest) -> Result<RawResponse, Error> {
-        T::send(self, request).await
-    }
+macro_rules! forward {
+    ($pointer:ident) => {
+        #[async_trait]
+        impl<T: Transport + ?Sized> Transport for $pointer<T> {
+            async fn send(&self, request: RawRequest) -> Result<RawResponse, Error> {
+                T::send(self, request).await
+            }
 
-    fn identity(&self) -> Option<String> {
-        T::identity(self)
-    }
+            fn identity(&self) -> Option<String> {
+                T::identity(self)
+            }
 
-    fn observer(&self) -> Option<&dyn Observer> {
-        T::observer(self)
-    }
+            fn observer(&self) -> Option<&dyn Observer> {
+                T::observer(self)
+            }
+        }
+    };
 }
+
+forward!(Arc);
+forward!(Box);

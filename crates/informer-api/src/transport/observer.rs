@@ -36,6 +36,7 @@ pub trait Activity: Send + Sync + 'static {
     /// injected a limited number of times, or since the cluster was healed. Count each attempt that
     /// began at least that long ago: the fault may have caused its failure, so its retry may
     /// succeed.
+    #[doc(hidden)]
     fn pending_retries(&self, since_fault: Option<Duration>) -> usize {
         let _ = since_fault;
         0

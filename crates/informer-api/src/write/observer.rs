@@ -49,7 +49,7 @@ pub(super) async fn while_allowed<T>(
     let (observer, mut request, mut has_begun) = (write_observer(), pin!(request), false);
     poll_fn(|cx| {
         if let Some(Err(error)) = observer.as_ref().map(|observer| observer.check()) {
-            return Poll::Ready(Err(if has_begun { error } else { error.unsent() }));
+            return Poll::Ready(Err(if has_begun { error } else { error.with_unsent_mark() }));
         }
         has_begun = true;
         request.as_mut().poll(cx)

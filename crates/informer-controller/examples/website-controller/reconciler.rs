@@ -80,7 +80,7 @@ async fn apply(site: &Object<Website>, context: &Context) -> Result<(), Error> {
 fn deployment_for(site: &Object<Website>) -> Result<Value, Error> {
     let name = site.key().name();
     let labels = json!({"example.com/website": name});
-    let owner = websites().owner_reference(site)?.controller();
+    let owner = websites().owner_reference(site)?.controlling();
     Ok(json!({
         "kind": "Deployment",
         "metadata": {"labels": labels, "ownerReferences": [owner]},

@@ -25,7 +25,7 @@ impl CurrentServer {
 #[async_trait]
 impl Transport for CurrentServer {
     async fn send(&self, request: RawRequest) -> Result<RawResponse, Error> {
-        self.factory.transport().map_err(Error::unsent)?.send(request).await
+        self.factory.transport().map_err(Error::with_unsent_mark)?.send(request).await
     }
 
     fn observer(&self) -> Option<&dyn Observer> {

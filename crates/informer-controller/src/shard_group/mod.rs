@@ -84,7 +84,7 @@ impl ShardGroup {
     }
 
     /// Whether this replica may work on the primary object of this key right now.
-    pub fn holds(&self, key: impl Into<Key>) -> bool {
+    pub fn contains(&self, key: impl Into<Key>) -> bool {
         matches!(self.0.share.standing(&key.into()), Standing::Ours(_))
     }
 

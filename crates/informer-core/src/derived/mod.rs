@@ -31,7 +31,7 @@ use crate::{Header, Informer, Object};
     message = "`{Self}` does not name the informers that a derived collection reads",
     note = "pass `()`, one `&informer`, or a tuple such as `(&pods, &nodes)`"
 )]
-pub trait Inputs: sealed::Sealed {
+pub trait DerivedInputs: sealed::Sealed {
     /// What the function gets to read them with: a [`Reader`] in the place of each informer.
     type Readers: Send + Sync + 'static;
 
@@ -52,7 +52,7 @@ mod sealed {
 
 impl<T> sealed::Sealed for &Informer<T> {}
 
-impl<T: Send + Sync + 'static> Inputs for &Informer<T> {
+impl<T: Send + Sync + 'static> DerivedInputs for &Informer<T> {
     type Readers = Reader<T>;
 
     fn readers(self, all: &mut sealed::Collected) -> Reader<T> {
@@ -66,7 +66,7 @@ macro_rules! tuples {
     ($(($($part:ident $number:tt),*))*) => {$(
         impl<$($part),*> sealed::Sealed for ($($part,)*) {}
 
-        impl<$($part: Inputs),*> Inputs for ($($part,)*) {
+        impl<$($part: DerivedInputs),*> DerivedInputs for ($($part,)*) {
             type Readers = ($($part::Readers,)*);
 
             #[allow(clippy::unused_unit)]
@@ -122,7 +122,7 @@ impl<T: Send + Sync + 'static> Informer<T> {
         compute: impl Fn(&Object<T>, &I::Readers) -> O + Send + Sync + 'static,
     ) -> Informer<U>
     where
-        I: Inputs,
+        I: DerivedInputs,
         O: IntoIterator<Item = (H, U)>,
         H: Into<Header>,
         U: PartialEq + Send + Sync + 'static,

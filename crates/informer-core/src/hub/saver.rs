@@ -21,8 +21,8 @@ use crate::settings::as_period;
 use crate::state::State;
 use crate::storage::Loaded;
 use crate::{
-    Cause, Checkpoint, Error, Event, Header, Key, Object, Scope, SourceStatus, Storage, Unsaved,
-    compare_versions,
+    Cause, Checkpoint, Error, Event, Header, Key, Object, Scope, SourceStatus, StateToSave,
+    Storage, compare_versions,
 };
 
 /// How long after the sync a controller that subscribes still hears of the saved objects that
@@ -261,9 +261,9 @@ impl<T: Send + Sync + 'static> Saver<T> {
         Outcome::Failed
     }
 
-    fn unsaved_state(&self, state: &Arc<State<T>>, checkpoint: Checkpoint) -> Unsaved<T> {
+    fn unsaved_state(&self, state: &Arc<State<T>>, checkpoint: Checkpoint) -> StateToSave<T> {
         let (for_keys, for_get, scope) = (state.clone(), state.clone(), self.scope.clone());
-        Unsaved {
+        StateToSave {
             keys: Arc::new(move || {
                 let mut keys: Vec<Key> = for_keys.within(scope.clone()).map(Key::from).collect();
                 keys.sort();

@@ -82,12 +82,14 @@ impl<T: Send + Sync + 'static> Sources<T> {
     /// declares that every cluster exists, as in kcp, and `""` that the keys have no cluster.
     /// Until something is declared, a source whose scope names no cluster covers every cluster,
     /// unless the store has objects and none of their keys has a cluster.
+    #[doc(hidden)]
     pub fn add_clusters(&self, names: impl IntoIterator<Item = impl AsRef<str>>) {
         let names: Vec<Arc<str>> = names.into_iter().map(|name| name.as_ref().into()).collect();
         self.hub.upgrade().inspect(|hub| hub.sources.declare(&names, OrdSet::insert));
     }
 
     /// Takes back the declaration of one cluster. Its sources stay until they are removed.
+    #[doc(hidden)]
     pub fn remove_cluster(&self, name: &str) {
         let remove = |declared: &mut OrdSet<_>, name| declared.remove(&name);
         self.hub.upgrade().inspect(|hub| hub.sources.declare(&[name.into()], remove));

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{Header, Key, Object, Owner};
@@ -69,10 +70,11 @@ struct HeaderFields<'a> {
     finalizers: Vec<Text<'a>>,
     #[serde(default)]
     deleting: bool,
+    fingerprint: Option<String>,
 }
 
-/// With the key both as text and in its parts. The fingerprint is left out, since it means nothing
-/// outside this process.
+/// With the key both as text and in its parts. The fingerprint is a string of hexadecimal digits, since
+/// JavaScript would round a number.
 impl Serialize for Header {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let fields = HeaderFields {
@@ -87,6 +89,7 @@ impl Serialize for Header {
             owners: self.owners().map(Cow::Borrowed).collect(),
             finalizers: self.finalizers().map(Text::from).collect(),
             deleting: self.is_deleting(),
+            fingerprint: self.fingerprint().map(|hash| format!("{hash:016x}")),
         };
         fields.serialize(serializer)
     }
@@ -107,6 +110,9 @@ impl<'de> Deserialize<'de> for Header {
             .with_owners(fields.owners.into_iter().map(Cow::into_owned))
             .with_finalizers(fields.finalizers);
         let header = fields.generation.into_iter().fold(header, Self::with_generation);
+        let fingerprint = fields.fingerprint.map(|text| u64::from_str_radix(&text, 16));
+        let fingerprint = fingerprint.transpose().map_err(D::Error::custom)?;
+        let header = fingerprint.into_iter().fold(header, Self::with_fingerprint);
         Ok(if fields.deleting { header.with_deletion_mark() } else { header })
     }
 }

@@ -1,13 +1,14 @@
 //! The trait for keeping a source's objects between runs of a program, and what passes through it.
 
 mod saved;
-mod unsaved;
+mod to_save;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use self::saved::Loaded;
 pub use self::saved::{Checkpoint, Saved};
-pub use self::unsaved::Unsaved;
+pub use self::to_save::StateToSave;
 use crate::Error;
 
 /// Keeps the objects of one source between runs of a program. `informer-disk` has one that uses
@@ -18,9 +19,12 @@ use crate::Error;
 /// before it handles an event. An error or a panic is logged and shown as
 /// [`SourceStatus::storage_error`](crate::SourceStatus::storage_error).
 ///
+/// With the feature `serde`, each [`Object`](crate::Object) and the [`Checkpoint`] can be serialized
+/// whole.
+///
 /// ```
 /// use std::sync::Mutex;
-/// use informer_core::{Checkpoint, Error, Item, Object, Saved, Storage, Unsaved};
+/// use informer_core::{Checkpoint, Error, Item, Object, Saved, Storage, StateToSave};
 ///
 /// struct InMemory(Mutex<Option<(Vec<Object<u32>>, Checkpoint)>>);
 ///
@@ -31,7 +35,7 @@ use crate::Error;
 ///         Ok(saved.map(|(objects, at)| Saved::new(objects.into_iter().map(item), at)))
 ///     }
 ///
-///     fn save(&self, state: &Unsaved<u32>) -> Result<(), Error> {
+///     fn save(&self, state: &StateToSave<u32>) -> Result<(), Error> {
 ///         let objects = state.keys().iter().filter_map(|key| state.get(key)).collect();
 ///         *self.0.lock().unwrap() = Some((objects, state.checkpoint().clone()));
 ///         Ok(())
@@ -50,7 +54,7 @@ pub trait Storage<T>: Send + Sync + 'static {
 
     /// Replaces the saved state. It must save all of it, checkpoint included, or nothing. After an
     /// error the informer tries again later, with these changes and any newer ones.
-    fn save(&self, state: &Unsaved<T>) -> Result<(), Error>;
+    fn save(&self, state: &StateToSave<T>) -> Result<(), Error>;
 
     /// Deletes the saved state, because the source has been removed from its informer.
     fn remove(&self) -> Result<(), Error>;
@@ -66,3 +70,32 @@ pub trait Storage<T>: Send + Sync + 'static {
         None
     }
 }
+
+macro_rules! forward {
+    ($pointer:ident) => {
+        impl<T, S: Storage<T> + ?Sized> Storage<T> for $pointer<S> {
+            fn load(&self) -> Result<Option<Saved<T>>, Error> {
+                S::load(self)
+            }
+
+            fn save(&self, state: &StateToSave<T>) -> Result<(), Error> {
+                S::save(self, state)
+            }
+
+            fn remove(&self) -> Result<(), Error> {
+                S::remove(self)
+            }
+
+            fn interval(&self) -> Duration {
+                S::interval(self)
+            }
+
+            fn max_age(&self) -> Option<Duration> {
+                S::max_age(self)
+            }
+        }
+    };
+}
+
+forward!(Arc);
+forward!(Box);

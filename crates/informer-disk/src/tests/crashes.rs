@@ -34,7 +34,7 @@ fn save_rounds(dir: &Path) {
         let at =
             Checkpoint::new(SystemTime::now()).with_resume(round.to_string(), Header::new("0"));
         let changed = (0..KEYS).filter(|key| (round + key) % 4 == 0).map(|key| key.to_string());
-        match file.save(&Unsaved::new((0..KEYS).map(object), at).with_changed_keys(changed)) {
+        match file.save(&StateToSave::new((0..KEYS).map(object), at).with_changed_keys(changed)) {
             Ok(()) => println!("\nsaved {round}"),
             Err(error) => return println!("\nfailed: {error}"),
         }

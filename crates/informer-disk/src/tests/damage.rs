@@ -110,7 +110,8 @@ async fn sizes_and_depths_that_a_file_only_claims_are_not_trusted() {
     ];
     for (object, cause) in cases {
         let object = Object::new(Header::new("n/a"), object.unwrap());
-        file.save(&Unsaved::new([object], Checkpoint::new(std::time::SystemTime::now()))).unwrap();
+        file.save(&StateToSave::new([object], Checkpoint::new(std::time::SystemTime::now())))
+            .unwrap();
         let warning = cold_start(&scene, &fs::read(scene.file()).unwrap(), maps()).await;
         assert!(warning.contains(cause), "{warning}");
     }

@@ -79,7 +79,7 @@ impl Fault {
 
     /// Refuses the connection, as a server that is down does.
     pub fn unreachable() -> Self {
-        Self::error(Error::new(ErrorKind::Transport, "connection refused").unsent())
+        Self::error(Error::new(ErrorKind::Transport, "connection refused").with_unsent_mark())
     }
 
     /// Never answers.

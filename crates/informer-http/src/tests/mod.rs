@@ -34,7 +34,7 @@ async fn fetch(client: &Client, request: RawRequest) -> Result<String, Error> {
         let bare = Error::new(error.kind(), error.message());
         let bare = error.code().into_iter().fold(bare, Error::with_code);
         let bare = error.retry_after().into_iter().fold(bare, Error::with_retry_after);
-        if error.is_unsent() { bare.unsent() } else { bare }
+        if error.is_unsent() { bare.with_unsent_mark() } else { bare }
     };
     let body = Factory::from_transport(client.clone()).raw(request).await.map_err(bare)?;
     Ok(String::from_utf8(body).unwrap())

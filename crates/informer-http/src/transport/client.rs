@@ -107,7 +107,7 @@ impl Client {
 impl Transport for Client {
     async fn send(&self, request: RawRequest) -> Result<RawResponse, Error> {
         let sessions = &self.0.sessions;
-        let used = sessions.current(REREAD_AFTER).await.map_err(Error::unsent)?;
+        let used = sessions.current(REREAD_AFTER).await.map_err(Error::with_unsent_mark)?;
         let mut result = self.attempt(&request, &used).await;
         let is_unsent = |result: &Result<_, Failure>| result.as_ref().is_err_and(|f| f.is_unsent);
         let first_is_unsent = is_unsent(&result);
@@ -124,7 +124,9 @@ impl Transport for Client {
             }
         }
         let is_unsent = first_is_unsent && is_unsent(&result);
-        result.map_err(|Failure { error, .. }| if is_unsent { error.unsent() } else { error })
+        result.map_err(
+            |Failure { error, .. }| if is_unsent { error.with_unsent_mark() } else { error },
+        )
     }
 
     fn identity(&self) -> Option<String> {

@@ -104,7 +104,7 @@ fn shares(replicas: &[(usize, &Replica)], work: &Work) -> Vec<usize> {
     let held = |(number, replica): &(usize, &Replica)| {
         let keys = replica.maps.store().keys();
         assert!(
-            keys.iter().all(|key| replica.group.holds(key) && work.done.lock()[key] == *number)
+            keys.iter().all(|key| replica.group.contains(key) && work.done.lock()[key] == *number)
         );
         keys.len()
     };
@@ -335,7 +335,7 @@ async fn a_group_follows_new_credentials_and_leaves_though_its_first_deletion_fa
     set.insert("c", &cluster.factory()).unwrap();
     *old.1.lock() = Some("");
     sleep(60 * SECOND).await;
-    assert!(group.holds("c|team-1/m"));
+    assert!(group.contains("c|team-1/m"));
 
     cluster.fail(Fault::status(500).verb(Verb::Delete).times(1));
     controller.shutdown().await.unwrap();

@@ -14,7 +14,7 @@ impl Storage<u32> for Slow {
         Ok(None)
     }
 
-    fn save(&self, state: &Unsaved<u32>) -> Result<(), Error> {
+    fn save(&self, state: &StateToSave<u32>) -> Result<(), Error> {
         let mut keys = state.changed_keys().map_or_else(|| state.keys(), <[Key]>::to_vec);
         keys.sort();
         let show = |key: &Key| format!("{key}={:?}", state.get(key).as_deref());

@@ -155,7 +155,7 @@ async fn a_providers_errors_remove_nothing_and_each_cluster_has_its_own_status()
                 "{} {} {} {}",
                 it.name(),
                 it.is_synced(),
-                it.error().is_some(),
+                it.last_error().is_some(),
                 it.config_error().is_some()
             )
         };

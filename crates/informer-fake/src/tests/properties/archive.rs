@@ -7,7 +7,7 @@ use std::time::Duration;
 use informer_api::for_disk::{Archive, Compressed};
 use parking_lot::Mutex;
 
-use crate::{Checkpoint, Error, Item, Key, Object, Saved, Storage, Unsaved};
+use crate::{Checkpoint, Error, Item, Key, Object, Saved, StateToSave, Storage};
 
 type Objects = BTreeMap<Key, Object<Compressed>>;
 
@@ -56,7 +56,7 @@ impl Storage<Compressed> for Entry {
 
     /// Like a file, it takes only the changes where it can. So a change that the informer fails to
     /// report shows after a restart.
-    fn save(&self, state: &Unsaved<Compressed>) -> Result<(), Error> {
+    fn save(&self, state: &StateToSave<Compressed>) -> Result<(), Error> {
         let (mut contents, mut known_save) = (self.memory.0.lock(), self.known_save.lock());
         let known = contents.states.remove(&self.identity).filter(|it| it.2 == *known_save);
         let (mut objects, keys) = match known.zip(state.changed_keys()) {

@@ -15,14 +15,14 @@ pub(crate) type Get<T> = Arc<dyn Fn(&Key) -> Option<Object<T>> + Send + Sync>;
 /// may write all of them, or only those that have changed.
 #[derive_where(Debug)]
 #[derive_where(skip_inner(Debug))]
-pub struct Unsaved<T> {
+pub struct StateToSave<T> {
     pub(crate) keys: AllKeys,
     pub(crate) changed: Option<Arc<[Key]>>,
     pub(crate) get: Get<T>,
     pub(crate) checkpoint: Checkpoint,
 }
 
-impl<T: Send + Sync + 'static> Unsaved<T> {
+impl<T: Send + Sync + 'static> StateToSave<T> {
     /// A state of these objects, in which the changes are not known.
     pub fn new(objects: impl IntoIterator<Item = Object<T>>, checkpoint: Checkpoint) -> Self {
         let objects: BTreeMap<Key, Object<T>> =
@@ -64,11 +64,14 @@ impl<T: Send + Sync + 'static> Unsaved<T> {
 
     /// The same state with other values, for a storage that wraps another. `convert` runs in each
     /// call of [`get`](Self::get).
-    pub fn map<U>(&self, convert: impl Fn(&Object<T>) -> U + Send + Sync + 'static) -> Unsaved<U> {
+    pub fn map<U>(
+        &self,
+        convert: impl Fn(&Object<T>) -> U + Send + Sync + 'static,
+    ) -> StateToSave<U> {
         let get = self.get.clone();
         let get =
             move |key: &Key| get(key).map(|it| Object::new(it.header().clone(), convert(&it)));
         let (keys, changed) = (self.keys.clone(), self.changed.clone());
-        Unsaved { keys, changed, get: Arc::new(get), checkpoint: self.checkpoint.clone() }
+        StateToSave { keys, changed, get: Arc::new(get), checkpoint: self.checkpoint.clone() }
     }
 }
