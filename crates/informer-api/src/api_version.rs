@@ -1,7 +1,7 @@
 //! Splitting and joining the group, version and plural that name a resource.
 
 /// The resource's full name, as kubectl writes it: `pods`, `deployments.apps`.
-pub(crate) fn qualified(plural: &str, group: &str) -> String {
+pub fn qualified(plural: &str, group: &str) -> String {
     if group.is_empty() { plural.to_owned() } else { format!("{plural}.{group}") }
 }
 

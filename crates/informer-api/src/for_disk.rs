@@ -1,4 +1,4 @@
 //! What `informer-disk` needs of this crate. It may change in any release.
 
-pub use crate::packed::{Compressed, Dictionary, ProtobufType};
+pub use crate::decode::{Compressed, Dictionary, ProtobufType};
 pub use crate::saving::Archive;

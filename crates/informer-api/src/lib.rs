@@ -46,8 +46,6 @@ mod starter;
 mod transport;
 mod write;
 
-#[doc(no_inline)]
-pub use bytes::Bytes;
 pub use child_name::child_name;
 pub use collection::Collection;
 pub use discovering::{

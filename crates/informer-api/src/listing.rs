@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use informer_core::internal::RetryAtOnce;
+use informer_core::internal::{RetryAtOnce, cut_short};
 use informer_core::{Error, ErrorKind, ListPart, ListRequest, ListWatch, Object};
 
 use crate::Resource;
@@ -88,7 +88,7 @@ impl<T: Send + Sync + 'static> Listing<T> {
                     _ => {}
                 }
             }
-            Err(Error::new(ErrorKind::Transport, "the answer ended before the list did"))
+            Err(cut_short())
         };
         let (objects, next_page) = loop {
             match retrying_if_throttled(PAGE_TIMEOUT, &read).await {

@@ -96,10 +96,9 @@ impl Starter {
         sources: &SourceSet<T>,
         members: impl IntoIterator<Item = &'a Arc<Member>>,
     ) {
-        for member in members {
-            sources
-                .declare(if self.clusters.is_logical { WILDCARD } else { &member.cluster }, true);
-        }
+        let is_logical = self.clusters.is_logical;
+        let names = members.into_iter().map(|it| if is_logical { WILDCARD } else { &*it.cluster });
+        sources.declare_all(names);
     }
 
     /// An informer for this crate's own use, without the user's selectors and periodic resyncs.

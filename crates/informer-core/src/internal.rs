@@ -3,7 +3,7 @@
 pub use crate::backoff::{Backoff, jitter};
 pub use crate::deadline::{outside_deadline, with_deadline};
 pub use crate::informer::{CatchUp, Monitor, WeakInformer};
-pub use crate::list_watch::{CollectionId, RetryAtOnce};
+pub use crate::list_watch::{CollectionId, RetryAtOnce, cut_short};
 pub use crate::metrics_facade::{Counter, Gauge, Histogram, counter, gauge, histogram};
 pub use crate::object::Attachment;
 pub use crate::rate_limiter::RateLimiter;

@@ -1,6 +1,5 @@
 //! The slots into which a shard group divides the keys.
 
-use crate::shard::fnv1a;
 use crate::{Header, Key};
 
 /// How many slots there are. Replicas of different releases must agree on this and on
@@ -19,6 +18,11 @@ pub enum SlotBy {
     Name,
     /// Its namespace and the name of its controller, or its own name if it has none.
     OwnerName,
+}
+
+pub(crate) fn fnv1a(bytes: impl Iterator<Item = u8>) -> u64 {
+    let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
+    bytes.fold(0xcbf2_9ce4_8422_2325, step)
 }
 
 impl SlotBy {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use derive_where::derive_where;
 
 use crate::list_watch::Transformed;
+use crate::status::SourceSpec;
 use crate::{ListWatch, Scope, Shard, Storage};
 
 /// A [`ListWatch`] with a name and the scope of keys that it covers.
@@ -17,15 +18,6 @@ pub struct Source<T> {
     pub(crate) list_watch: Arc<dyn ListWatch<Value = T>>,
     pub(crate) spec: SourceSpec,
     pub(crate) storage: Option<Arc<dyn Storage<T>>>,
-}
-
-/// What the machine needs to know about a source.
-#[derive(Clone, Debug)]
-pub(crate) struct SourceSpec {
-    pub(crate) name: Arc<str>,
-    pub(crate) scope: Scope,
-    pub(crate) shard: Option<Shard>,
-    pub(crate) optional: bool,
 }
 
 impl<T: Send + Sync + 'static> Source<T> {

@@ -8,8 +8,16 @@ use imbl::OrdSet;
 use tokio::time::Instant;
 
 use crate::slots::{SlotBy, Slots};
-use crate::source::SourceSpec;
 use crate::{Error, ErrorKind, Key, Scope, Shard};
+
+/// What the machine needs to know about a source.
+#[derive(Clone, Debug)]
+pub(crate) struct SourceSpec {
+    pub(crate) name: Arc<str>,
+    pub(crate) scope: Scope,
+    pub(crate) shard: Option<Shard>,
+    pub(crate) optional: bool,
+}
 
 /// What a source is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

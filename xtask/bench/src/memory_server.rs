@@ -65,8 +65,9 @@ impl MemoryServer {
 impl Transport for MemoryServer {
     async fn send(&self, request: RawRequest) -> Result<RawResponse, Error> {
         if request.is_watch() {
-            let mut changes = self.watch.clone().lock_owned().await;
-            let changes = stream::poll_fn(move |cx| changes.poll_recv(cx));
+            // The headers go out at once, or all watches but the first would time out and retry.
+            let changes = stream::once(self.watch.clone().lock_owned())
+                .flat_map(|mut changes| stream::poll_fn(move |cx| changes.poll_recv(cx)));
             return Ok(RawResponse::from_stream(200, changes.map(Ok)));
         }
         let originals = self.originals.clone();

@@ -87,7 +87,10 @@ impl Members {
             state.by_name.remove(name);
             state.in_order.remove(&position);
         }
-        let (followers, activities) = (state.followers.alive(), state.activities.alive());
+        let followers = state.followers.alive();
+        let observed =
+            new.as_ref().filter(|it| it.connection.client.transport.observer().is_some());
+        let activities = observed.map(|_| state.activities.alive()).unwrap_or_default();
         let archive = state.archive.clone();
         drop(state);
         if let Some((new, archive)) = new.as_ref().zip(archive) {

@@ -7,8 +7,8 @@ use informer_core::{Error, ErrorKind};
 use informer_protobuf::{Kind, Object, Unchecked};
 
 use super::packer::{Dictionary, Packer};
+use super::{DecodeHints, Encoded, Nesting, SHALLOW, depth_of, unreadable};
 use crate::Limits;
-use crate::decode::{DecodeHints, Encoded, Nesting, SHALLOW, depth_of, unreadable};
 
 /// LZ4 cannot make anything smaller than this fraction of its size.
 const MAX_RATIO: usize = 256;
@@ -26,7 +26,7 @@ pub struct Compressed {
     pub length: usize,
     pub(crate) nesting: Nesting,
     /// The kind and the server's minor version, if the object is protobuf and not JSON.
-    pub(super) protobuf: Option<(Kind, u32)>,
+    pub(crate) protobuf: Option<(Kind, u32)>,
 }
 
 /// The `apiVersion`, the kind and the server's minor version of an object in protobuf.
@@ -70,7 +70,7 @@ impl Packers {
 }
 
 impl Compressed {
-    pub(super) fn new(packer: &Packer, bytes: &[u8], hints: DecodeHints) -> Result<Self, Error> {
+    pub(crate) fn new(packer: &Packer, bytes: &[u8], hints: DecodeHints) -> Result<Self, Error> {
         let (block, dictionary) = packer.pack(bytes, hints.instance)?;
         Ok(Self { block, dictionary, length: bytes.len(), nesting: hints.nesting, protobuf: None })
     }

@@ -12,7 +12,7 @@ use informer_core::{Error, ErrorKind};
 use lz4_flex::block::{compress_into_with_dict, get_maximum_output_size};
 use parking_lot::Mutex;
 
-use crate::decode::TemplateInstance;
+use super::TemplateInstance;
 
 /// A dictionary is hashed again for each object, so a long one costs more than it saves.
 const DICTIONARY_LIMIT: usize = 16 << 10;
@@ -31,7 +31,7 @@ pub struct Dictionary {
 }
 
 impl Dictionary {
-    pub(super) fn empty() -> Arc<Self> {
+    pub(crate) fn empty() -> Arc<Self> {
         static EMPTY: LazyLock<Arc<Dictionary>> =
             LazyLock::new(|| Arc::new(Dictionary { bytes: Box::default(), template: None }));
         EMPTY.clone()
@@ -39,7 +39,7 @@ impl Dictionary {
 }
 
 #[derive(Default)]
-pub(super) struct Packer(Mutex<Dictionaries>);
+pub(crate) struct Packer(Mutex<Dictionaries>);
 
 #[derive(Default)]
 struct Dictionaries {
@@ -57,12 +57,12 @@ struct TemplateEntry {
 }
 
 impl Packer {
-    pub(super) fn without_dictionaries() -> Self {
+    pub(crate) fn without_dictionaries() -> Self {
         Self(Mutex::new(Dictionaries { is_off: true, ..Dictionaries::default() }))
     }
 
     /// Returns the compressed block, and the dictionary that is needed to read it.
-    pub(super) fn pack(
+    pub(crate) fn pack(
         &self,
         bytes: &[u8],
         instance: Option<TemplateInstance>,
@@ -77,7 +77,7 @@ impl Packer {
     }
 
     /// Uses a saved dictionary for later objects of its template, unless that has one.
-    pub(super) fn adopt(&self, dictionary: &Arc<Dictionary>) {
+    pub(crate) fn adopt(&self, dictionary: &Arc<Dictionary>) {
         let Dictionaries { general, templates, .. } = &mut *self.0.lock();
         let slot = dictionary.template.map_or(general, |template| {
             let new_entry = || TemplateEntry { first_object: 0, dictionary: Weak::new() };
@@ -120,7 +120,7 @@ impl Dictionaries {
 
 #[cfg(test)]
 impl Packer {
-    pub(super) fn templates(&self) -> usize {
+    pub(crate) fn templates(&self) -> usize {
         self.0.lock().templates.len()
     }
 }

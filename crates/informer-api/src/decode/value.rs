@@ -10,8 +10,8 @@ use informer_core::{Error, ErrorKind, Object};
 use serde::de::DeserializeOwned;
 
 use super::depth::hides_nesting;
+use super::{Compressed, Packers};
 use super::{Nesting, TemplateInstance};
-use crate::packed::{Compressed, Packers};
 
 /// What a decoder needs to know from the scan of an object.
 #[derive(Clone, Copy)]

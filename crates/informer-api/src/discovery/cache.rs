@@ -13,7 +13,7 @@ use super::catalog::Catalog;
 use super::resource::ApiResource;
 use super::saved::SavedCatalog;
 use crate::Collection;
-use crate::packed::Compressed;
+use crate::decode::Compressed;
 
 /// How long the first lookup waits for the server before it uses a saved catalog.
 const WAIT_BEFORE_SAVED: Duration = Duration::from_millis(500);

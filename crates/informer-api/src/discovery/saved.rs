@@ -11,7 +11,7 @@ use tokio::task::spawn_blocking;
 use super::catalog::{Catalog, GroupVersion};
 use super::documents::resource_list;
 use super::resource::{ApiResource, ResourceScope};
-use crate::packed::Compressed;
+use crate::decode::Compressed;
 
 /// The catalog is saved as one object: a JSON array with an `APIResourceList` for each group version,
 /// in order of priority.

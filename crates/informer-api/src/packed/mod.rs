@@ -1,7 +1,5 @@
 //! Whole objects, kept compressed in the format that the server sent.
 
-mod compressed;
-mod packer;
 #[cfg(test)]
 mod tests;
 
@@ -12,10 +10,7 @@ use derive_where::derive_where;
 use informer_core::Error;
 use serde::de::DeserializeOwned;
 
-pub(crate) use self::compressed::Packers;
-pub use self::compressed::{Compressed, ProtobufType};
-pub use self::packer::Dictionary;
-use crate::decode::Decoder;
+use crate::decode::{Compressed, Decoder};
 
 /// A whole object as compressed protobuf or JSON, decoded on demand. Made by
 /// [`Resource::packed`](crate::Resource::packed).

@@ -6,8 +6,8 @@ use proptest::prelude::*;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::packer::Packer;
 use super::*;
+use crate::decode::packer::Packer;
 use crate::decode::{DecodeHints, Nesting, TemplateInstance};
 
 fn hints(template: u64, object: u64) -> DecodeHints {

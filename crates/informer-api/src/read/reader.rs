@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use futures_util::TryStreamExt;
+use informer_core::internal::cut_short;
 use informer_core::{Error, ErrorKind, Header, Item, List, ListPart, Settings, Shard, Watch};
 
 use super::budget::ListBudget;
@@ -224,6 +225,6 @@ impl<T: Send + Sync + 'static> Reader<T> {
             }
             may_have_objects = true;
         }
-        Err(Error::new(ErrorKind::Transport, "the answer ended before the list did"))
+        Err(cut_short())
     }
 }

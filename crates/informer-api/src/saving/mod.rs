@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 pub(crate) use self::objects::storage_for;
 use crate::Transport;
-use crate::packed::Compressed;
+use crate::decode::Compressed;
 
 /// A place that keeps any number of saved states, each under a text that says what it is a state of.
 pub trait Archive: fmt::Debug + Send + Sync + 'static {

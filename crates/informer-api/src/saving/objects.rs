@@ -5,8 +5,7 @@ use std::time::Duration;
 use informer_core::{Error, ErrorKind, Item, Saved, StateToSave, Storage};
 
 use crate::Limits;
-use crate::decode::Decoder;
-use crate::packed::Compressed;
+use crate::decode::{Compressed, Decoder};
 
 struct Objects<T> {
     /// `None` if the transport has no identity.

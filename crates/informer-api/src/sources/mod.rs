@@ -80,6 +80,11 @@ impl<T: Send + Sync + 'static> SourceSet<T> {
         }
     }
 
+    /// Tells the informer of all these clusters in one change.
+    pub(crate) fn declare_all<'a>(&self, clusters: impl IntoIterator<Item = &'a str>) {
+        self.sources.add_clusters(clusters);
+    }
+
     /// Starts, replaces or stops each of these sources, as the targets say.
     fn apply(&self, state: &mut State, affected: BTreeSet<SourceId>) {
         let (mut added, mut remove_after_adding) = (Vec::new(), Vec::new());

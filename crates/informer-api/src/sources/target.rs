@@ -14,8 +14,7 @@ use serde_json::{Value, json};
 
 use crate::Collection;
 use crate::connection::Connection;
-use crate::decode::{Decoder, Reading};
-use crate::packed::Packers;
+use crate::decode::{Decoder, Packers, Reading};
 use crate::read::{ApiListWatch, KeyFilter, ReadOptions, Version};
 use crate::resource::{Namespaces, Spec};
 use crate::saving::{self, Archive, storage_for};

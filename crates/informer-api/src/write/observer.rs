@@ -23,10 +23,10 @@ pub trait WriteObserver: Send + Sync + 'static {
     fn check(&self) -> Result<(), Error>;
 
     /// A write is about to be sent. [`ended`](Self::ended) always follows.
-    fn began(&self);
+    fn began(&self) {}
 
-    /// `write` is `None` if the server has certainly not acted on it.
-    fn ended(&self, write: Option<OwnWrite>);
+    /// The write is `None` if the server has certainly not acted on it.
+    fn ended(&self, _write: Option<OwnWrite>) {}
 }
 
 /// Runs `work` with this observer for its writes.

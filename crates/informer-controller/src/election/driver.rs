@@ -26,6 +26,13 @@ pub(crate) enum Candidacy {
     Ended,
 }
 
+impl Candidacy {
+    /// Waits for the first change, and returns whether it has made the candidacy active.
+    pub(crate) async fn begins(changes: &mut watch::Receiver<Self>) -> bool {
+        changes.wait_for(|it| *it > Self::NotYet).await.is_ok_and(|it| *it == Self::Active)
+    }
+}
+
 /// The other ends of the driver's channels. The clones of an `Election` and its `Term`s share this.
 pub(super) struct Handle {
     pub(super) identity: String,
@@ -63,8 +70,7 @@ impl Driver {
         factory: Factory,
         mut candidacy: watch::Receiver<Candidacy>,
     ) {
-        let first = candidacy.wait_for(|it| *it > Candidacy::NotYet).await.map(|it| *it);
-        if first.ok() != Some(Candidacy::Active) {
+        if !Candidacy::begins(&mut candidacy).await {
             return;
         }
         factory.track(&self);
@@ -110,8 +116,7 @@ impl Driver {
         &self,
         call: impl FnOnce(&mut Machine, Instant) -> R,
     ) -> Option<R> {
-        let mut result = None;
-        self.machine.send_modify(|machine| result = Some(call(machine, Instant::now())));
+        let result = with_time(&self.machine, call);
         let leads = self.machine.borrow().term(Instant::now()).is_some();
         // It is registered each time, because an election is made before a manager's recorder.
         gauge("informer_leader", &[("lease", self.key.as_str())]).set(f64::from(leads));
@@ -166,4 +171,14 @@ impl Activity for Driver {
     fn progress(&self) -> u64 {
         0
     }
+}
+
+/// Calls a machine with the time, which is read under the channel's lock.
+pub(crate) fn with_time<M, R>(
+    machine: &watch::Sender<M>,
+    call: impl FnOnce(&mut M, Instant) -> R,
+) -> Option<R> {
+    let mut result = None;
+    machine.send_modify(|machine| result = Some(call(machine, Instant::now())));
+    result
 }

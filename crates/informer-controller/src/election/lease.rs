@@ -1,5 +1,8 @@
 //! The `coordination.k8s.io/v1` Lease object.
 
+use informer_api::Resource;
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -29,4 +32,13 @@ impl Lease {
     pub(super) fn holder(&self) -> Option<&str> {
         self.spec.holder_identity.as_deref().filter(|holder| !holder.is_empty())
     }
+}
+
+pub(crate) fn lease_resource<T: DeserializeOwned + Send + Sync + 'static>() -> Resource<T> {
+    Resource::new("coordination.k8s.io/v1", "leases").kind("Lease")
+}
+
+/// The server accepts only times with exactly six fractional digits.
+pub(crate) fn lease_time(time: Timestamp) -> String {
+    format!("{time:.6}")
 }

@@ -19,7 +19,7 @@ use informer_core::{Error, ErrorKind};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::lease::Lease;
+use super::lease::{Lease, lease_time};
 use super::timing::Timing;
 
 /// For how many retry periods a replica that has stepped aside leaves the Lease to the others. A
@@ -251,8 +251,7 @@ impl Machine {
         let current = self.seen.as_ref().filter(|_| self.state != State::Creating);
         let mut lease = current.map(|(lease, _)| lease.clone()).unwrap_or_default();
         let spec = &mut lease.spec;
-        // The server accepts only times with exactly six fractional digits.
-        spec.renew_time = Some(format!("{wall_time:.6}"));
+        spec.renew_time = Some(lease_time(wall_time));
         if current.is_none() || !self.is_holder() {
             let transitions = spec.lease_transitions.unwrap_or(0);
             spec.lease_transitions = Some(transitions.saturating_add(current.is_some().into()));

@@ -14,13 +14,14 @@ mod timing;
 use std::sync::Arc;
 use std::time::Duration;
 
-use informer_api::{Factory, Resource};
+use informer_api::Factory;
 use informer_core::{Error, ErrorKind, Key};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-pub(crate) use self::driver::Candidacy;
+pub(crate) use self::driver::{Candidacy, with_time};
 use self::driver::{Driver, Handle};
+pub(crate) use self::lease::{lease_resource, lease_time};
 pub(crate) use self::machine::Machine;
 pub(crate) use self::machine::PERIODS_ASIDE;
 pub use self::term::Term;
@@ -164,7 +165,7 @@ impl ElectionBuilder {
             return Err(error.during("stand for", format!("the lease {}", self.lease)));
         }
         let Self { factory, lease: key, identity, timing } = self;
-        let resource = Resource::new("coordination.k8s.io/v1", "leases").kind("Lease");
+        let resource = lease_resource();
         // A request that hangs must leave time for another before the renew deadline.
         let leases = factory.writer(resource, "leader-election").timeout(timing.renew_deadline / 2);
         let machine = Machine::new(identity.clone(), timing, fastrand::Rng::new(), Instant::now());

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use informer_api::for_controller::WriteObserver;
-use informer_core::internal::OwnWrite;
 use informer_core::{Error, ErrorKind};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
@@ -100,8 +99,4 @@ impl WriteObserver for TermGuard {
             _ => Err(Error::new(ErrorKind::Stopped, "this replica's term as the leader has ended")),
         }
     }
-
-    fn began(&self) {}
-
-    fn ended(&self, _: Option<OwnWrite>) {}
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use informer_api::for_controller::SlotSet;
-use informer_api::{Activity, DeleteOptions, Factory, Resource, Writer};
+use informer_api::{Activity, DeleteOptions, Factory, Writer};
 use informer_core::internal::gauge;
 use informer_core::{Error, Event, Informer, Key, Settings};
 use tokio::sync::watch;
@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep_until};
 use super::leases::{self, GROUP_LABEL, Lease, View};
 use super::machine::{Machine, Request};
 use super::share::Share;
-use crate::election::{Candidacy, Timing};
+use crate::election::{Candidacy, Timing, lease_resource};
 
 /// A replica whose watch is dead takes no slots, so that has to be noticed soon.
 const WATCH_TIMEOUT: Duration = Duration::from_secs(30);
@@ -35,13 +35,11 @@ pub(super) struct Driver {
 impl Driver {
     /// Keeps the replica in the group while the candidacy is active, and then takes it out.
     pub(super) async fn run(self, mut candidacy: watch::Receiver<Candidacy>) {
-        let first = candidacy.wait_for(|it| *it > Candidacy::NotYet).await.map(|it| *it);
-        if first.ok() != Some(Candidacy::Active) {
+        if !Candidacy::begins(&mut candidacy).await {
             return;
         }
         self.factory.track(&self.share);
-        let resource = Resource::new("coordination.k8s.io/v1", "leases").kind("Lease");
-        let resource = resource.namespace(self.group.namespace().unwrap_or_default());
+        let resource = lease_resource().namespace(self.group.namespace().unwrap_or_default());
         // A request that hangs must leave time for a renewal before the renew deadline.
         let writer = self
             .factory
@@ -140,6 +138,7 @@ impl Driver {
                 self.group
             );
         }
+        // It is registered each time, because a group is made before a manager's recorder.
         gauge("informer_shard_slots", &[("group", self.group.as_str())]).set(held.count_ones());
         self.share.announced.send_if_modified(|known| std::mem::replace(known, gains) != gains);
     }

@@ -9,6 +9,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::election::lease_time;
+
 /// Its value is the group's name.
 pub(super) const GROUP_LABEL: &str = "informer-shard-group";
 /// An annotation with the settings that all members must share.
@@ -123,6 +125,5 @@ pub(super) fn new_member(group: &str, identity: &str, settings: &str, duration: 
 }
 
 pub(super) fn renewal() -> Value {
-    // The server accepts only times with exactly six fractional digits.
-    json!({"spec": {"renewTime": format!("{:.6}", Timestamp::now())}})
+    json!({"spec": {"renewTime": lease_time(Timestamp::now())}})
 }

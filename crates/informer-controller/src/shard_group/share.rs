@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use informer_api::for_controller::WriteObserver;
-use informer_core::internal::{OwnWrite, SLOTS, SlotBy, Slots};
+use informer_core::internal::{SLOTS, SlotBy, Slots};
 use informer_core::{Error, ErrorKind, Key};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout_at};
 
 use super::machine::Machine;
+use crate::election::with_time;
 
 /// What the driver, the user's handles and the controllers have in common. Unlike a handle, it does
 /// not keep the replica in the group.
@@ -63,9 +64,7 @@ impl Share {
         &self,
         call: impl FnOnce(&mut Machine, Instant) -> R,
     ) -> Option<R> {
-        let mut result = None;
-        self.machine.send_modify(|machine| result = Some(call(machine, Instant::now())));
-        result
+        with_time(&self.machine, call)
     }
 
     pub(crate) fn step_aside(&self) {
@@ -117,10 +116,6 @@ impl WriteObserver for SlotGuard {
             || Error::new(ErrorKind::Stopped, "this replica no longer holds the key's shard");
         self.end(&self.share.machine.borrow()).map(drop).ok_or_else(lost)
     }
-
-    fn began(&self) {}
-
-    fn ended(&self, _: Option<OwnWrite>) {}
 }
 
 /// One running reconcile. Its slot is not given up until this is dropped.

@@ -13,7 +13,7 @@ use super::engine::Engine;
 use super::input::AnyInput;
 use crate::driver::{Command, Output};
 use crate::hub::Hub;
-use crate::source::SourceSpec;
+use crate::status::SourceSpec;
 use crate::store::Upstreams;
 use crate::{Informer, Scope, Settings, SourceStatus};
 

@@ -15,7 +15,7 @@ use super::writer::Writer;
 use crate::driver::{self, Command, Output};
 use crate::machine::Machine;
 use crate::slots::Slots;
-use crate::source::SourceSpec;
+use crate::status::SourceSpec;
 use crate::status::stopped;
 use crate::{Error, ErrorKind, Key, ListWatch, Scope, Settings, Source, SourceStatus};
 

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use derive_where::derive_where;
 use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 
-use crate::{Error, Item};
+use crate::{Error, ErrorKind, Item};
 
 /// Asks for a collection, or for one page of it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -144,4 +144,9 @@ impl<T> Stream for List<T> {
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         self.0.poll_next_unpin(cx)
     }
+}
+
+/// The error for a list whose stream has ended with no end marker.
+pub fn cut_short() -> Error {
+    Error::new(ErrorKind::Transport, "the answer ended before the list did")
 }

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 pub use self::item::Item;
-pub use self::list::{List, ListPart, ListRequest};
+pub use self::list::{List, ListPart, ListRequest, cut_short};
 #[cfg(any(test, feature = "mockall"))]
 pub use self::mock::MockListWatch;
 pub(crate) use self::transformed::Transformed;

@@ -11,6 +11,7 @@ use super::initial::InitialObjects;
 use super::watching::Watching;
 use super::{Input, Machine, Position, Request, State};
 use crate::deadline::no_answer;
+use crate::list_watch::cut_short;
 use crate::{
     Cause, Error, ErrorKind, ListMode, ListPart, ListRequest, Settings, WatchEvent, WatchRequest,
     compare_versions,
@@ -357,8 +358,4 @@ impl<T> Machine<T> {
         self.contents.finish(empty);
         self.status.saved_at = None;
     }
-}
-
-fn cut_short() -> Error {
-    Error::new(ErrorKind::Transport, "the answer ended before the list did")
 }

@@ -33,7 +33,7 @@ use crate::deadline::no_answer;
 use crate::header::Interner;
 use crate::list_watch::RetryAtOnce;
 use crate::slots::Slots;
-use crate::source::SourceSpec;
+use crate::status::SourceSpec;
 use crate::{
     Error, ErrorKind, Item, ListPart, ListRequest, Phase, Settings, SourceStatus, WatchEvent,
     WatchRequest, WireFormat,

@@ -1,5 +1,6 @@
 //! The failures that a server answers with, each with the `Status` that a real one sends.
 
+use informer_api::for_fake::qualified;
 use informer_api::{ApiResource, RawResponse};
 use informer_core::{Error, ErrorKind};
 use serde_json::{Value, json};
@@ -95,10 +96,6 @@ pub(crate) fn unclassified(message: &str) -> Error {
 pub(crate) fn details(group: &str, kind: &str, name: &str) -> Value {
     let members = [("group", group), ("kind", kind), ("name", name)].into_iter();
     members.filter(|(_, value)| !value.is_empty()).collect()
-}
-
-fn qualified(kind: &str, group: &str) -> String {
-    if group.is_empty() { kind.to_owned() } else { format!("{kind}.{group}") }
 }
 
 pub(crate) fn not_found(api: &ApiResource, name: &str) -> Error {

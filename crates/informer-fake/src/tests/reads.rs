@@ -109,16 +109,21 @@ fn an_object_has_its_header_and_its_value_in_json_and_comes_back_equal() {
         .with_labels([("app", "web")])
         .with_owners([Owner::new("apps/v1", "ReplicaSet", "web", "o").controlling()])
         .with_finalizers(["hold"])
+        .with_fingerprint(255)
         .with_deletion_mark();
     let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "o", "controller": true});
     let expected = json!({
         "key": "east|shop/web", "cluster": "east", "namespace": "shop", "name": "web",
         "uid": "u", "resourceVersion": "7", "generation": 2, "labels": {"app": "web"},
-        "owners": [owner], "finalizers": ["hold"], "deleting": true,
+        "owners": [owner], "finalizers": ["hold"], "deleting": true, "fingerprint": "00000000000000ff",
     });
     let object = Object::new(header, 3);
     assert_eq!(to_json(&object), json!({"header": expected, "value": 3}));
     assert_eq!(through_json(&object), object);
+    let checkpoint =
+        Checkpoint::new(std::time::UNIX_EPOCH).with_resume("9", object.header().clone());
+    assert_eq!(through_json(&checkpoint), checkpoint);
+    assert_eq!(through_json(&checkpoint).resume().unwrap().1.fingerprint(), Some(255));
     assert_eq!(through_json(&Header::new(Key::new("a|b/c"))).key().name(), "a|b/c");
     assert_eq!(
         serde_json::from_value::<Header>(json!({"key": "a/b"})).unwrap(),

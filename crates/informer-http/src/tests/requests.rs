@@ -31,6 +31,10 @@ async fn a_request_carries_its_method_body_token_and_user_agent() {
     assert_eq!(headers, ["Bearer t0ken", "a/b", "application/apply-patch+yaml"]);
     let agent = seen.header("user-agent");
     assert!(agent.starts_with("informer_http-") && agent.contains(") informer/"), "{agent}");
+
+    let named = Client::new(server.config().with_user_agent("shop/1")).unwrap();
+    fetch(&named, RawRequest::new("GET", ["api"])).await.unwrap();
+    assert_eq!(server.seen().last().unwrap().header("user-agent"), "shop/1");
 }
 
 #[tokio::test]

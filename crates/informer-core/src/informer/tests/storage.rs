@@ -32,8 +32,8 @@ impl Storage<u32> for Slow {
 async fn a_save_that_blocks_holds_up_no_event_and_the_next_has_every_change() {
     let ((report, mut saves), (go_on, gate)) = (unbounded_channel(), mpsc::channel());
     let server = Server::new("a=1");
-    let builder = server.builder().map_source(|it| it.storage(Slow(report, Mutex::new(gate))));
-    let informer = builder.spawn();
+    let storage: Box<dyn Storage<u32>> = Box::new(Slow(report, Mutex::new(gate)));
+    let informer = server.builder().map_source(|it| it.storage(storage)).spawn();
     assert_eq!(saves.recv().await.unwrap(), "a=Some(1)");
 
     // Paused time stands still while a thread is blocked, so this waits for the events themselves.

@@ -16,7 +16,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{Input, Machine, Request};
-use crate::source::SourceSpec;
+use crate::status::SourceSpec;
 use crate::testing::*;
 use crate::{
     Error, ErrorKind, Event, Key, ListMode, ListPart, Phase, Scope, Settings, SourceStatus,
