@@ -121,7 +121,7 @@ fn an_object_has_its_header_and_its_value_in_json_and_comes_back_equal() {
     assert_eq!(to_json(&object), json!({"header": expected, "value": 3}));
     assert_eq!(through_json(&object), object);
     let checkpoint =
-        Checkpoint::new(std::time::UNIX_EPOCH).with_resume("9", object.header().clone());
+        crate::Checkpoint::new(std::time::UNIX_EPOCH).with_resume("9", object.header().clone());
     assert_eq!(through_json(&checkpoint), checkpoint);
     assert_eq!(through_json(&checkpoint).resume().unwrap().1.fingerprint(), Some(255));
     assert_eq!(through_json(&Header::new(Key::new("a|b/c"))).key().name(), "a|b/c");

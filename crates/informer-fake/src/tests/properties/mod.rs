@@ -5,6 +5,7 @@
 //! checks the invariants after each step.
 
 mod archive;
+mod formats;
 mod model;
 mod scenario;
 mod servers;
@@ -84,7 +85,7 @@ impl Run {
 
     /// Starts the program, with every cluster and namespace.
     fn start(setup: Setup, model: Arc<Mutex<Model>>, servers: Servers, saved: Memory) -> Self {
-        let mut factories = servers.all.iter().map(|server| server.cluster.factory());
+        let mut factories = servers.all.iter().map(servers::Server::factory);
         let clusters = ClusterSet::new();
         let mut factory = match setup.clusters {
             Clusters::One => factories.next().unwrap(),
@@ -318,7 +319,7 @@ impl Run {
     }
 
     fn connect(&self, server: usize) {
-        let factory = self.servers.all[server].cluster.factory();
+        let factory = self.servers.all[server].factory();
         self.clusters.insert(CLUSTERS[server], &factory).unwrap();
     }
 

@@ -26,12 +26,16 @@ pub(super) struct Thing {
     pub(super) spec: Spec,
 }
 
+/// It is stored in fields of a real pod, so that protobuf can carry it.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
 pub(super) struct Spec {
     /// A number that is unique to each write.
+    #[serde(rename = "activeDeadlineSeconds")]
     pub(super) stamp: u32,
     /// The stamp of the write that created the object.
+    #[serde(rename = "terminationGracePeriodSeconds")]
     pub(super) life: u32,
+    #[serde(rename = "priority")]
     pub(super) group: u8,
 }
 

@@ -38,6 +38,7 @@ pub(super) struct Setup {
     /// The informer saves its state, and starts from that after a restart.
     pub(super) saves: bool,
     pub(super) old_server: bool,
+    pub(super) format: Format,
     pub(super) list_mode: ListMode,
     pub(super) page_size: u32,
     pub(super) latency_ms: u64,
@@ -53,6 +54,16 @@ pub(super) enum Clusters {
     TwoServers,
     /// Two servers that leave, join and are replaced.
     Changing,
+}
+
+/// How a server answers a request for protobuf.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Format {
+    Json,
+    Protobuf,
+    /// Each object has a field that the schema table lacks.
+    NewerProtobuf,
+    RefusesProtobuf,
 }
 
 /// An object's cluster, namespace and name.
@@ -122,6 +133,7 @@ pub(super) enum ServerEvent {
     CloseWatches,
     HangWatches,
     Bookmark,
+    Answer(Format),
     Expire,
     Fail {
         how: Failure,
@@ -201,7 +213,8 @@ fn setup() -> impl Strategy<Value = Setup> {
     let modes = &[ListMode::Streaming, ListMode::Paged, ListMode::Streaming, ListMode::Cached][..];
     let period = || option::weighted(0.15, 20..200u64);
     let pace = (select(modes), 0..4u32, select(&[0, 100][..]), period(), period(), 0..1000u64);
-    (shape, pace).prop_map(|((clusters, flags), pace)| {
+    let format = select(&[Format::Json, Format::Protobuf, Format::Protobuf][..]);
+    (shape, format, pace).prop_map(|((clusters, flags), format, pace)| {
         let [namespace_set, selector, custom, optional, old_server, saves] = flags;
         let (list_mode, page_size, latency_ms, cache_resync_s, server_resync_s, seed) = pace;
         Setup {
@@ -212,6 +225,7 @@ fn setup() -> impl Strategy<Value = Setup> {
             optional,
             saves,
             old_server,
+            format,
             list_mode,
             page_size,
             latency_ms,
@@ -238,6 +252,8 @@ fn event() -> impl Strategy<Value = ServerEvent> {
         CloseEarly,
         Stall,
     ];
+    const FORMATS: &[Format] =
+        &[Format::Json, Format::Protobuf, Format::NewerProtobuf, Format::RefusesProtobuf];
     const VERBS: &[Verb] = &[Verb::List, Verb::Stream, Verb::Watch, Verb::Probe, Verb::Discover];
     let aim = (option::of(select(VERBS)), option::weighted(0.2, 0..2usize));
     let fail = (select(FAILURES), aim, option::weighted(0.75, (0..3u32, 1..4u32))).prop_map(
@@ -251,6 +267,7 @@ fn event() -> impl Strategy<Value = ServerEvent> {
         5 => select(&[DropWatches, Expire, Hold, Release, CloseWatches][..]),
         3 => select(&[Bookmark, Heal, HangWatches, Backup, ToggleType][..]),
         1 => select(&[RestoreAndHeal, Restore][..]),
+        2 => select(FORMATS).prop_map(Answer),
         3 => fail,
     ]
 }

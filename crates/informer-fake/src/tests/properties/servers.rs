@@ -5,12 +5,16 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::formats::Translator;
 use super::model::{Model, Moment, ObjectState, Spec};
-use super::scenario::{Clusters, Failure, Meanwhile, NAMESPACES, Place, ServerEvent, Setup};
-use crate::{ApiResource, Backup, FakeCluster, Key, ResourceScope, json};
+use super::scenario::{
+    Clusters, Failure, Format, Meanwhile, NAMESPACES, Place, ServerEvent, Setup,
+};
+use crate::{ApiResource, Backup, Factory, FakeCluster, Key, ResourceScope, json};
 
 pub(super) struct Server {
     pub(super) cluster: FakeCluster,
+    format: Arc<Mutex<Format>>,
     pub(super) is_installed: bool,
     /// Events are held or a fault lasts, so the store need not catch up.
     holds: bool,
@@ -28,6 +32,11 @@ pub(super) struct Servers {
 }
 
 impl Server {
+    pub(super) fn factory(&self) -> Factory {
+        let (cluster, format) = (self.cluster.clone(), self.format.clone());
+        Factory::from_transport(Translator { cluster, format })
+    }
+
     pub(super) fn has_faults(&self) -> bool {
         self.holds || self.fails
     }
@@ -55,7 +64,8 @@ impl Servers {
                 cluster.disable_streaming_lists();
             }
             let backup = (cluster.backup(), Moment::new(), true);
-            Server { cluster, is_installed: true, holds: false, fails: false, backup }
+            let format = Arc::new(Mutex::new(setup.format));
+            Server { cluster, format, is_installed: true, holds: false, fails: false, backup }
         };
         let all = (0..model.lock().timelines.len()).map(start).collect();
         let relists_allowed = setup.server_resync_s.map_or(0, |_| u32::MAX.into());
@@ -90,7 +100,10 @@ impl Servers {
                 "namespace": key.namespace(), "name": key.name(),
                 "labels": labelled.then(|| json!({"app": "web"})), "annotations": annotations,
             },
-            "spec": {"stamp": stamp, "life": life, "group": group},
+            "spec": {
+                "activeDeadlineSeconds": stamp, "terminationGracePeriodSeconds": life,
+                "priority": group,
+            },
         }));
         let spec = Spec { stamp, life, group: group.unwrap_or(0) };
         let state = ObjectState { spec, labelled, readable: group.is_some() };
@@ -151,6 +164,7 @@ impl Servers {
             ServerEvent::CloseWatches => cluster.close_watches(),
             ServerEvent::HangWatches => cluster.hang_watches(),
             ServerEvent::Bookmark => cluster.send_bookmarks(),
+            ServerEvent::Answer(format) => *server.format.lock() = format,
             ServerEvent::Expire => {
                 cluster.expire_history();
                 self.relists_allowed += 1;
