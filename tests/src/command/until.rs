@@ -103,7 +103,6 @@ async fn neither_an_outage_nor_a_refusal_is_gone() {
 #[tokio::test]
 async fn a_closed_output_or_a_list_of_names_with_commas_does_not_count_as_met() {
     let scene = Scene::on(Server::cached()).await;
-    scene.create("a").await;
     assert_fails(&scene.run("cm a,b --until gone").await, 1, &["put spaces between names"]);
     assert_fails(&scene.run("cm/a,b --until gone").await, 1, &["\"b\""]);
 
