@@ -86,6 +86,12 @@ mod tests {
     }
 
     #[test]
+    fn one_seed_gives_one_series_of_delays() {
+        let first = |seed| Backoff::seeded(&Settings::default(), Rng::with_seed(seed)).pause();
+        assert!(first(1) == first(1) && first(1) != first(2));
+    }
+
+    #[test]
     fn jitter_covers_its_range_and_never_overflows() {
         let rng = &mut Rng::with_seed(1);
         let delays = (0..200).map(|_| jitter(10 * SECOND, 0.9..1.2, rng).as_secs());

@@ -85,3 +85,69 @@ impl Format {
         changes
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use informer_protobuf::Unchecked;
+
+    use super::*;
+    use crate::decode::unreadable;
+
+    const BOTH: &[&str] = &[MEDIA_TYPE, JSON];
+
+    fn of_pods() -> Format {
+        Format::new(&Collection::new("v1", "pods"), false)
+    }
+
+    fn in_use(format: &Format) -> Option<WireFormat> {
+        format.status().map(|(format, _)| format)
+    }
+
+    fn error_from(body: &'static [u8]) -> Error {
+        unreadable(Unchecked::from_body(&body.into()).unwrap_err())
+    }
+
+    fn is_retried(error: Error) -> bool {
+        error.extension::<RetryAtOnce>().is_some()
+    }
+
+    #[test]
+    fn an_answer_in_json_is_shown_but_protobuf_is_still_asked_for() {
+        let format = of_pods();
+        assert_eq!(in_use(&format), None);
+        for (is_protobuf, shown) in [(true, WireFormat::Protobuf), (false, WireFormat::Json)] {
+            format.note_answer(is_protobuf);
+            assert_eq!((in_use(&format), format.media_types()), (Some(shown), BOTH));
+        }
+    }
+
+    #[test]
+    fn a_refusal_or_an_unreadable_status_is_retried_once_as_json() {
+        let status = |code| Error::new(ErrorKind::Invalid, "refused").with_code(code);
+        let format = of_pods();
+        assert!(!is_retried(format.note_failure(status(400))) && format.media_types() == BOTH);
+        for error in [status(406), error_from(b"damaged")] {
+            let format = of_pods();
+            assert!(is_retried(format.note_failure(error.clone())));
+            assert!(!is_retried(format.note_failure(error)) && format.media_types() == [JSON]);
+        }
+    }
+
+    #[test]
+    fn any_unreadable_body_changes_to_json_but_only_an_unknown_part_is_retried_at_once() {
+        let unknown_kind = error_from(b"k8s\0\x0a\x07\x0a\x02v1\x12\x01X");
+        for (error, retried) in [(unknown_kind, true), (error_from(b"damaged"), false)] {
+            let format = of_pods();
+            assert_eq!(is_retried(format.note_body_failure(error.clone())), retried);
+            assert!(!is_retried(format.note_body_failure(error)));
+            format.note_answer(true);
+            assert_eq!(
+                (in_use(&format), format.media_types()),
+                (Some(WireFormat::Json), &[JSON][..])
+            );
+        }
+        let format = of_pods();
+        format.note_body_failure(Error::new(ErrorKind::Transport, "reset"));
+        assert_eq!(format.media_types(), BOTH);
+    }
+}

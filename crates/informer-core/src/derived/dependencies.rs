@@ -52,3 +52,20 @@ impl Dependencies {
         from_token.map_while(move |((other, key), reads)| (*other == token).then_some((key, reads)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_readers_of_a_token_are_counted_up_to_a_limit_and_leave_nothing_behind() {
+        let mut all = Dependencies::default();
+        let keys: Vec<_> = (0..100).map(|number| Key::new(&number.to_string())).collect();
+        for (earlier, key) in keys.iter().enumerate() {
+            assert_eq!((all.count(7), all.count(8)), (earlier.min(COUNT_LIMIT), 0));
+            all.set(key, vec![(7, Selector::default())]);
+        }
+        keys.iter().for_each(|key| all.set(key, Vec::new()));
+        assert!(all.is_empty() && all.by_computation.is_empty());
+    }
+}

@@ -108,3 +108,22 @@ impl<T> Hash for Entry<T> {
         self.0.address().hash(state);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Header;
+
+    #[test]
+    fn a_label_counts_its_objects_and_its_set_shrinks_as_they_go() {
+        let objects: Vec<_> = (0..1000).map(|_| Object::new(Header::new("a"), ())).collect();
+        let mut index = LabelIndex::default();
+        objects.iter().for_each(|object| index.insert(&[7], object));
+        for (gone, object) in objects.iter().enumerate() {
+            assert_eq!(index.count(7), 1000 - gone);
+            assert!(index.objects[&7].capacity() <= 8 * (index.count(7) + 1));
+            index.remove(&[7], object);
+        }
+        assert!(index.objects.is_empty());
+    }
+}

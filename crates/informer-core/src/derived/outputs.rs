@@ -118,3 +118,32 @@ fn shown<'a, U>(
 fn is_equal<U: PartialEq>(a: &Object<U>, b: &Object<U>) -> bool {
     Object::ptr_eq(a, b) || catch_unwind(AssertUnwindSafe(|| a == b)).unwrap_or(false)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Header;
+    use crate::testing::joined;
+
+    /// Sets the outputs of one computation, each with a key, a uid and a value.
+    fn events(outputs: &mut Outputs<u32>, new: &[(&str, &str, u32)]) -> Vec<Event<u32>> {
+        let object = |&(key, uid, value)| Object::new(Header::new(key).with_uid(uid), value);
+        outputs.set(&"source".into(), new.iter().map(object).collect(), Cause::Watch);
+        outputs.take_update().events
+    }
+
+    #[test]
+    fn of_two_outputs_with_one_key_the_first_counts() {
+        let added = events(&mut Outputs::default(), &[("b", "", 1), ("a", "", 2), ("b", "", 3)]);
+        let objects = added.iter().filter_map(Event::object).cloned();
+        assert_eq!(crate::testing::values(objects), "a=2, b=1");
+    }
+
+    #[test]
+    fn an_output_with_a_new_uid_is_deleted_and_added() {
+        let outputs = &mut Outputs::default();
+        events(outputs, &[("a", "1", 1)]);
+        assert_eq!(joined(events(outputs, &[("a", "1", 2)])), "Modified a (watch)");
+        assert_eq!(joined(events(outputs, &[("a", "2", 2)])), "Deleted a (watch), Added a (watch)");
+    }
+}

@@ -93,3 +93,60 @@ impl<T: Clone + PartialEq + Send + Sync + 'static> History<T> {
         Item::lazy(header, move || error.map_or_else(|| Ok(T::clone(&object)), Err))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+    use super::*;
+
+    fn list(names: impl IntoIterator<Item = impl ToString>) -> Vec<(Header, ())> {
+        names.into_iter().map(|name| (Header::new(name.to_string()), ())).collect()
+    }
+
+    #[test]
+    fn a_reader_that_is_behind_gets_changes_and_deletions_in_their_order() {
+        let mut history = History::default();
+        history.record(list(["a", "b"]));
+        let mut seen = history.version;
+        [&["b"][..], &["b", "c"], &["c"]].into_iter().for_each(|it| history.record(list(it)));
+        let next = || {
+            let (event, version) = history.change_after(seen).unwrap()?;
+            seen = version;
+            Some(matches!(event, WatchEvent::Deleted(_)))
+        };
+        assert_eq!(std::iter::from_fn(next).collect::<Vec<_>>(), [true, false, true]);
+    }
+
+    #[test]
+    fn a_reader_expires_only_when_it_is_behind_by_more_deletions_than_are_kept() {
+        for (count, expires) in [(EARLIER_DELETIONS, false), (EARLIER_DELETIONS + 2, true)] {
+            let mut history = History::default();
+            history.record(list(0..count));
+            let seen = history.version;
+            (0..2).for_each(|_| history.record(Vec::new()));
+            assert_eq!(history.change_after(seen).is_err(), expires);
+        }
+    }
+
+    #[test]
+    fn an_object_whose_comparison_panicked_is_reported_again_once_that_works() {
+        #[derive(Clone)]
+        struct Value(Arc<AtomicBool>);
+        impl PartialEq for Value {
+            fn eq(&self, _: &Self) -> bool {
+                assert!(!self.0.load(Relaxed), "as planned");
+                true
+            }
+        }
+        let (mut history, value) = (History::default(), Value(Arc::default()));
+        let changes = [false, true, false, false].map(|panics| {
+            let before = history.version;
+            value.0.store(panics, Relaxed);
+            history.record(vec![(Header::new("a"), value.clone())]);
+            history.version - before
+        });
+        assert_eq!(changes, [1, 1, 1, 0]);
+    }
+}

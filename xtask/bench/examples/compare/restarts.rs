@@ -83,12 +83,9 @@ async fn starts(
         if samples[0].len() as u64 >= rounds {
             let [readable, synced, cpu] = samples.map(|mut times| {
                 times.sort();
-                format!(
-                    "{:.0?} ({:.0?} to {:.0?})",
-                    times[times.len() / 2],
-                    times[0],
-                    times[times.len() - 1]
-                )
+                let [median, least, most] =
+                    [times.len() / 2, 0, times.len() - 1].map(|at| times[at].as_millis());
+                format!("{median} ms ({least} to {most})")
             });
             println!(
                 "  {what}: readable after {readable}, synced after {synced}, server CPU {cpu}"

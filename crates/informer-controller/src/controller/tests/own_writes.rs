@@ -174,6 +174,23 @@ async fn every_kind_of_write_holds_its_key_while_its_event_is_held() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_key_is_held_while_a_write_of_its_spawned_task_is_in_flight() {
+    let write: Write = write!(|cluster, pods| {
+        cluster.set_latency(10 * SECOND);
+        let pods = pods.clone();
+        tokio::spawn(within_reconcile(async move { pods.merge_patch("a/p", &label("x")).await }));
+        sleep(SECOND).await;
+        Ok::<_, Error>(())
+    });
+    let scene = OneWrite::start(resource("pods"), write).await;
+    let look = async {
+        sleep(5 * SECOND).await;
+        assert_eq!(holds(&scene.controller), ["OwnWrite a/key: a write is in flight"]);
+    };
+    assert_eq!(tokio::join!(scene.hold(), look).0, 10.0);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_hold_ends_though_no_event_comes() {
     let (pods, create): (_, Write) =
         (|| resource("pods"), write!(|_, pods| pods.create("a/q", &label("no")).await));

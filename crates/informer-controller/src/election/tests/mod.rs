@@ -1,5 +1,6 @@
 //! Elections on a fake cluster.
 
+mod machine;
 mod simulation;
 
 use std::future::pending;

@@ -1,5 +1,6 @@
 //! Replicas of a shard group on a fake cluster.
 
+mod machine;
 mod simulation;
 
 use std::collections::{BTreeMap, HashMap};

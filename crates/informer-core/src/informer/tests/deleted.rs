@@ -130,3 +130,13 @@ async fn a_reader_on_another_thread_never_finds_an_object_in_neither_place() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_live_object_is_found_by_its_uid_after_a_change() {
+    let (server, informer) = started("a#1=7").await;
+    informer.keep_deleted(MINUTE, 10);
+    server.put("a#1=8").put("b=1").put("b#2=2");
+    settle().await;
+    let found = ["1", "2"].map(|uid| recent(informer.store().recent_by_uid(uid)));
+    assert_eq!(found, ["a=8", "b=2"]);
+}

@@ -8,6 +8,7 @@ mod proxies;
 mod recovery;
 mod resume;
 mod resync;
+mod slots;
 mod watching;
 
 use std::collections::BTreeSet;

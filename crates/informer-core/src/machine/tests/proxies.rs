@@ -159,3 +159,40 @@ fn watches_are_long_again_once_headers_come_without_an_event() {
     rig.open().pass(15 * SECOND).end().expect("check 10").end().expect("watch 10").heard("");
     assert!(rig.timeout >= 90 * SECOND);
 }
+
+#[test]
+fn a_login_postpones_the_trial_of_an_unanswered_watch_by_as_long_as_it_took() {
+    let mut rig = Rig::new(paged());
+    rig.list("", "10").expect("watch 10").pass(3 * SECOND);
+    rig.machine.handle_hold(rig.now);
+    assert!(!rig.pass(5 * SECOND - MILLI).machine.wants_version());
+    assert!(rig.pass(MILLI).machine.wants_version());
+}
+
+#[test]
+fn a_login_does_not_make_an_open_watch_stale() {
+    let mut rig = Rig::watching("a@1");
+    rig.machine.handle_hold(rig.now);
+    assert_eq!(rig.pass(SECOND).stale_for(), None);
+}
+
+#[test]
+fn a_version_that_comes_after_the_watchs_headers_starts_no_trial() {
+    let mut rig = Rig::new(paged());
+    assert!(rig.list("", "10").expect("watch 10").pass(5 * SECOND).machine.wants_version());
+    rig.open();
+    rig.machine.handle_version(Ok("15".into()), rig.now);
+    rig.expect("nothing");
+}
+
+#[test]
+fn the_version_is_asked_for_once_versions_have_risen_for_half_the_idle_timeout() {
+    for (falls, asks_at) in [(false, 5), (true, 7)] {
+        let mut rig = open_stream();
+        let asks = |second: &u32| {
+            let version = if falls && *second == 2 { 1 } else { 10 + second };
+            rig.pass(SECOND).add(&format!("a{second}@{version}")).machine.wants_version()
+        };
+        assert_eq!((1..20).find(asks), Some(asks_at));
+    }
+}
