@@ -209,6 +209,9 @@ impl<T> Machine<T> {
     /// Takes the answer that [`wants_version`](Self::wants_version) asked for. A failure is not
     /// reported, since the current request has a deadline of its own.
     pub(crate) fn handle_version(&mut self, version: Result<String, Error>, now: Instant) {
+        if let Some(retry_after) = version.as_ref().err().and_then(Error::retry_after) {
+            self.recovery.throttled_until = Some(now + retry_after);
+        }
         match self.take_state(now) {
             State::Watching(watching) if watching.wants_version() => {
                 self.on_watch_version(watching, version.ok(), now);

@@ -31,6 +31,8 @@ pub(super) struct Recovery {
     rejected_version: Option<Arc<str>>,
     /// How many 410s there have been since a watch last worked.
     expiries: u32,
+    /// The end of the `Retry-After` of a request for the version that ran beside another request.
+    pub(super) throttled_until: Option<Instant>,
 }
 
 impl Recovery {
@@ -133,7 +135,8 @@ impl<T> Machine<T> {
                 self.contents.update.events.push(Event::Error(error.clone()));
             }
         }
-        if let Some(retry_after) = error.retry_after() {
+        let left = self.recovery.throttled_until.and_then(|end| end.checked_duration_since(now));
+        if let Some(retry_after) = error.retry_after().max(left) {
             delay = delay.max(self.backoff.with_jitter(retry_after));
         }
         self.enter(State::Waiting { until: self.shorten_wait(now + delay, now) });

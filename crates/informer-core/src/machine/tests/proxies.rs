@@ -172,8 +172,9 @@ fn a_login_postpones_the_trial_of_an_unanswered_watch_by_as_long_as_it_took() {
 #[test]
 fn a_login_does_not_make_an_open_watch_stale() {
     let mut rig = Rig::watching("a@1");
+    rig.pass(2 * SECOND);
     rig.machine.handle_hold(rig.now);
-    assert_eq!(rig.pass(SECOND).stale_for(), None);
+    assert_eq!(rig.stale_for(), None);
 }
 
 #[test]
@@ -194,5 +195,18 @@ fn the_version_is_asked_for_once_versions_have_risen_for_half_the_idle_timeout()
             rig.pass(SECOND).add(&format!("a{second}@{version}")).machine.wants_version()
         };
         assert_eq!((1..20).find(asks), Some(asks_at));
+    }
+}
+
+#[test]
+fn the_retry_after_of_a_request_for_the_version_also_holds_for_the_request_beside_it() {
+    let (mut watching, mut streaming) = (Rig::new(paged()), open_stream());
+    watching.list("", "10").expect("watch 10").pass(5 * SECOND);
+    streaming.add("a@1").pass(5 * SECOND).add("b@2");
+    for mut rig in [watching, streaming] {
+        let throttled = error(ErrorKind::Throttled).with_retry_after(40 * SECOND);
+        rig.machine.handle_version(Err(throttled), rig.now);
+        assert!(rig.pass(40 * SECOND).expect("nothing").machine.is_waiting());
+        assert_ne!(rig.pass(SECOND).request(), "nothing");
     }
 }
