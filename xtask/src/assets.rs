@@ -33,12 +33,13 @@ impl Assets {
         let version = version.strip_prefix('v').unwrap_or(version);
         ensure!(is_version(version), "{version:?} is not a version such as 1.31 or 1.31.4");
         let cache = cache_dir()?;
-        let prefix = cache.join(format!("kubernetes-{version}-etcd-{ETCD}"));
+        let prefix = cache.join(format!("kubernetes-{version}-etcd-{ETCD}-kubectl-{KUBERNETES}"));
         install_once(&prefix, |staging| {
             eprintln!("Installing Kubernetes {version} and etcd {ETCD} in {}", prefix.display());
             run(installer(&cache).arg(staging).args([
                 format!("kubernetes-server={version}"),
-                format!("kubernetes-client={version}"),
+                // The tests compare the command with this kubectl, whatever the server's version.
+                format!("kubernetes-client={KUBERNETES}"),
                 format!("etcd={ETCD}"),
             ]))?;
             Self::at(&staging.join("bin")).map(drop)

@@ -107,7 +107,12 @@ async fn a_corrupt_object_is_deleted(server: &PrivateServer) {
     server.corrupt_and_delete(&format!("/registry/configmaps/{}/bad", maps.namespace.name)).await;
     maps.stir().await;
     proxy.resume();
-    assert_eq!(oracle.verdict(&maps).await, RELISTED);
+    let heard = oracle.verdict(&maps).await;
+    // An older server may send the events that follow the corrupt one before it ends the watch.
+    if heard == RESUMED && server.minor_version().await < 34 {
+        return;
+    }
+    assert_eq!(heard, RELISTED);
     assert_eq!(oracle.errors().iter().filter(|error| error.code() == Some(500)).count(), 3);
 }
 

@@ -73,9 +73,17 @@ async fn every_built_in_resource_reads_the_same_as_protobuf_and_as_json() {
     let json = connect(&kubeconfig).await.settings(quick_retries().force_json(true));
     let both = Both([(WireFormat::Protobuf, connect(&kubeconfig).await), (WireFormat::Json, json)]);
 
-    let mut with_objects = 0;
+    let (mut with_objects, is_old) = (0, server.minor_version().await < 34);
     for (api_version, plural) in resources {
         let resource = Resource::<Value>::new(&api_version, &plural);
+        // The table lacks what Kubernetes has removed since: beta versions, and this type's status.
+        if is_old && (api_version.contains("beta") || plural == "networkpolicies") {
+            let informer = both.0[0].1.informer(resource.clone());
+            informer.synced().await.unwrap();
+            if format(&informer).0 == Some(WireFormat::Json) {
+                continue;
+            }
+        }
         with_objects += usize::from(both.compare(resource.clone(), Value::clone).await > 0);
         let whole = resource.clone().keep_managed_fields().packed();
         both.compare(whole, |packed| (packed.json().unwrap(), packed.decode().unwrap())).await;

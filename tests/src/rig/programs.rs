@@ -17,7 +17,7 @@ pub fn example(name: &str) -> PathBuf {
     built(&format!("example/{name}"))
 }
 
-/// The kubectl that matches the servers.
+/// The kubectl that was installed with the servers.
 pub fn kubectl() -> PathBuf {
     let path = PathBuf::from(from_xtask(vars::ASSETS)).join("kubectl");
     assert!(path.is_file(), "{} is missing", path.display());

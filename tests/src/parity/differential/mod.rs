@@ -18,6 +18,9 @@ use super::Side;
 use crate::rig::{Server, unique};
 
 const DEFAULT_SEEDS: Range<u64> = 0..40;
+/// These meet validation that 1.25 lacks and 1.29 has: of duplicates in the lists of a status, and
+/// of two controllers among owners that are invalid anyway.
+const SEEDS_FOR_NEWER_SERVERS: [u64; 3] = [12, 16, 38];
 const WRITES_PER_SEED: usize = 30;
 const MOST_REPORTED: usize = 12;
 
@@ -59,7 +62,8 @@ async fn generated_writes_get_the_same_answers_and_events() {
     }
 
     let (mut differences, mut codes) = (Vec::new(), BTreeSet::new());
-    for seed in seeds() {
+    let applies = |seed: &u64| real.minor_version >= 29 || !SEEDS_FOR_NEWER_SERVERS.contains(seed);
+    for seed in seeds().filter(applies) {
         let mut generator = Generator::new(seed);
         let [fake, real] = &mut players[generator.kind as usize];
         let (mut history, mut difference) = (String::new(), None);
