@@ -7,6 +7,8 @@ mod sharing;
 use std::fmt;
 use std::sync::Arc;
 
+use derive_where::derive_where;
+
 use self::labels::Labels;
 pub use self::owner::Owner;
 pub(crate) use self::sharing::Interner;
@@ -23,7 +25,8 @@ use crate::Key;
 /// let header = Header::new("shop/web").with_resource_version("7").with_labels([("app", "web")]);
 /// assert_eq!(header.label("app"), Some("web"));
 /// ```
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
+#[derive_where(PartialEq, Eq)]
 pub struct Header {
     pub(crate) key: Key,
     /// The uid and then the version, in one allocation.
@@ -35,7 +38,8 @@ pub struct Header {
     owners: Option<Arc<Owners>>,
     finalizers: Option<Arc<Finalizers>>,
     deleting: bool,
-    /// Zero if the resource is not known.
+    /// Zero if the resource is not known. It is not compared, since users can neither see nor set it.
+    #[derive_where(skip(EqHashOrd))]
     resource_hash: u32,
 }
 
@@ -238,5 +242,17 @@ impl fmt::Debug for Header {
             .field("finalizers", &self.finalizers().collect::<Vec<_>>())
             .field("is_deleting", &self.deleting)
             .finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_header_from_a_server_equals_one_that_is_built_with_the_same_fields() {
+        let read = Header::new("a").with_uid("1").with_resource_hash(7);
+        assert_eq!(read, Header::new("a").with_uid("1"));
+        assert_ne!(read, Header::new("a").with_uid("2"));
     }
 }
