@@ -99,7 +99,8 @@ async fn a_black_hole_for_every_watch_is_reported_after_20_seconds_though_lists_
         });
         mock.end_watches();
         pass(19 * SECOND).await;
-        assert!(oracle.errors().is_empty());
+        let early = oracle.errors();
+        assert!(early.is_empty(), "behind a proxy: {behind_proxy}, {early:?}");
         pass(3 * SECOND).await;
         assert_error(&oracle.errors()[0], ErrorKind::TimedOut, "sent nothing for 20s");
         assert!(oracle.informer.status().stale_for() >= Some(20 * SECOND));

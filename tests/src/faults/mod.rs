@@ -55,6 +55,10 @@ async fn pass(time: Duration) {
     while tokio::time::Instant::now() < until {
         skip(200 * MILLI).await;
         tokio::time::sleep(2 * MILLI).await;
+        // On a busy machine that time may pass with nothing run. Each yield polls the sockets.
+        for _ in 0..20 {
+            tokio::task::yield_now().await;
+        }
     }
 }
 
