@@ -63,7 +63,7 @@ impl<T> Machine<T> {
     pub(crate) fn handle_catch_up(&mut self, ticket: u64, now: Instant) {
         self.catch_up.asked = ticket;
         if let State::Waiting { until } = self.state {
-            self.enter(State::Waiting { until: self.shorten_wait(until, now) });
+            self.wait_until(self.shorten_wait(until, now));
         }
     }
 

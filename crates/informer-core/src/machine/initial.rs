@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::{Error, compare_versions};
+use crate::compare_versions;
 
 pub(super) struct InitialObjects {
     /// How long versions may keep rising before the current version is asked for.
@@ -30,13 +30,14 @@ impl InitialObjects {
     }
 
     /// Notes an added object with this version, and returns whether it may be an initial one.
-    pub(super) fn on_added(&mut self, version: &str, now: Instant) -> bool {
+    /// `may_ask` says whether a request may start now.
+    pub(super) fn on_added(&mut self, version: &str, may_ask: bool, now: Instant) -> bool {
         if let Some(bound) = &self.upper_bound {
             return compare_versions(version, bound).is_some_and(Ordering::is_le);
         }
         if compare_versions(version, &self.highest_seen) == Some(Ordering::Greater) {
             version.clone_into(&mut self.highest_seen);
-            self.is_asking |= now >= self.ask_at;
+            self.is_asking |= may_ask && now >= self.ask_at;
         } else {
             self.ask_at = now + self.ask_after;
         }
@@ -54,10 +55,10 @@ impl InitialObjects {
         self.is_asking && self.upper_bound.is_none()
     }
 
-    pub(super) fn on_version(&mut self, answer: Result<String, Error>, now: Instant) {
-        let retry_after = answer.as_ref().err().and_then(Error::retry_after);
-        self.ask_at = now + retry_after.unwrap_or_default().max(self.ask_after);
+    /// Takes the server's current version, or `None` if that request failed.
+    pub(super) fn on_version(&mut self, answer: Option<&str>, now: Instant) {
+        self.ask_at = now + self.ask_after;
         self.is_asking = false;
-        self.on_later_version(&answer.unwrap_or_default());
+        self.on_later_version(answer.unwrap_or_default());
     }
 }

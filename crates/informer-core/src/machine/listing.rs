@@ -240,7 +240,8 @@ impl<T> Machine<T> {
         // Only initial objects extend the deadline, because live changes could go on for ever.
         let is_progress = match &input {
             Input::Event(WatchEvent::Added(item)) => {
-                stream.initial.on_added(item.header().resource_version().unwrap_or(""), now)
+                let version = item.header().resource_version().unwrap_or("");
+                stream.initial.on_added(version, !self.recovery.is_throttled(now), now)
             }
             Input::Event(WatchEvent::Modified(item) | WatchEvent::Deleted(item)) => {
                 stream.initial.on_later_version(item.header().resource_version().unwrap_or(""));
@@ -294,7 +295,7 @@ impl<T> Machine<T> {
             // This is not reported as a failure. If the request itself is wrong, the paged list
             // will fail too.
             self.history.streams.available = error.kind() != ErrorKind::Unsupported;
-            return self.start_list(now);
+            return self.start_next(now);
         }
         // A stream is a kind of watch, so its failure does not show that lists fail too.
         let rejections = self.recovery.rejections;

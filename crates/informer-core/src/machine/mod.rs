@@ -182,8 +182,10 @@ impl<T> Machine<T> {
     }
 
     pub(crate) fn handle_input(&mut self, input: Input<T>, now: Instant) {
-        if !matches!(input, Input::Failed(_) | Input::Ended) {
-            self.status.heard_at = Some(now);
+        match &input {
+            Input::Failed(error) => self.note_retry_after(error, now),
+            Input::Ended => {}
+            _ => self.status.heard_at = Some(now),
         }
         match (self.take_state(now), input) {
             (state, Input::Failed(error)) if error.extension::<RetryAtOnce>().is_some() => {
@@ -209,15 +211,13 @@ impl<T> Machine<T> {
     /// Takes the answer that [`wants_version`](Self::wants_version) asked for. A failure is not
     /// reported, since the current request has a deadline of its own.
     pub(crate) fn handle_version(&mut self, version: Result<String, Error>, now: Instant) {
-        if let Some(retry_after) = version.as_ref().err().and_then(Error::retry_after) {
-            self.recovery.throttled_until = Some(now + retry_after);
-        }
+        let version = version.inspect_err(|error| self.note_retry_after(error, now)).ok();
         match self.take_state(now) {
             State::Watching(watching) if watching.wants_version() => {
-                self.on_watch_version(watching, version.ok(), now);
+                self.on_watch_version(watching, version, now);
             }
             State::Streaming(mut streaming) => {
-                streaming.initial.on_version(version, now);
+                streaming.initial.on_version(version.as_deref(), now);
                 self.state = State::Streaming(streaming);
             }
             other => self.state = other,
@@ -278,6 +278,7 @@ impl<T> Machine<T> {
         self.recovery.on_list_success();
         self.recovery.on_watch_success();
         self.backoff.reset();
+        self.recovery.throttled_until = None;
         self.status.refusal = None;
         self.status.is_replaced = true;
         self.proxy_delays_headers = false;
@@ -313,9 +314,12 @@ impl<T> Machine<T> {
         }
     }
 
-    /// Starts the next request: a list, a version check or a watch.
+    /// Starts the next request: a list, a version check or a watch. If a `Retry-After` has not
+    /// passed yet, it waits for that first.
     fn start_next(&mut self, now: Instant) {
-        if self.wants_list(now) {
+        if self.recovery.is_throttled(now) {
+            self.wait_without_failure(now, now);
+        } else if self.wants_list(now) {
             self.start_list(now);
         } else if self.catch_up_due().is_some_and(|due| due <= now) {
             self.ask_for_target(now);

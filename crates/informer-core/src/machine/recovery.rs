@@ -31,11 +31,15 @@ pub(super) struct Recovery {
     rejected_version: Option<Arc<str>>,
     /// How many 410s there have been since a watch last worked.
     expiries: u32,
-    /// The end of the `Retry-After` of a request for the version that ran beside another request.
+    /// No request starts before this time, because of a `Retry-After`.
     pub(super) throttled_until: Option<Instant>,
 }
 
 impl Recovery {
+    pub(super) fn is_throttled(&self, now: Instant) -> bool {
+        self.throttled_until.is_some_and(|end| now < end)
+    }
+
     /// Whether watches from our version keep being rejected, so that a list is to be tried.
     pub(super) fn is_stuck(&self) -> bool {
         self.rejections >= MAX_REJECTIONS
@@ -73,10 +77,28 @@ impl<T> Machine<T> {
     /// when it shuts down. This does not count as a failure.
     pub(super) fn pause(&mut self, now: Instant) {
         self.status.reconnects += 1;
-        self.status.stale_since.get_or_insert(now);
-        self.downgrade(Position::Unchecked);
         let until = now + self.backoff.pause();
+        self.wait_without_failure(until, now);
+    }
+
+    /// Waits with no watch open, so the source is stale and the server may be restored meanwhile.
+    pub(super) fn wait_without_failure(&mut self, until: Instant, now: Instant) {
+        if !self.recovery.absent {
+            self.status.stale_since.get_or_insert(now);
+        }
+        self.downgrade(Position::Unchecked);
+        self.wait_until(until);
+    }
+
+    /// Waits until `until`, or until a `Retry-After` has passed if that is later.
+    pub(super) fn wait_until(&mut self, until: Instant) {
+        let until = self.recovery.throttled_until.map_or(until, |end| end.max(until));
         self.enter(State::Waiting { until });
+    }
+
+    pub(super) fn note_retry_after(&mut self, error: &Error, now: Instant) {
+        let end = error.retry_after().map(|asked| now + self.backoff.with_jitter(asked));
+        self.recovery.throttled_until = self.recovery.throttled_until.max(end);
     }
 
     pub(super) fn on_check_input(&mut self, input: Input<T>, now: Instant) {
@@ -135,11 +157,7 @@ impl<T> Machine<T> {
                 self.contents.update.events.push(Event::Error(error.clone()));
             }
         }
-        let left = self.recovery.throttled_until.and_then(|end| end.checked_duration_since(now));
-        if let Some(retry_after) = error.retry_after().max(left) {
-            delay = delay.max(self.backoff.with_jitter(retry_after));
-        }
-        self.enter(State::Waiting { until: self.shorten_wait(now + delay, now) });
+        self.wait_until(self.shorten_wait(now + delay, now));
     }
 
     /// Counts the failures of a watch that may be caused by its version. A server answers 500 to

@@ -236,12 +236,15 @@ impl<T> Machine<T> {
                 let was_verifying = self.is_verifying();
                 watching.got_change |= self.verify(event).is_some_and(|new| self.on_event(new));
                 if was_verifying && self.position >= Position::Lost {
-                    return self.start_list(now);
+                    return self.start_next(now);
                 }
                 self.note_watch_progress(now);
                 self.confirm_working(&mut watching);
             }
-            Input::Failed(error) if self.rules_out_resume(&error) => return self.start_list(now),
+            Input::Failed(error) if self.rules_out_resume(&error) => {
+                self.downgrade(Position::Lost);
+                return self.start_next(now);
+            }
             Input::Failed(error) => {
                 self.close(&watching, now);
                 return self.fail("watch", error, now);

@@ -8,6 +8,7 @@ mod proxies;
 mod recovery;
 mod resume;
 mod resync;
+mod retry_after;
 mod slots;
 mod watching;
 

@@ -66,17 +66,6 @@ fn a_slow_list_is_not_cut_off_and_costs_a_request_only_if_its_versions_keep_risi
     }
 }
 
-#[test]
-fn a_failed_request_for_the_version_is_repeated_after_its_retry_after_and_the_stream_goes_on() {
-    let mut rig = open_stream();
-    assert!(rig.add("a@1").pass(5 * SECOND).add("b@2").machine.wants_version());
-    let throttled = error(ErrorKind::Throttled).with_retry_after(8 * SECOND);
-    rig.machine.handle_version(Err(throttled), rig.now);
-    assert!(!rig.pass(7 * SECOND).add("c@3").machine.wants_version());
-    assert!(rig.pass(SECOND).add("d@4").heard("").machine.wants_version());
-    assert!(!rig.list_end("4").machine.wants_version());
-}
-
 /// Its first watch got no headers for five seconds, and a trial watch has just replaced it.
 fn on_trial() -> Rig {
     let mut rig = Rig::new(paged());
@@ -195,18 +184,5 @@ fn the_version_is_asked_for_once_versions_have_risen_for_half_the_idle_timeout()
             rig.pass(SECOND).add(&format!("a{second}@{version}")).machine.wants_version()
         };
         assert_eq!((1..20).find(asks), Some(asks_at));
-    }
-}
-
-#[test]
-fn the_retry_after_of_a_request_for_the_version_also_holds_for_the_request_beside_it() {
-    let (mut watching, mut streaming) = (Rig::new(paged()), open_stream());
-    watching.list("", "10").expect("watch 10").pass(5 * SECOND);
-    streaming.add("a@1").pass(5 * SECOND).add("b@2");
-    for mut rig in [watching, streaming] {
-        let throttled = error(ErrorKind::Throttled).with_retry_after(40 * SECOND);
-        rig.machine.handle_version(Err(throttled), rig.now);
-        assert!(rig.pass(40 * SECOND).expect("nothing").machine.is_waiting());
-        assert_ne!(rig.pass(SECOND).request(), "nothing");
     }
 }
