@@ -1,4 +1,5 @@
-//! A transport in front of a fake cluster, which turns its answers about pods into protobuf.
+//! A transport in front of a fake cluster, which turns its answers about pods into protobuf. It
+//! has an encoder of its own, so that a mistake in `informer-protobuf` cannot cancel itself out.
 
 use std::sync::Arc;
 
@@ -7,13 +8,13 @@ use futures_util::TryStreamExt;
 use informer_api::for_fake::Observer;
 use informer_api::{RawRequest, RawResponse, Transport};
 use informer_core::{Error, async_trait};
+use informer_protobuf::MEDIA_TYPE;
 use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::scenario::Format;
 use crate::FakeCluster;
 
-const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
 /// A field number that no Kubernetes type has.
 const UNKNOWN_FIELD: u64 = 999;
 
@@ -27,7 +28,7 @@ pub(super) struct Translator {
 impl Transport for Translator {
     async fn send(&self, request: RawRequest) -> Result<RawResponse, Error> {
         let (format, is_watch) = (*self.format.lock(), request.is_watch());
-        if format == Format::Json || !request.accept().starts_with(PROTOBUF) {
+        if format == Format::Json || !request.accept().starts_with(MEDIA_TYPE) {
             return self.cluster.send(request).await;
         }
         if format == Format::RefusesProtobuf {
@@ -49,7 +50,7 @@ impl Transport for Translator {
                 Err(_) => b"k8s\0\x0a".to_vec(),
             }
         });
-        let response = RawResponse::from_stream(200, body).with_header("content-type", PROTOBUF);
+        let response = RawResponse::from_stream(200, body).with_header("content-type", MEDIA_TYPE);
         Ok(others.iter().fold(response, |response, (name, it)| response.with_header(name, it)))
     }
 
@@ -110,8 +111,11 @@ fn message(name: &str, object: &Value, is_newer: bool) -> Vec<u8> {
         ("PodSpec", "priority") => field(25, value),
         _ => panic!("the translator does not know {member} of {name}"),
     });
+    // A server writes the records in the order of their numbers, and each starts with its number.
+    let mut records: Vec<Vec<u8>> = records.collect();
+    records.sort();
     let unknown = (is_newer && name == "PodSpec").then(|| bytes(UNKNOWN_FIELD, b"new"));
-    records.chain(unknown).flatten().collect()
+    records.into_iter().chain(unknown).flatten().collect()
 }
 
 /// A record that holds a string or a number.

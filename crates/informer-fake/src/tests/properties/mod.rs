@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use informer_core::WireFormat;
 use parking_lot::Mutex;
 use proptest::prelude::*;
 use tokio::task::yield_now;
@@ -301,6 +302,12 @@ impl Run {
                 relists <= allowed,
                 "{} relisted {relists} times for {allowed} reasons",
                 source.name()
+            );
+            ensure!(
+                self.servers.json_allowed || source.format() != Some(WireFormat::Json),
+                "{} reads JSON: {:?}",
+                source.name(),
+                source.format_reason()
             );
         }
         let backlogs = status.subscribers()[2..].iter().map(|subscriber| subscriber.backlog());

@@ -29,6 +29,8 @@ pub(super) struct Servers {
     stamp: u32,
     /// How many relists the steps so far justify, for each source.
     pub(super) relists_allowed: u64,
+    /// Whether the setup or a step so far justifies reading JSON.
+    pub(super) json_allowed: bool,
 }
 
 impl Server {
@@ -69,7 +71,8 @@ impl Servers {
         };
         let all = (0..model.lock().timelines.len()).map(start).collect();
         let relists_allowed = setup.server_resync_s.map_or(0, |_| u32::MAX.into());
-        Self { setup, model, all, stamp: 0, relists_allowed }
+        let json_allowed = setup.custom || setup.format != Format::Protobuf;
+        Self { setup, model, all, stamp: 0, relists_allowed, json_allowed }
     }
 
     /// The API version, the plural and the kind.
@@ -115,6 +118,7 @@ impl Servers {
         let (server, key) = model.locate(at);
         if model.now(server).contains_key(&key) {
             self.all[server].cluster.corrupt(self.names()[1], self.on_server(&key));
+            self.json_allowed = true;
             model.change(server, |moment| moment.get_mut(&key).unwrap().readable = false);
         }
     }
@@ -164,7 +168,10 @@ impl Servers {
             ServerEvent::CloseWatches => cluster.close_watches(),
             ServerEvent::HangWatches => cluster.hang_watches(),
             ServerEvent::Bookmark => cluster.send_bookmarks(),
-            ServerEvent::Answer(format) => *server.format.lock() = format,
+            ServerEvent::Answer(format) => {
+                *server.format.lock() = format;
+                self.json_allowed |= format != Format::Protobuf;
+            }
             ServerEvent::Expire => {
                 cluster.expire_history();
                 self.relists_allowed += 1;
