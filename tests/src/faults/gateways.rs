@@ -88,10 +88,6 @@ async fn a_black_hole_for_every_watch_is_reported_after_20_seconds_though_lists_
         }
         let mut oracle = mock.start(default_deadlines().list_mode(ListMode::Paged)).await;
         pass(12 * SECOND).await;
-        // On a busy machine the last watch may still be on its way, and would be the first to hang.
-        if mock.asked().last().is_none_or(|asked| asked.verb != Verb::Watch) {
-            mock.until_asked(Verb::Watch).await;
-        }
         assert_eq!(oracle.informer.status().phase(), Phase::Watching);
         mock.always(|asked, honest| match asked.verb {
             Verb::Watch => Reply::silence(),

@@ -109,7 +109,8 @@ async fn a_corrupt_object_is_deleted(server: &PrivateServer) {
     proxy.resume();
     let heard = oracle.verdict(&maps).await;
     // An older server may send the events that follow the corrupt one before it ends the watch.
-    if heard == RESUMED && server.minor_version().await < 34 {
+    // Kubernetes mended that in 1.33 (pull request 131020).
+    if heard == RESUMED && server.minor_version().await < 33 {
         return;
     }
     assert_eq!(heard, RELISTED);

@@ -73,7 +73,7 @@ async fn every_built_in_resource_reads_the_same_as_protobuf_and_as_json() {
     let json = connect(&kubeconfig).await.settings(quick_retries().force_json(true));
     let both = Both([(WireFormat::Protobuf, connect(&kubeconfig).await), (WireFormat::Json, json)]);
 
-    let (mut with_objects, is_old) = (0, server.minor_version().await < 34);
+    let (mut with_objects, is_old) = (0, server.minor_version().await < 29);
     for (api_version, plural) in resources {
         let resource = Resource::<Value>::new(&api_version, &plural);
         // The table lacks what Kubernetes has removed since: beta versions, and this type's status.
