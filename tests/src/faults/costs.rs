@@ -54,6 +54,17 @@ async fn the_version_is_checked_by_name_and_a_brief_refusal_does_not_change_that
 }
 
 #[tokio::test]
+async fn a_check_by_limit_waits_for_the_retry_after_of_a_check_by_name() {
+    let mock = Mock::with("a").await;
+    let mut oracle = selecting(&mock).await;
+    // The second time, the check by limit would otherwise follow at once and with no error.
+    for _ in 0..2 {
+        mock.once(Verb::Check, |_| Reply::failure(500, "timed out").header("Retry-After: 1"));
+        assert_eq!(checks_of_a_resume(&mock, &mut oracle).await, checks(&[BY_NAME, ""], 1));
+    }
+}
+
+#[tokio::test]
 async fn the_version_is_checked_by_limit_where_a_name_is_not_understood_or_gives_no_version() {
     let answers: [fn() -> Reply; 2] = [
         || Reply::failure(400, "no field selectors"),

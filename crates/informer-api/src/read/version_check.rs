@@ -58,7 +58,9 @@ impl VersionCheck {
                 Err(error) => match (error.kind(), error.code()) {
                     (ErrorKind::Invalid, Some(400 | 422)) => Form::Limit,
                     _ if !may_be_about_the_form(&error) => return Err(error),
-                    _ if form == Form::NameThenLimit => Form::Limit,
+                    _ if form == Form::NameThenLimit && error.retry_after().is_none() => {
+                        Form::Limit
+                    }
                     _ => {
                         *self.form.lock() = Form::LimitOnce;
                         return Err(error);

@@ -208,10 +208,15 @@ impl<T> Machine<T> {
         self.status.format = format;
     }
 
-    /// Takes the answer that [`wants_version`](Self::wants_version) asked for. A failure is not
-    /// reported, since the current request has a deadline of its own.
+    /// Takes the answer that [`wants_version`](Self::wants_version) asked for. A failure is no
+    /// event, since the current request has a deadline of its own.
     pub(crate) fn handle_version(&mut self, version: Result<String, Error>, now: Instant) {
-        let version = version.inspect_err(|error| self.note_retry_after(error, now)).ok();
+        if let Some(error) = version.as_ref().err().filter(|error| error.retry_after().is_some()) {
+            self.note_retry_after(error, now);
+            // The next request may have to wait for this, and the status has to say why.
+            self.status.last_error = Some(error.clone().during("list", &*self.status.name));
+        }
+        let version = version.ok();
         match self.take_state(now) {
             State::Watching(watching) if watching.wants_version() => {
                 self.on_watch_version(watching, version, now);

@@ -28,6 +28,7 @@ impl Rig {
             self.expect("nothing").pass(100 * MILLI);
         }
         assert!(self.status().retry_at.is_some_and(|at| at > end));
+        assert!(self.status().last_error().is_some(), "the status gives no reason");
         self.expect("nothing").pass(SECOND).expect(request);
     }
 }
