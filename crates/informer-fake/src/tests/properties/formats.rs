@@ -1,5 +1,6 @@
-//! A transport in front of a fake cluster, which turns its answers about pods into protobuf. It
-//! has an encoder of its own, so that a mistake in `informer-protobuf` cannot cancel itself out.
+//! A transport in front of a fake cluster, which gives it a release and turns its answers about
+//! pods into protobuf. It has an encoder of its own, so that a mistake in `informer-protobuf` cannot
+//! cancel itself out.
 
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use informer_api::{RawRequest, RawResponse, Transport};
 use informer_core::{Error, async_trait};
 use informer_protobuf::MEDIA_TYPE;
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::scenario::Format;
 use crate::FakeCluster;
@@ -22,11 +23,16 @@ const UNKNOWN_FIELD: u64 = 999;
 pub(super) struct Translator {
     pub(super) cluster: FakeCluster,
     pub(super) format: Arc<Mutex<Format>>,
+    pub(super) minor_version: Option<u32>,
 }
 
 #[async_trait]
 impl Transport for Translator {
     async fn send(&self, request: RawRequest) -> Result<RawResponse, Error> {
+        if let Some(minor) = self.minor_version.filter(|_| request.path() == ["version"]) {
+            let info = json!({"gitVersion": format!("v1.{minor}.0")});
+            return Ok(RawResponse::new(200, info.to_string()));
+        }
         let (format, is_watch) = (*self.format.lock(), request.is_watch());
         if format == Format::Json || !request.accept().starts_with(MEDIA_TYPE) {
             return self.cluster.send(request).await;

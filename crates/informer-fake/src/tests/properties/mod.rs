@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use informer_core::WireFormat;
+use informer_core::{Scope, WireFormat};
 use parking_lot::Mutex;
 use proptest::prelude::*;
 use tokio::task::yield_now;
@@ -52,6 +52,8 @@ struct Run {
     namespaces: NamespaceSet,
     clusters: ClusterSet,
     saved: Memory,
+    /// The sources that have to start from a saved state, and have not become readable yet.
+    must_load: BTreeSet<Scope>,
     informer: Informer<Thing>,
     /// A stream with no limit, there from the start and read after each step.
     events: Events<Thing>,
@@ -141,7 +143,7 @@ impl Run {
         };
         let reference = Replica::new(options, &informer.store().snapshot());
         let events = informer.subscribe().backlog_limit(usize::MAX).events();
-        let (subscribers, resyncs) = Default::default();
+        let (must_load, subscribers, resyncs) = Default::default();
         let run = Self {
             setup,
             model,
@@ -149,6 +151,7 @@ impl Run {
             namespaces,
             clusters,
             saved,
+            must_load,
             informer,
             events,
             reference,
@@ -161,6 +164,11 @@ impl Run {
 
     async fn restart(mut self, crash: bool, meanwhile: Meanwhile) -> Self {
         let after_crash = crash.then(|| self.saved.copy());
+        // A cluster that has just been replaced makes no last save.
+        let saves_last = self.setup.saves && !crash && self.setup.clusters != Clusters::Changing;
+        let status = self.informer.status();
+        let synced = status.sources().iter().filter(|source| saves_last && source.is_synced());
+        let must_load = synced.map(|source| source.scope().clone()).collect();
         self.informer.stop();
         self.informer.stopped().await;
         let (_sources, _index) = {
@@ -168,7 +176,8 @@ impl Run {
             (std::mem::take(&mut model.sources), model.index.take())
         };
         self.servers.apply_meanwhile(meanwhile);
-        Self::start(self.setup, self.model, self.servers, after_crash.unwrap_or(self.saved))
+        let saved = after_crash.unwrap_or(self.saved);
+        Self { must_load, ..Self::start(self.setup, self.model, self.servers, saved) }
     }
 
     /// The servers that the informer reads.
@@ -309,6 +318,9 @@ impl Run {
                 source.name(),
                 source.format_reason()
             );
+            if source.is_readable() && self.must_load.remove(source.scope()) {
+                ensure!(source.saved_age_at_start().is_some(), "{} started cold", source.name());
+            }
         }
         let backlogs = status.subscribers()[2..].iter().map(|subscriber| subscriber.backlog());
         self.subscribers.iter().zip(backlogs).try_for_each(|(who, len)| who.check_backlog(len))?;
@@ -316,6 +328,8 @@ impl Run {
     }
 
     fn toggle(&mut self, namespace: &'static str) {
+        // A source that is removed takes its saved state with it.
+        self.must_load.retain(|scope| scope.namespace() != Some(namespace));
         let mut model = self.model.lock();
         if self.namespaces.remove(namespace) {
             model.sources.retain(|source| source.namespace != Some(namespace));

@@ -37,7 +37,9 @@ pub(super) struct Setup {
     pub(super) optional: bool,
     /// The informer saves its state, and starts from that after a restart.
     pub(super) saves: bool,
-    pub(super) old_server: bool,
+    pub(super) lacks_streaming: bool,
+    /// What the servers give as their release, which decides how the informer lists.
+    pub(super) minor_version: Option<u32>,
     pub(super) format: Format,
     pub(super) list_mode: ListMode,
     pub(super) page_size: u32,
@@ -210,12 +212,13 @@ fn setup() -> impl Strategy<Value = Setup> {
             prop::bool::weighted(0.5),
         ],
     );
-    let modes = &[ListMode::Streaming, ListMode::Paged, ListMode::Streaming, ListMode::Cached][..];
+    let modes = &[ListMode::Streaming, ListMode::Paged, ListMode::Auto, ListMode::Cached][..];
     let period = || option::weighted(0.15, 20..200u64);
     let pace = (select(modes), 0..4u32, select(&[0, 100][..]), period(), period(), 0..1000u64);
     let format = select(&[Format::Json, Format::Protobuf, Format::Protobuf][..]);
-    (shape, format, pace).prop_map(|((clusters, flags), format, pace)| {
-        let [namespace_set, selector, custom, optional, old_server, saves] = flags;
+    let release = select(&[None, Some(30), Some(34)][..]);
+    (shape, format, release, pace).prop_map(|((clusters, flags), format, minor_version, pace)| {
+        let [namespace_set, selector, custom, optional, lacks_streaming, saves] = flags;
         let (list_mode, page_size, latency_ms, cache_resync_s, server_resync_s, seed) = pace;
         Setup {
             clusters,
@@ -224,7 +227,8 @@ fn setup() -> impl Strategy<Value = Setup> {
             custom,
             optional,
             saves,
-            old_server,
+            lacks_streaming,
+            minor_version,
             format,
             list_mode,
             page_size,

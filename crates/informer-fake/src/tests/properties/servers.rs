@@ -15,6 +15,7 @@ use crate::{ApiResource, Backup, Factory, FakeCluster, Key, ResourceScope, json}
 pub(super) struct Server {
     pub(super) cluster: FakeCluster,
     format: Arc<Mutex<Format>>,
+    minor_version: Option<u32>,
     pub(super) is_installed: bool,
     /// Events are held or a fault lasts, so the store need not catch up.
     holds: bool,
@@ -36,7 +37,7 @@ pub(super) struct Servers {
 impl Server {
     pub(super) fn factory(&self) -> Factory {
         let (cluster, format) = (self.cluster.clone(), self.format.clone());
-        Factory::from_transport(Translator { cluster, format })
+        Factory::from_transport(Translator { cluster, format, minor_version: self.minor_version })
     }
 
     pub(super) fn has_faults(&self) -> bool {
@@ -62,12 +63,20 @@ impl Servers {
             if setup.custom {
                 cluster.install(widgets());
             }
-            if setup.old_server {
+            if setup.lacks_streaming {
                 cluster.disable_streaming_lists();
             }
             let backup = (cluster.backup(), Moment::new(), true);
             let format = Arc::new(Mutex::new(setup.format));
-            Server { cluster, format, is_installed: true, holds: false, fails: false, backup }
+            Server {
+                cluster,
+                format,
+                minor_version: setup.minor_version,
+                is_installed: true,
+                holds: false,
+                fails: false,
+                backup,
+            }
         };
         let all = (0..model.lock().timelines.len()).map(start).collect();
         let relists_allowed = setup.server_resync_s.map_or(0, |_| u32::MAX.into());
