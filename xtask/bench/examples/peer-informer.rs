@@ -1,13 +1,16 @@
 //! This project in the comparison: `peer-informer MODE [OPTION]...`.
 //!
 //! The modes are `packed`, `packed-decoding`, `pod`, `slim` and `value`. The options are `custom`,
-//! `json`, `streaming`, `paged`, `cached`, `page=N`, `no-gzip` and `save=FOLDER`.
+//! `json`, `streaming`, `paged`, `cached`, `page=N`, `no-gzip`, `save=FOLDER` and `resumed`, which
+//! demands a start from the saved cache with no list.
 
 use std::time::Duration;
 
 use informer_bench::peer::{CUSTOM_GROUP, MARKER, Slim, Tally};
 use informer_disk::SaveTo;
-use informer_http::{Config, Error, Event, ListMode, Resource, Settings, builtin};
+use informer_http::{
+    Config, Error, Event, ListMode, Resource, Settings, SourceStatus, WireFormat, builtin,
+};
 use k8s_openapi::api::core::v1::{Pod, PodSpec, PodStatus};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
@@ -59,9 +62,20 @@ fn setting(settings: Settings, option: String) -> Settings {
         ("paged", _) => settings.list_mode(ListMode::Paged),
         ("cached", _) => settings.list_mode(ListMode::Cached),
         (_, Some(Ok(size))) => settings.page_size(size),
-        ("custom" | "no-gzip", _) => settings,
+        ("custom" | "no-gzip" | "resumed", _) => settings,
         _ if option.starts_with("save=") => settings,
         _ => panic!("unknown option {option:?}"),
+    }
+}
+
+/// Ends the process if the sync has not gone as the options say, since its figures would then be
+/// of something else.
+fn check_sync(source: &SourceStatus) {
+    let format = if has("json") || has("custom") { WireFormat::Json } else { WireFormat::Protobuf };
+    let has_resumed = source.saved_age_at_start().is_some() && source.listed() == 0;
+    if source.format() != Some(format) || has("resumed") && !has_resumed {
+        eprintln!("peer-informer has not synced as its options say: {source:?}");
+        std::process::exit(1);
     }
 }
 
@@ -77,13 +91,16 @@ async fn hold<T: Send + Sync + 'static>(
     let folder = std::env::args().find_map(|word| Some(word.strip_prefix("save=")?.to_owned()));
     let factory = folder.into_iter().fold(config.connect().await?, SaveTo::save_to);
     let pods = factory.settings(settings).informer(resource);
-    let (store, mut tally) = (pods.store(), Tally::default());
+    let (informer, store, mut tally) = (pods.clone(), pods.store(), Tally::default());
     pods.readable().await?;
     println!("readable {}", store.len());
     pods.on_event(move |event| {
         event.object().inspect(|pod| look_at(pod));
         match event {
-            Event::Synced => println!("synced {}", store.len()),
+            Event::Synced => {
+                informer.status().sources().iter().for_each(check_sync);
+                println!("synced {}", store.len());
+            }
             Event::Added { object, .. } if object.key().name() == MARKER => println!("{MARKER}"),
             Event::Modified { .. } => tally.count(),
             _ => {}

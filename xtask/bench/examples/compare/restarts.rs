@@ -25,14 +25,15 @@ pub(crate) async fn measure(
     for mode in MODES {
         let folder = kubeconfig.with_file_name(mode);
         let cold = Peer::ours(mode, mode)?;
-        let saving = Peer::ours(mode, &format!("{mode} save={}", folder.display()))?;
-        let first = saving.synced(kubeconfig, count).await?;
+        let saving = format!("{mode} save={}", folder.display());
+        let resuming = Peer::ours(mode, &format!("{saving} resumed"))?;
+        let first = Peer::ours(mode, &saving)?.synced(kubeconfig, count).await?;
         while size_of_files(&folder) == 0 {
             sleep(Duration::from_millis(100)).await;
         }
         println!("{mode}: {:.1} MiB on disk", size_of_files(&folder) as f64 / MIB);
         let plain = starts(server, "a cold start", &cold, kubeconfig, count, rounds).await?;
-        let warm = starts(server, "a restart", &saving, kubeconfig, count, rounds).await?;
+        let warm = starts(server, "a restart", &resuming, kubeconfig, count, rounds).await?;
         println!("  after a restart: peak {:.1} MiB", warm.meter.peak()?);
         running.push([plain, first]);
     }
