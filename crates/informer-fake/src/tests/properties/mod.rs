@@ -396,6 +396,9 @@ impl Run {
             server.cluster.drop_watches();
             server.cluster.take_requests();
         }
+        // A watch from before may hang until its deadline, and the wait starts only then. A request
+        // for the version beside it is no try of its own.
+        let hangs_until = self.servers.may_hang.then(|| Instant::now() + 20 * SECOND);
         sleep(Duration::from_secs(seconds)).await;
         for server in &mut self.servers.all {
             server.heal();
@@ -418,8 +421,12 @@ impl Run {
                 if self.setup.selector && failure == Failure::Status(403) { 2 } else { 1 };
             for (source, times) in tries {
                 let gaps: Vec<_> = times.windows(2).map(|pair| pair[1] - pair[0]).collect();
+                let is_on_time = |pair: &[Instant]| {
+                    let failed_at = hangs_until.map_or(pair[0], |end| end.max(pair[0]));
+                    (pair[0] + least..=failed_at + most).contains(&pair[1])
+                };
                 let is_well_paced = times.len() as u64 <= alike * each_try * (8 + seconds / 15)
-                    && gaps.iter().all(|gap| (least..=most).contains(gap));
+                    && times.windows(2).all(is_on_time);
                 ensure!(is_well_paced, "{source} waited {gaps:?} between its tries");
             }
         }

@@ -32,6 +32,8 @@ pub(super) struct Servers {
     pub(super) relists_allowed: u64,
     /// Whether the setup or a step so far justifies reading JSON.
     pub(super) json_allowed: bool,
+    /// Whether a step so far may have left a request without an answer.
+    pub(super) may_hang: bool,
 }
 
 impl Server {
@@ -81,7 +83,7 @@ impl Servers {
         let all = (0..model.lock().timelines.len()).map(start).collect();
         let relists_allowed = setup.server_resync_s.map_or(0, |_| u32::MAX.into());
         let json_allowed = setup.custom || setup.format != Format::Protobuf;
-        Self { setup, model, all, stamp: 0, relists_allowed, json_allowed }
+        Self { setup, model, all, stamp: 0, relists_allowed, json_allowed, may_hang: false }
     }
 
     /// The API version, the plural and the kind.
@@ -195,6 +197,7 @@ impl Servers {
                 }
                 cluster.fail(fault);
                 server.fails |= times.is_none();
+                self.may_hang |= how == Failure::Hang;
                 if matches!(how, Failure::Status(410) | Failure::VersionTooNew) {
                     self.relists_allowed += u64::from(times.map_or(u32::MAX, |(_, times)| times));
                 }
