@@ -29,13 +29,21 @@ fn errors(name: &str, library: &Path, code: &str) -> Option<String> {
     (!result.status.success()).then(|| String::from_utf8_lossy(&result.stderr).into_owned())
 }
 
+/// Whether `library` was built from the checkout. `cargo xtask package` builds copies into the same
+/// folder, whose source the compiler cannot find to quote it.
+fn is_of_checkout(library: &Path) -> bool {
+    let stem = library.file_stem().unwrap().to_string_lossy();
+    let sources = library.with_file_name(format!("{}.d", stem.trim_start_matches("lib")));
+    fs::read_to_string(sources).is_ok_and(|sources| sources.contains(": crates/"))
+}
+
 /// The messages for `code` with `mistake` in place of `cure`. With the cure it has to compile.
 fn messages(name: &str, code: &str, cure: &str, mistake: &str) -> String {
     let folder = fs::read_dir(env::current_exe().unwrap().parent().unwrap()).unwrap();
     let mut builds: Vec<PathBuf> = folder.map(|entry| entry.unwrap().path()).collect();
     builds.retain(|path| {
         let file = path.file_name().unwrap().to_string_lossy();
-        file.starts_with(&format!("lib{name}-")) && file.ends_with(".rlib")
+        file.starts_with(&format!("lib{name}-")) && file.ends_with(".rlib") && is_of_checkout(path)
     });
     builds.sort_by_key(|path| path.metadata().and_then(|it| it.modified()).unwrap());
     // The newest may be from another compiler.
